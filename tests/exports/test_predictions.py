@@ -13,7 +13,7 @@ from tests.support.running import prepare, read_rows, write_rows
 from tests.support.tables import table_task
 
 CHOICE, LABELS = "multimed_breast_cancer", "motor_diagnosis_chestxray14"
-RELEASED = Path(__file__).parents[1] / "released/exports/test"
+RELEASED = Path(__file__).parents[1] / "released/0.1/exports/test"
 
 
 @pytest.fixture

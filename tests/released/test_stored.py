@@ -10,7 +10,7 @@ from medtasks.protocol.manifest import read_manifest
 from medtasks.runs.storage import read_run
 from medtasks.submissions.verification import Verifier
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).parent / "0.1"
 
 
 @pytest.mark.parametrize("name", ["every_scorer", "judged", "tiny_model"])

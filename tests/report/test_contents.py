@@ -107,7 +107,7 @@ def test_a_run_that_an_earlier_release_scored_shows_both_figures(report):
 
 @pytest.mark.slow
 def test_the_first_releases_runs_of_every_scorer_make_a_page(report):
-    runs = [read_run(path) for path in sorted((Path(__file__).parents[1] / "released/runs").iterdir())]
+    runs = [read_run(path) for path in sorted((Path(__file__).parents[1] / "released/0.1/runs").iterdir())]
     written = report(*runs, restricted=True)
     assert set(re.findall(r'id="task-(\w+)"', written.page)) >= {name for run in runs for name in run.tasks}
     assert len(written.table("items")) == sum(len(task.items) for run in runs for task in run.tasks.values())

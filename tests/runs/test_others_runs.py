@@ -17,7 +17,7 @@ from tests.support.results import quiz, run_of
 from tests.support.running import command
 from tests.support.servers import stub
 
-RELEASED = Path(__file__).parents[1] / "released/runs"
+RELEASED = Path(__file__).parents[1] / "released/0.1/runs"
 
 
 def edited(folder, change):

@@ -69,7 +69,7 @@ def test_a_reply_keeps_its_finish_and_its_token_counts(tmp_path):
 
 
 def test_the_first_release_s_store_opens_whole(tmp_path):
-    root = shutil.copytree(Path(__file__).parents[2] / "released/reply_store", tmp_path / "store")
+    root = shutil.copytree(Path(__file__).parents[2] / "released/0.1/reply_store", tmp_path / "store")
     [folder] = (root / "v1").iterdir()
     lines = [line for path in folder.iterdir() for line in path.read_text().splitlines()]
     saved = {key: reply for line in lines for key, reply in json.loads(line).items()}
