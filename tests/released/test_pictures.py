@@ -1,0 +1,25 @@
+"""Saved runs name each picture's function and keywords, so those stay as they were released."""
+
+import inspect
+import json
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from medtasks.core.images import ImageRef
+
+PICTURES = json.loads(Path(__file__).with_name("pictures.json").read_text())
+
+
+def parameters(function):
+    found = inspect.signature(function).parameters.values()
+    return {each.name: each for each in found if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)}
+
+
+@pytest.mark.parametrize("name", PICTURES)
+def test_released_pictures_keep_their_names_and_keywords(name):
+    module, _, attribute = name.rpartition(".")
+    function = getattr(import_module(f"medtasks.media.{module}"), attribute)
+    assert ImageRef.of(function).picture == name
+    assert list(parameters(function))[: len(PICTURES[name])] == PICTURES[name]
