@@ -21,7 +21,7 @@ from medtasks.runs.frames import frame
 from medtasks.runs.run import Run as Run
 from medtasks.runs.run import require_empty
 from medtasks.runs.task_run import RELEASE
-from medtasks.submissions.opening import open_runs
+from medtasks.exchange.opening import open_runs
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -104,7 +104,7 @@ def score(
     >>> run.results["multimed_breast_cancer"]["accuracy"]
     100.0
     """
-    from medtasks.exports.predictions import score_predictions
+    from medtasks.exchange.predictions import score_predictions
 
     if out:
         require_empty(_path(out))
@@ -226,7 +226,7 @@ class Task:
         """
         import pandas as pd
 
-        from medtasks.harness.lazy_image import LazyImage
+        from medtasks.backends.lazy_image import LazyImage
 
         [(_, prepared)] = prepare_tasks([self._named], self.options, limit, num_fewshot, split)
         rows = []

@@ -45,7 +45,7 @@ def test_the_package_is_light_and_leaves_the_exception_hook_alone(cli):
 import sys, medtasks
 from medtasks import *
 assert medtasks.__version__ and "torch" not in sys.modules and "lm_eval" not in sys.modules
-import medtasks.harness.task, medtasks.harness.backends.clip
+import medtasks.harness.task, medtasks.backends.clip
 assert sys.excepthook is sys.__excepthook__
 """
     done = cli("-c", script, program="python")

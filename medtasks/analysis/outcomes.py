@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from medtasks.core.warnings import ResultWarning
+from medtasks.core.notices import Notice
 from medtasks.metrics.intervals import Estimate
 from medtasks.protocol.catalog import catalog
 from medtasks.protocol.setup import barring_warnings
@@ -53,7 +53,7 @@ class Outcome:
         return tuple(sorted(stamps | ({"partial"} if lacks_tasks else set())))
 
     @property
-    def warnings(self) -> list[ResultWarning]:
+    def warnings(self) -> list[Notice]:
         return [*barring_warnings(self.stamps), *self.assessment.warnings]
 
     @property

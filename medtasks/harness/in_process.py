@@ -21,11 +21,11 @@ from medtasks.core.errors import OptionError
 from medtasks.core.folders import TASKS, cache_folder
 from medtasks.core.keys import without_keys
 from medtasks.core.options import refuse_unknown
-from medtasks.harness.backends.function import FunctionBackend
+from medtasks.backends.function import FunctionBackend
 from medtasks.harness.discovery import add_backends
-from medtasks.harness.preflight import CLIP, HF
+from medtasks.backends.preflight import CLIP, HF
 from medtasks.harness.saving import require_writable
-from medtasks.harness.served import API
+from medtasks.backends.served import API
 from medtasks.protocol.catalog import declared_options, is_yaml, select
 from medtasks.runs.run import Run
 from medtasks.runs.storage import run_in_memory

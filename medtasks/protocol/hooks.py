@@ -12,7 +12,7 @@ from medtasks.core.images import ImageRef
 from medtasks.core.item import IMAGE_MARK, Attributes, as_text
 from medtasks.core.messages import warn_once
 from medtasks.core.options import Options
-from medtasks.core.warnings import ResultWarning
+from medtasks.core.notices import Notice
 from medtasks.protocol.order import Order
 from medtasks.protocol.settings import CommonOptions
 from medtasks.protocol.spec import TaskSpec
@@ -91,7 +91,7 @@ class Context:
     notes: list[str] = field(default_factory=list)
     stamps: set[str] = field(default_factory=set)  # each makes a result unrankable
     facts: dict[str, Any] = field(default_factory=dict)  # JSON values with no paths or patient ids
-    warnings: list[ResultWarning] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
 
     @property
     def version(self) -> int:
@@ -120,7 +120,7 @@ class Context:
 
     def warn(self, kind: str, message: str) -> None:
         """Add a warning to the result."""
-        if (warning := ResultWarning(kind=kind, message=message)) not in self.warnings:
+        if (warning := Notice(kind=kind, message=message)) not in self.warnings:
             self.warnings.append(warning)
 
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from medtasks.core.hashing import digest
 from medtasks.core.item import Item
-from medtasks.core.warnings import Kind, ResultWarning
+from medtasks.core.notices import Kind, Notice
 from medtasks.protocol.plugins import find_class
 from medtasks.protocol.plugins import named_class as named_class
 from medtasks.protocol.spec import TaskSpec
@@ -37,7 +37,7 @@ class Setup(BaseModel):
     stamps: tuple[Kind, ...]  # sample, partial, limited, control, shard: the warnings that bar ranking
     facts: dict[str, Any]
     notes: tuple[str, ...]
-    warnings: tuple[ResultWarning, ...] = ()  # about the data
+    warnings: tuple[Notice, ...] = ()  # about the data
 
     @property
     def has_scorer(self) -> bool:
@@ -45,7 +45,7 @@ class Setup(BaseModel):
         return find_class("medtasks.scoring", self.task.scorer, Scorer) is not None
 
     @property
-    def barring_warnings(self) -> list[ResultWarning]:
+    def barring_warnings(self) -> list[Notice]:
         return barring_warnings(self.stamps)
 
     def scorer(self) -> Scorer[Any, Any]:
@@ -53,9 +53,9 @@ class Setup(BaseModel):
         return kind(kind.options_type.pick(self.options))
 
 
-def barring_warnings(stamps: Iterable[str]) -> list[ResultWarning]:
+def barring_warnings(stamps: Iterable[str]) -> list[Notice]:
     """Return a warning of each of these kinds, which bars a result from ranking."""
-    return [ResultWarning(kind=kind, message=_BARS.get(kind, f"It is {kind}."), bars_ranking=True) for kind in stamps]
+    return [Notice(kind=kind, message=_BARS.get(kind, f"It is {kind}."), bars_ranking=True) for kind in stamps]
 
 
 def selection_digest(ids: Iterable[str]) -> str:

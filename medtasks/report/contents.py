@@ -19,7 +19,7 @@ from medtasks.core.errors import DataError, OptionError
 from medtasks.report.entries import Entry, entries_of, told_apart
 from medtasks.report.scores import title_of
 from medtasks.runs.run import Run
-from medtasks.submissions.submitting import public_name
+from medtasks.exchange.submitting import public_name
 
 
 class Result(NamedTuple):

@@ -14,7 +14,7 @@ from medtasks.report.glossary import words
 from medtasks.report.settings import without_folders
 from medtasks.runs.identity import differences, settings_of
 from medtasks.runs.run import Run
-from medtasks.submissions.submitting import public_name
+from medtasks.exchange.submitting import public_name
 
 # Each for a light and a dark ground. The markers tell models apart where colour does not.
 COLOURS = (

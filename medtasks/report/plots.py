@@ -18,7 +18,7 @@ from medtasks.report.glossary import counted, words
 from medtasks.report.overview import Overview, cautions_of
 from medtasks.report.scores import Axis, Reading
 from medtasks.report.subgroups import Split
-from medtasks.submissions.submitting import public_name
+from medtasks.exchange.submitting import public_name
 
 _STEPS = 200  # along a ROC curve: finer than its pixels
 _BINS = 10

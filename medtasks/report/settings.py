@@ -6,7 +6,7 @@ from typing import Any
 
 from medtasks.analysis.ranking import Board
 from medtasks.report.glossary import setting_in_words
-from medtasks.submissions.submitting import public_name
+from medtasks.exchange.submitting import public_name
 
 _ALWAYS_STATED = ("method", "regime", "shots", "judge_model")
 _UNSET = "not set"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 from pydantic import BaseModel, ConfigDict, computed_field
 
 from medtasks.core.errors import OptionError, some
-from medtasks.core.warnings import ResultWarning
+from medtasks.core.notices import Notice
 from medtasks.metrics.intervals import Estimate, Interval
 from medtasks.protocol.spec import TaskSpec
 from medtasks.runs.estimates import estimates
@@ -38,7 +38,7 @@ class Assessment(BaseModel):
     floors: dict[str, dict[str, float]]  # the baselines: for each metric, what each strategy earns without the image
     lower_is_better: tuple[str, ...] = ()
     notes: tuple[str, ...]
-    warnings: tuple[ResultWarning, ...] = ()
+    warnings: tuple[Notice, ...] = ()
     details: dict[str, Rows] = {}  # small tables from the Scorer, such as each finding's counts
     basis: str | None = None  # what the scores rest on, where runs can differ in that
     outside: tuple[str, ...] = ()  # the metrics that were made elsewhere
@@ -80,7 +80,7 @@ class Assessment(BaseModel):
         return self.model_copy(update=update).with_warnings()
 
     def with_warnings(self) -> Self:
-        found = [ResultWarning(kind=kind, message=message) for kind, message in self._warnings()]
+        found = [Notice(kind=kind, message=message) for kind, message in self._warnings()]
         return self.model_copy(update={"warnings": (*found, *self.warnings)})
 
     @computed_field  # type: ignore[prop-decorator]

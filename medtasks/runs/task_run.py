@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from medtasks.core.errors import DataError, OptionError, some
 from medtasks.core.item import Item
-from medtasks.core.warnings import ResultWarning
+from medtasks.core.notices import Notice
 from medtasks.protocol.pipeline import Prepared
 from medtasks.protocol.setup import Setup, scorer_type
 from medtasks.runs.assessment import Assessment
@@ -150,7 +150,7 @@ class TaskRun:
         now = self.scored.values | self.scored.counts
         return changed_scores(self.saved.assessment.metrics, now, self.saved.release == RELEASE)
 
-    def _both_figures(self) -> list[ResultWarning]:
+    def _both_figures(self) -> list[Notice]:
         if not (self.saved and self._changes):
             return []
         return [both_figures(self._changes, self.saved.release, self.setup.task.metrics)]
@@ -174,17 +174,17 @@ def changed_scores(
 
 def both_figures(
     changes: Mapping[str, tuple[float | None, float | None]], release: str, main: Sequence[str]
-) -> ResultWarning:
+) -> Notice:
     """Return the warning that gives the saved and the present figures, those of the `main` metrics first."""
     names = sorted(changes, key=lambda name: name not in main)
     shown = {name: ["undefined" if value is None else f"{value:.4g}" for value in changes[name]] for name in names}
     listed = some((f"{name} was {then} and is now {now}" for name, (then, now) in shown.items()), 3, "; ")
     if release == RELEASE:
-        return ResultWarning(
+        return Notice(
             kind="scores_changed", message=f"The saved scores do not follow from the replies: {listed}."
         )
     message = f"medtasks {release} scored these replies differently from {RELEASE}: {listed}."
-    return ResultWarning(kind="earlier_release", message=message)
+    return Notice(kind="earlier_release", message=message)
 
 
 def _places(setup: Setup) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from medtasks.core.item import Item
 from medtasks.core.options import Options
-from medtasks.core.warnings import ResultWarning
+from medtasks.core.notices import Notice
 from medtasks.metrics.arrays import Floats, Indices
 from medtasks.metrics.intervals import Correction
 from medtasks.metrics.resampling import Aggregate, for_items
@@ -152,7 +152,7 @@ class Scorer(ABC, Generic[G, A]):
         """Return sentences that a reader of these scores needs."""
         return []
 
-    def warnings(self, golds: Sequence[G], statistics: Statistics) -> list[ResultWarning]:
+    def warnings(self, golds: Sequence[G], statistics: Statistics) -> list[Notice]:
         """Return the reasons to doubt these scores."""
         return []
 

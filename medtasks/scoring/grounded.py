@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from medtasks.core.item import Item
-from medtasks.core.warnings import ResultWarning
+from medtasks.core.notices import Notice
 from medtasks.metrics.arrays import Floats, ratio
 from medtasks.metrics.boxes import matched_overlap
 from medtasks.parsing import answer_text, parse_choice, parse_choices, parse_yes_no
@@ -201,14 +201,14 @@ class GroundedScorer(JudgedScorer[Grounded, GroundedAnswer]):
             )
         return notes
 
-    def warnings(self, golds: Sequence[Grounded], statistics: Statistics) -> list[ResultWarning]:
+    def warnings(self, golds: Sequence[Grounded], statistics: Statistics) -> list[Notice]:
         tiny, boxed = int(statistics["tiny_boxes"].sum()), int((1 - statistics["without_boxes"]).sum())
         message = (
             f"In {tiny:,} of the {boxed:,} replies with boxes, all lie within 0 to 1, and box_convention="
             f"{self.options.box_convention} runs to {self._convention.scale}. If they are fractions, run "
             f"`medtasks score RUN --metadata box_convention={self._convention.order}-1`."
         )
-        return [ResultWarning(kind="box_convention", message=message)] if tiny > _MANY_CLIPPED * boxed else []
+        return [Notice(kind="box_convention", message=message)] if tiny > _MANY_CLIPPED * boxed else []
 
     def _convention_notes(self, statistics: Statistics) -> list[str]:
         notes = []

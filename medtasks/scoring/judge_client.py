@@ -8,9 +8,9 @@ from pathlib import Path
 from pydantic import TypeAdapter
 from tqdm import tqdm
 
-from medtasks.core.chat.client import CallError, ChatClient
-from medtasks.core.chat.completion import Completion
-from medtasks.core.chat.dispatch import Outcome, dispatch
+from medtasks.chat.client import CallError, ChatClient
+from medtasks.chat.completion import Completion
+from medtasks.chat.dispatch import Outcome, dispatch
 from medtasks.core.errors import DataError, MedtasksError, some
 from medtasks.core.files import read_json, validated, write_text
 from medtasks.core.folders import cache_folder

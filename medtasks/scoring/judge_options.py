@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from medtasks.core.chat import address
+from medtasks.chat import address
 from medtasks.core.options import Options
 
 KEY_VARIABLES = ("MEDTASKS_JUDGE_KEY", "OPENAI_API_KEY")

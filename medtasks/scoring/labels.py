@@ -15,7 +15,7 @@ from pydantic import Field
 from medtasks.core.errors import DataError, some
 from medtasks.core.item import Item
 from medtasks.core.options import Options
-from medtasks.core.warnings import ResultWarning
+from medtasks.core.notices import Notice
 from medtasks.metrics.arrays import Floats, Indices
 from medtasks.metrics.calibration import calibration_bias
 from medtasks.metrics.confusion import Confusion, mean_of_defined
@@ -184,7 +184,7 @@ class LabelScorer(Scorer[Labels, Findings]):
             )
         return notes
 
-    def warnings(self, golds: Sequence[Labels], statistics: Statistics) -> list[ResultWarning]:
+    def warnings(self, golds: Sequence[Labels], statistics: Statistics) -> list[Notice]:
         table = LabelTable.of(statistics)
         if not (missing := table.missing).any():
             return []
@@ -193,7 +193,7 @@ class LabelScorer(Scorer[Labels, Findings]):
             f"{some(list(compress(table.labels, missing.sum(axis=0))))}. Those labels are scored without those items, "
             "so the result is not ranked. Give every probability, or use a back end that returns them all."
         )
-        return [ResultWarning(kind=MISSING, message=message, bars_ranking=True)]
+        return [Notice(kind=MISSING, message=message, bars_ranking=True)]
 
     def details(self, golds: Sequence[Labels], statistics: Statistics) -> dict[str, Rows]:
         table, threshold = LabelTable.of(statistics), self.options.threshold

@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 
 from medtasks.core.item import Item
-from medtasks.core.warnings import ResultWarning
+from medtasks.core.notices import Notice
 from medtasks.metrics.short_answers import published_recall, token_f1
 from medtasks.parsing import answer_text, parse_yes_no
 from medtasks.parsing.short_answer import gives_answer
@@ -114,14 +114,14 @@ class ShortAnswerScorer(JudgedScorer[ShortAnswer, str]):
         solved = list(islice(training, MOST_TRAINING_ITEMS))
         return {"the nearest training question": [text or "" for text in _nearest(solved, items)]} if solved else {}
 
-    def warnings(self, golds: Sequence[ShortAnswer], statistics: Statistics) -> list[ResultWarning]:
+    def warnings(self, golds: Sequence[ShortAnswer], statistics: Statistics) -> list[Notice]:
         doubtful = int(((statistics["open_accuracy"] == 0) & (statistics["open_recall"] == 100)).sum())
         asked = sum(not gold.closed for gold in golds)
         message = (
             f"{doubtful:,} of {asked:,} open replies count as wrong though they hold every word of the answer, since "
             "they say more than the rules can follow. open_accuracy may be too low: add a judge, for open_judge."
         )
-        return [ResultWarning(kind="answers_in_prose", message=message)] if doubtful > _MANY_IN_PROSE * asked else []
+        return [Notice(kind="answers_in_prose", message=message)] if doubtful > _MANY_IN_PROSE * asked else []
 
     def verdict(self, gold: ShortAnswer, answer: str | None) -> Verdict:
         return "unread" if answer is None else "right" if gold.accepts(answer) else "wrong"

@@ -14,7 +14,7 @@ from backends import report
 from lm_eval.models.hf_vlms import HFMultimodalLM
 
 import medtasks
-from medtasks.harness.backends.hf import MedtasksHF
+from medtasks.backends.hf import MedtasksHF
 from medtasks.harness.one_tile import save_one_tile_model
 from medtasks.sources.sampling import write_sample
 

@@ -13,8 +13,8 @@ from lm_eval.api.instance import Instance
 from PIL import Image
 
 from medtasks.core.images import ImageRef
-from medtasks.harness.backends.api import MedtasksAPI
-from medtasks.harness.served import Messages, data_url
+from medtasks.backends.api import MedtasksAPI
+from medtasks.backends.served import Messages, data_url
 from medtasks.media import load_image
 
 SECONDS, SIDE = 0.2, 224

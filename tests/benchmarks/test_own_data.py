@@ -127,7 +127,7 @@ def test_each_kind_runs_through_the_harness_with_an_example(tmp_path, kind, answ
 def test_labels_run_on_a_dual_encoder_in_the_user_s_words(tmp_path):
     from transformers import AutoModel, AutoProcessor
 
-    from medtasks.harness.backends.clip import MedtasksCLIP
+    from medtasks.backends.clip import MedtasksCLIP
     from tests.support.families import save_clip
 
     arguments = {"kind": "labels", "answer_column": ["Fracture"], "subject": "wrist film"}

@@ -13,8 +13,8 @@ from PIL import Image
 
 from medtasks.core.folders import TASKS
 from medtasks.harness.command_line import read_arguments
-from medtasks.launch import shard
-from medtasks.launch.local import Local
+from medtasks.cluster import shard
+from medtasks.cluster.local import Local
 from medtasks.runs.storage import read_run
 from tests.support.launching import AWKWARD, DIAGNOSIS
 from tests.support.models import oracle

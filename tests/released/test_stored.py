@@ -8,7 +8,7 @@ import pytest
 
 from medtasks.protocol.manifest import read_manifest
 from medtasks.runs.storage import read_run
-from medtasks.submissions.verification import Verifier
+from medtasks.exchange.verification import Verifier
 
 HERE = Path(__file__).parent / "0.1"
 

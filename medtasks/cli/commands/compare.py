@@ -15,7 +15,7 @@ from medtasks.harness.arguments import SplitArgs
 from medtasks.protocol.catalog import is_yaml
 from medtasks.runs.run import Run
 from medtasks.runs.summary import number, span
-from medtasks.submissions.opening import open_runs
+from medtasks.exchange.opening import open_runs
 
 
 def add(commands: Commands) -> None:

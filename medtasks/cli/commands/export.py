@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from medtasks.cli.shared import Commands, add_limits, add_tasks
-from medtasks.exports.items import ITEMS, export_tasks
+from medtasks.exchange.items import ITEMS, export_tasks
 
 
 def add(commands: Commands) -> None:

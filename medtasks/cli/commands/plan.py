@@ -9,7 +9,7 @@ from pathlib import Path
 
 from medtasks.cli.shared import Commands, add_limits, add_tasks
 from medtasks.core.messages import aligned
-from medtasks.launch.forecast import Forecast, Size
+from medtasks.cluster.forecast import Forecast, Size
 from medtasks.protocol.catalog import prepare_tasks
 from medtasks.runs.storage import read_run
 

@@ -11,9 +11,9 @@ from medtasks.benchmarks import studies
 from medtasks.cli import text
 from medtasks.cli.shared import Commands, add_limits, add_tasks
 from medtasks.core.errors import OptionError
-from medtasks.exports.item_scores import with_item_scores
-from medtasks.exports.pairs import write_pairs
-from medtasks.exports.predictions import score_predictions
+from medtasks.exchange.item_scores import with_item_scores
+from medtasks.exchange.pairs import write_pairs
+from medtasks.exchange.predictions import score_predictions
 from medtasks.harness.arguments import SplitArgs
 from medtasks.protocol.catalog import is_yaml, select
 from medtasks.runs.run import Run, narrowed, require_empty

@@ -11,8 +11,8 @@ from medtasks.harness.arguments import SplitArgs
 from medtasks.protocol.catalog import is_yaml, select
 from medtasks.runs.run import narrowed
 from medtasks.runs.storage import read_run
-from medtasks.submissions.submission import MAX_BYTES, Seen
-from medtasks.submissions.submitting import submission_of
+from medtasks.exchange.submission import MAX_BYTES, Seen
+from medtasks.exchange.submitting import submission_of
 
 
 def add(commands: Commands) -> None:

@@ -10,7 +10,7 @@ from medtasks.core.errors import OptionError
 from medtasks.harness.arguments import SplitArgs
 from medtasks.protocol.catalog import is_yaml
 from medtasks.runs.task_run import RESCORED
-from medtasks.submissions.verification import Verifier
+from medtasks.exchange.verification import Verifier
 
 
 def add(commands: Commands) -> None:

@@ -1,0 +1,123 @@
+"""The start-up check: does the shared path give this model's own log-probabilities, but for rounding?
+
+It cannot know every architecture, so it tries the loaded model on a few prompts, beside one plain pass for each.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from medtasks.core.item import IMAGE_MARK
+from medtasks.backends.cpu import onednn_layers
+from medtasks.backends.encoding import Encoder, Prompts, of_tokens
+from medtasks.backends.kept import Kept
+from medtasks.backends.patching import float32_head, mixed_precision, wrapped
+from medtasks.backends.placement import placed
+from medtasks.backends.repeats import Repeats
+from medtasks.backends.sharing import Reader
+
+# Differences are in nats. Between these two, the allowance is a multiple of what rounding does to this model.
+_ALWAYS_ALLOWED, _NEVER_ALLOWED, _TIMES_ROUNDING = 0.005, 0.5, 3
+_LIKELIEST = 20
+_QUESTIONS = ("Is it dark?", "Which of these findings does it show? Answer in a word.", "Describe the picture.")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    difference: float | None = None
+    allowance: float | None = None
+    fault: str = ""  # why the shared path cannot be used, if it cannot
+
+
+@dataclass(frozen=True)
+class Check:
+    model: Any
+    encoder: Encoder
+    as_prompt: Callable[[str], str]  # applies the chat template, which may put tokens of its own around an image
+    mixed_dtype: Any
+
+    def of_starts(self) -> Verdict:
+        """Try several questions after one image, in starts of unequal length."""
+        if _rope_type(self.model) in ("dynamic", "longrope"):  # short prompts would not show it
+            return Verdict(fault="its positions are scaled by the length of the whole prompt")
+        texts = [*(IMAGE_MARK + question for question in _QUESTIONS), f"Look here: {IMAGE_MARK}{_QUESTIONS[0]}"]
+        return self._verdict(texts, Repeats((True,)))
+
+    def of_parts(self) -> Verdict:
+        """Try two prompts that begin with the same solved example, read image by image."""
+        texts = [f"{IMAGE_MARK}{_QUESTIONS[0]} No. {question} {IMAGE_MARK}{question}" for question in _QUESTIONS[1:]]
+        return self._verdict(texts, Repeats((True, True), lead=1))
+
+    def _verdict(self, questions: Sequence[str], repeats: Repeats) -> Verdict:
+        kept, allowance = Kept(math.inf), _ALWAYS_ALLOWED
+        try:
+            texts = list(map(self.as_prompt, questions))
+            prompts = Prompts([_picture()] * len(repeats.images), texts, dict.fromkeys(texts, repeats))
+            with torch.inference_mode(), mixed_precision(self.model, self.mixed_dtype):
+                plain = self._plain(prompts, kept)
+                with onednn_layers(self.model):
+                    difference = self._difference(prompts, kept, plain)
+                if difference > allowance:
+                    rounding = _distance(plain, self._nudged(prompts, kept))
+                    allowance = min(max(allowance, _TIMES_ROUNDING * rounding), _NEVER_ALLOWED)
+        except Exception as error:  # whatever it is, plain passes remain
+            return Verdict(fault=f"the shared path raised {error!r}")
+        fault = f"shared and plain passes differ by {difference:.2g} nats, where rounding explains {allowance:.2g}"
+        return Verdict(difference, allowance, "" if difference <= allowance else fault)
+
+    def _plain(self, prompts: Prompts, kept: Kept) -> Any:
+        """Return the logits of two steps of each text: after its end, and after its last token is repeated."""
+        logits = []
+        for text in prompts.texts:
+            inputs = placed(self.encoder.plain([Prompts(prompts.images, [text])]).inputs, self.model)
+            longer = {name: torch.cat([value, value[:, -1:]], dim=1) for name, value in of_tokens(inputs).items()}
+            with kept.features(self.model), float32_head(self.model):
+                logits.append(self.model(**{**inputs, **longer}, use_cache=False, logits_to_keep=2).logits[0, -2:])
+        return torch.stack(logits)
+
+    def _difference(self, prompts: Prompts, kept: Kept, plain: Any) -> float:
+        """Take those two steps as a likelihood does and as a generation does, and return how far off they are."""
+        reader, encoded = Reader(self.model, kept), self.encoder.shared([prompts])
+        if encoded is None:
+            raise ValueError("the processor changes the text that follows an image")
+        last = [row[-1:] for row in encoded.rows]
+        scored = torch.stack(reader.logits(encoded, [token * 2 for token in last]))
+        with float32_head(self.model):
+            past, first = reader.before_last_tokens(encoded).read_text(self.model, last)
+            _, second = past.rows(range(1, len(last))).read_text(self.model, last[1:])  # as when a reply has ended
+        pairs = [(plain, scored), (plain[:, :1], first), (plain[1:, 1:], second)]
+        return float(np.max([_distance(*pair) for pair in pairs]))  # unlike `max`, this passes a NaN on
+
+    def _nudged(self, prompts: Prompts, kept: Kept) -> Any:
+        """Repeat the plain passes with each token's embedding changed in its last bit, so that all rounds otherwise."""
+        bit = max(torch.finfo(dtype).eps for dtype in (self.model.dtype, self.mixed_dtype) if dtype)
+
+        def nudge(embed: Any, ids: Any) -> Any:
+            vectors = embed(ids)
+            signs = np.random.default_rng(0).integers(-1, 2, vectors.shape)
+            return vectors + vectors * bit * torch.from_numpy(signs).to(vectors)
+
+        with wrapped(self.model.get_input_embeddings(), "forward", nudge):
+            return self._plain(prompts, kept)
+
+
+def _distance(plain: Any, other: Any) -> float:
+    """Return the largest mean difference between log-probabilities, over the tokens that `plain` finds likeliest."""
+    values, tokens = plain.log_softmax(dim=-1).topk(_LIKELIEST)
+    return float((other.log_softmax(dim=-1).gather(-1, tokens) - values).abs().mean(dim=-1).max())
+
+
+def _picture() -> Image.Image:
+    """Return seeded noise, in a strip, of which a processor makes few tiles."""
+    return Image.fromarray(np.random.default_rng(0).integers(0, 256, (112, 448, 3), dtype=np.uint8))
+
+
+def _rope_type(model: Any) -> str | None:
+    text = model.config.get_text_config()
+    rope = getattr(text, "rope_parameters", None) or getattr(text, "rope_scaling", None) or {}
+    return rope.get("rope_type", rope.get("type"))

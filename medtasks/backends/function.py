@@ -1,0 +1,76 @@
+"""A Python function as a back end."""
+
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NoReturn
+
+from lm_eval.api.instance import Instance
+from lm_eval.api.model import LM
+from PIL import Image
+from tqdm.auto import tqdm
+
+from medtasks.core.errors import OptionError
+from medtasks.core.hashing import digest
+from medtasks.core.messages import log
+from medtasks.core.reply import Reply
+from medtasks.backends.store import ReplyStore
+
+Function = Callable[[str, list[Image.Image]], Any]
+
+
+class FunctionBackend(LM):
+    """Calls `function(prompt, images)` for each item. Each reply is written to `store` before the next is asked for."""
+
+    MULTIMODAL = True
+    tokenizer_name = "function"
+
+    def __init__(self, function: Function, store: Path, name: str) -> None:
+        super().__init__()
+        self._function = function
+        self._store = ReplyStore(store, digest(name))
+
+    @property
+    def store_folder(self) -> Path:
+        return self._store.folder
+
+    def generate_until(self, requests: list[Instance]) -> list[str]:
+        keys = list(map(_key, requests))
+        replies = self._store.read(set(keys))
+        if replies:
+            log.warning(f"medtasks: {len(replies):,} replies come from an unfinished run, in {self._store.folder}.")
+        for key, request in zip(tqdm(keys, desc="Running the function"), requests, strict=True):
+            if key not in replies:
+                images = [image.copy() for image in _images(request)]
+                reply = replies[key] = _as_reply(self._function(request.args[0], images))
+                self._store.write({key: reply})
+        return [replies[key] for key in keys]
+
+    def apply_chat_template(self, chat_history: list[dict[str, str]], add_generation_prompt: bool = True) -> str:
+        return "\n\n".join(turn["content"] for turn in chat_history)
+
+    def loglikelihood(self, requests: list[Instance]) -> NoReturn:
+        raise OptionError("A function gives replies, not likelihoods. Run the task without _ll.")
+
+    loglikelihood_rolling = loglikelihood
+
+    def get_model_info(self) -> dict[str, Any]:
+        return {"model": "function"}
+
+
+def _images(request: Instance) -> list[Image.Image]:
+    return list(request.args[2]["visual"]) if len(request.args) > 2 else []
+
+
+def _key(request: Instance) -> str:
+    doc = request.doc
+    return digest(request.task_name, doc["id"], doc["fingerprint"], request.args[0], list(map(repr, _images(request))))
+
+
+def _as_reply(value: object) -> Reply:
+    """A mapping, such as each label's probability, becomes JSON. None, for a call that failed, is an empty reply."""
+    if isinstance(value, Mapping):
+        return Reply(json.dumps(dict(value), default=float))
+    if value is None or isinstance(value, str | int | float):
+        return Reply.of(value if isinstance(value, str) else "" if value is None else str(value))
+    raise OptionError(f"The function returned a {type(value).__name__}. Return the reply as text.")

@@ -1,0 +1,139 @@
+"""From a batch of requests to the job that answers it."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from lm_eval.api.instance import Instance
+from lm_eval.models.huggingface import HFLM
+
+from medtasks.core.errors import OptionError
+from medtasks.core.reply import Reply
+from medtasks.backends.batching import Batch, Job
+from medtasks.backends.decoding import continue_from, generate, is_row_by_row
+from medtasks.backends.draft import Decoding, Draft
+from medtasks.backends.encoding import Encoder, Plain, Prompts, Shared, unpadded
+from medtasks.backends.likelihood import forced_logits, likelihoods
+from medtasks.backends.patching import float32_head
+from medtasks.backends.placement import placed
+from medtasks.backends.repeats import Repeats
+from medtasks.backends.request import Request
+from medtasks.backends.sharing import Reader
+from medtasks.backends.transcript import Transcriber, end_tokens
+from medtasks.backends.preflight import refuse_total_length
+
+
+@dataclass(frozen=True)
+class Jobs:
+    """The work of one call of the back end."""
+
+    lm: HFLM
+    encoder: Encoder
+    transcriber: Transcriber
+    reader: Reader
+    shares: bool
+    repeats: Mapping[str, Repeats]  # by request key
+
+    def kin(self, request: Request) -> Hashable:
+        return request.image_keys, None if self._may_share(request) else request.text
+
+    def lead(self, request: Request) -> str:
+        return self.repeats[request.key].lead_key
+
+    def release(self) -> bool:
+        return self.reader.kept.release()
+
+    def prepare(self, batch: Batch) -> Job:
+        """Encode a batch, in another thread, beside the model. The job that this returns runs in the main one."""
+        first, requests = batch[0][0], [request for family in batch for request in family]
+        refuse_total_length(first.generation)
+        if not first.images:
+            return partial(self._text_generation if first.continuation is None else self._text_likelihood, requests)
+        if first.continuation is not None:
+            return self._likelihood(batch)
+        return partial(self._generation, requests, self._encoded([[(r.text, r) for r in family] for family in batch]))
+
+    def _generation(self, requests: Sequence[Request], encoded: Plain | Shared) -> Mapping[str, Reply]:
+        model, pad = self.lm.model, self.lm.tokenizer.pad_token_id
+        drafts = [self._draft(request, len(row)) for request, row in zip(requests, encoded.rows, strict=True)]
+        if isinstance(encoded, Shared):
+            continue_from(model, self.reader.before_last_tokens(encoded), encoded.rows, drafts, pad)
+        else:
+            generate(model, placed(encoded.inputs, model), drafts, pad)
+        return {request.key: draft.reply() for request, draft in zip(requests, drafts, strict=True)}
+
+    def _likelihood(self, batch: Batch) -> Job:
+        rows: dict[tuple[int, str, tuple[int, ...]], int] = {}  # one for all continuations that differ only at the end
+        scored: list[tuple[Request, int, tuple[int, ...]]] = []
+        families: list[list[tuple[str, Request]]] = [[] for _ in batch]
+        answers: list[tuple[int, ...]] = []
+        for number, family in enumerate(batch):
+            for request in family:
+                prompt, tokens = self.encoder.split(request.text, request.continuation or "")
+                if not tokens:
+                    raise OptionError(f"{request.name} asks for the likelihood of no text. Give a continuation.")
+                row = rows.setdefault((number, prompt, tokens[:-1]), len(rows))
+                scored.append((request, row, tokens))
+                if row == len(answers):
+                    families[number].append((prompt, request))
+                    answers.append(tokens)
+        encoded = self._encoded(families)
+        for request, row, tokens in scored:
+            self._refuse_long(request, len(encoded.rows[row]), len(tokens))
+
+        def job() -> Mapping[str, tuple[float, bool]]:
+            model = self.lm.model
+            if isinstance(encoded, Shared):
+                logits = self.reader.logits(encoded, answers)
+            else:
+                logits = forced_logits(model, placed(encoded.inputs, model), answers)
+            results = likelihoods(logits, [(row, tokens) for _, row, tokens in scored])
+            return {request.key: result for (request, _, _), result in zip(scored, results, strict=True)}
+
+        return job
+
+    def _text_generation(self, requests: Sequence[Request]) -> Mapping[str, Reply]:
+        """Tokenize as the stock text back end does, so that other tasks score as they do there."""
+        ids, mask = self.lm.tok_batch_encode([request.text for request in requests])
+        inputs = {"input_ids": ids, "attention_mask": mask}
+        return self._generation(requests, Plain(inputs, unpadded(inputs)))
+
+    def _text_likelihood(self, requests: Sequence[Request]) -> Mapping[str, tuple[float, bool]]:
+        lm = self.lm
+        for request in requests:
+            self._refuse_long(
+                request, len(lm.tok_encode(request.text)), len(lm.tok_encode(request.continuation, False))
+            )
+        texts = [Instance("loglikelihood", {}, request.instance.args[:2], 0) for request in requests]
+        with float32_head(lm.model):
+            results = HFLM.loglikelihood(lm, texts, disable_tqdm=True)
+        return {request.key: result for request, result in zip(requests, results, strict=True)}
+
+    def _encoded(self, families: Sequence[Sequence[tuple[str, Request]]]) -> Plain | Shared:
+        """Encode each text with the images of its request."""
+        prompts = [
+            Prompts(family[0][1].images, [text for text, _ in family], {t: self.repeats[r.key] for t, r in family})
+            for family in families
+        ]
+        return (self._may_share(families[0][0][1]) and self.encoder.shared(prompts)) or self.encoder.plain(prompts)
+
+    def _may_share(self, request: Request) -> bool:
+        return self.shares and bool(request.images) and is_row_by_row(self.lm.model, self._decoding(request).options)
+
+    def _decoding(self, request: Request) -> Decoding:
+        return Decoding.of(request.generation, self.lm.max_gen_toks)
+
+    def _draft(self, request: Request, prompt: int) -> Draft:
+        decoding = self._decoding(request)
+        self._refuse_long(request, prompt, 1 if decoding.fits_window else decoding.budget)
+        named = decoding.options.get("eos_token_id", self.lm.model.generation_config.eos_token_id)
+        ends = end_tokens(self.lm.tokenizer, named)
+        return Draft(decoding, self.transcriber, ends, prompt, self.lm.max_length - prompt)
+
+    def _refuse_long(self, request: Request, prompt: int, reply: int) -> None:
+        if prompt + reply > self.lm.max_length:
+            raise OptionError(
+                f"{request.name} has a prompt of {prompt:,} tokens and needs {reply:,} for its reply, but the model "
+                f"takes {self.lm.max_length:,} in all. Lower --num_fewshot or the tokens of an image (image_max_side=N "
+                "or processor options in --model_args), or raise max_length if the model allows it."
+            )

@@ -1,0 +1,217 @@
+"""Asks a server for one completion: waits, tries again, and tells apart the ways in which a call can fail."""
+
+import json
+import os
+import random
+import re
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any, Self
+
+from medtasks.chat.address import is_loopback
+from medtasks.chat.completion import Completion, read_completion
+from medtasks.core.errors import OptionError
+from medtasks.core.keys import HIDDEN
+from medtasks.core.messages import warn_once
+
+Turns = Sequence[Mapping[str, Any]]
+
+FIRST_WAIT, LONGEST_WAIT = 0.5, 30.0  # seconds between attempts, where the server names none
+LONGEST_RETRY_AFTER = 900
+_CONNECT_SECONDS = 10
+_PASSING = (408, 409, 425, 429)  # and every 5xx
+_OF_ONE_REQUEST = (400, 413, 415, 422, 451)
+
+# What takes a field's place when a server refuses it, and what the user is told.
+_FALLBACKS = {
+    "max_tokens": ("max_completion_tokens", ""),
+    "temperature": (None, "so it may sample, and scores may change from run to run"),
+    "store": (None, "so its own policy decides whether it keeps the requests"),
+}
+
+
+class CallError(Exception):
+    """A call that got no reply. Neither text holds the key, but the server's message may quote the request."""
+
+    def __init__(self, reason: str, message: str = "") -> None:
+        super().__init__(f"{reason}: {message}" if message else reason)
+        self.reason = reason
+
+
+class RefusedError(CallError):
+    """The server will not take this request, though it may take others."""
+
+    field: object = None  # the one at fault, where the server names it
+
+
+class FailedError(CallError):
+    """The call failed, and may succeed later."""
+
+    is_unreachable = False
+    is_rate_limit = False
+    retry_after: float | None = None
+
+
+class RejectedError(CallError):
+    """No request can succeed: the address, the key or the model's name is wrong."""
+
+
+class ChatClient:
+    """One model on one server. Threads may share it. The key is that of the first of `key_variables` that is set."""
+
+    def __init__(self, address: str, model: str, key_variables: Sequence[str], timeout: float, attempts: int) -> None:
+        import openai
+
+        self._key = next(filter(None, (os.environ.get(name, "").strip() for name in key_variables)), "")
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise OptionError(f"The key in {' or '.join(key_variables)} has a character that no key has. Set it again.")
+        self._model, self._timeout, self._attempts = model, timeout, attempts
+        self._openai = openai.OpenAI(
+            base_url=address,
+            api_key=self._key or "no-key",
+            timeout=openai.Timeout(timeout, connect=_CONNECT_SECONDS),
+            max_retries=0,  # its own would miss an error inside a 200, and could not be interrupted
+            # A proxy or a redirect would take the data to an address that the guard has not seen.
+            http_client=openai.DefaultHttpxClient(trust_env=not is_loopback(address), follow_redirects=False),
+        )
+        self._answered = 0
+        self._accepted: set[str] = set()  # the fields that it has taken, and those that it has refused
+        self._unsupported: set[str] = set()
+        self._paused_until = 0.0
+        self._stopped = threading.Event()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._openai.close()
+
+    def stop(self) -> None:
+        """End every wait, and start no further attempt. Those under way still finish."""
+        self._stopped.set()
+
+    def complete(self, messages: Turns, fields: Mapping[str, Any]) -> Completion:
+        """Return the server's reply, or raise a CallError. `fields` are the rest of the request's body."""
+        return self._negotiated(messages, {"store": False, **fields}, set(self._unsupported))
+
+    def _negotiated(self, messages: Turns, fields: Mapping[str, Any], without: set[str]) -> Completion:
+        """Do without a field that the server's refusal names. Later calls follow suit only if that succeeds."""
+        sent = _replaced(fields, without)
+        try:
+            completion = self._retried(messages, sent)
+        except RefusedError as error:
+            suspects = (name for name in _FALLBACKS if name in sent and name not in self._accepted)
+            if blamed := next((name for name in suspects if _blames(error, name)), None):
+                return self._negotiated(messages, fields, without | {blamed})
+            raise
+        self._answered += 1
+        self._accepted.update(sent)
+        self._unsupported.update(without)
+        for name in without:
+            if consequence := _FALLBACKS[name][1]:
+                warn_once(f"The server of {self._model} refuses the field `{name}`. It is left out, {consequence}.")
+        return completion
+
+    def _retried(self, messages: Turns, sent: dict[str, Any]) -> Completion:
+        """Make the attempts. One that meets a rate limit is free if other calls have got through since the last."""
+        failure, failed, wait, answered = FailedError("stopped before it was sent"), 0, 0.0, self._answered
+        while failed < self._attempts and not self._stopped.wait(max(wait, self._paused_until - time.monotonic())):
+            if failed == 3:
+                warn_once(f"The server of {self._model} keeps failing ({failure.reason}). Still trying.")
+            try:
+                return self._attempt(messages, sent)
+            except FailedError as error:
+                failure = error
+            wait = self._wait_after(failure, failed)
+            failed += not (failure.is_rate_limit and self._answered > answered)
+            answered = self._answered
+        raise RejectedError(failure.reason) if failure.is_unreachable else failure
+
+    def _wait_after(self, failure: FailedError, earlier: int) -> float:
+        """Return the seconds to back off. A wait that the server names holds for all threads instead."""
+        if failure.retry_after is None:
+            first = FIRST_WAIT * (4 if failure.is_rate_limit else 1)  # the attempts must outlast a limit's minute
+            return min(first * 2.0**earlier, LONGEST_WAIT) * random.uniform(0.75, 1)
+        if failure.retry_after > LONGEST_RETRY_AFTER:
+            raise RejectedError(f"it asks for a wait of {failure.retry_after / 60:,.0f} minutes", str(failure))
+        self._paused_until = max(self._paused_until, time.monotonic() + failure.retry_after)
+        return 0
+
+    def _attempt(self, messages: Turns, sent: dict[str, Any]) -> Completion:
+        import httpx2
+        import openai
+
+        request = {"model": self._model, "messages": messages, **sent}
+        try:
+            response = self._openai.post("/chat/completions", body=request, cast_to=httpx2.Response)
+        except openai.APIStatusError as error:
+            raise self._error_of(error.status_code, error.response.headers, _body(error.response.content)) from None
+        except openai.APIConnectionError as error:
+            unreachable = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
+            is_late = isinstance(error, openai.APITimeoutError) and not unreachable
+            failure = FailedError(f"no answer within {self._timeout:g} seconds" if is_late else "no connection")
+            failure.is_unreachable = unreachable
+            raise failure from None
+        body = _body(response.content)
+        try:
+            return read_completion(body, sent)
+        except ValueError:
+            raise FailedError("a response that is not a chat completion", self._message(body)) from None
+
+    def _error_of(self, status: int, headers: Mapping[str, str], body: object) -> CallError:
+        reason, message, details = f"HTTP {status}", self._message(body), _details(body)
+        if details.get("code") in ("insufficient_quota", "model_not_found", "invalid_api_key"):
+            return RejectedError(reason, message)
+        if status in _PASSING or status >= 500:
+            failure = FailedError(reason, message)
+            failure.is_rate_limit, failure.retry_after = status == 429, _retry_after(headers)
+            return failure
+        if status in _OF_ONE_REQUEST:
+            refusal = RefusedError(reason, message)
+            refusal.field = details.get("param")
+            return refusal
+        return RejectedError(reason, message)
+
+    def _message(self, body: object) -> str:
+        """Return what the server said: one short line, without the key."""
+        text = str(_details(body).get("message") or body)
+        text = text.replace(self._key, HIDDEN) if self._key else text
+        return "".join(filter(str.isprintable, " ".join(text.split())[:300]))
+
+
+def _replaced(fields: Mapping[str, Any], unsupported: set[str]) -> dict[str, Any]:
+    renamed = ((_FALLBACKS[name][0] if name in unsupported else name, value) for name, value in fields.items())
+    return {name: value for name, value in renamed if name}
+
+
+def _blames(error: RefusedError, field: str) -> bool:
+    return error.field == field if error.field else bool(re.search(rf"\b{field}\b", str(error)))
+
+
+def _body(content: bytes) -> object:
+    """Return a response's JSON, or else its text. Half a character, raw or escaped, becomes U+FFFD."""
+    text = content.decode(errors="replace")
+    try:
+        mended = json.dumps(json.loads(text), ensure_ascii=False).encode("utf-16", "surrogatepass")
+        return json.loads(mended.decode("utf-16", "replace"))
+    except (ValueError, RecursionError):
+        return text
+
+
+def _details(body: object) -> Mapping[str, Any]:
+    """Return an error's fields. Most servers nest them under `error`."""
+    details = body.get("error") or body if isinstance(body, dict) else body
+    return details if isinstance(details, dict) else {"message": details}
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after-ms"]) / 1000
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after"])
+    with suppress(KeyError, ValueError):
+        return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+    return None

@@ -1,0 +1,101 @@
+"""A launch's runs and shards, and their places in its folder."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import FileLock, Timeout
+from pydantic import TypeAdapter
+
+from medtasks.core.errors import OptionError, some
+from medtasks.core.files import read_json, validated, write_text
+from medtasks.cluster.evaluation import Evaluation
+from medtasks.cluster.shard import Shard
+
+MAX_SHARDS = 1000  # Slurm's default limit on an array
+WORK = "launch"
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    evaluation: Evaluation
+    folder: Path  # for the merged run
+    shards: Sequence[Shard]
+
+
+@dataclass(frozen=True)
+class Plan:
+    out: Path
+    runs: Sequence[PlannedRun]  # one for each seed
+    identity: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, evaluation: Evaluation, count: int, seeds: Sequence[int], out: Path) -> Self:
+        out = out.expanduser().resolve()
+        if "%" in str(out):
+            raise OptionError(f"{out} has a % in it, which would be read as a pattern for a job's id. Change --out.")
+        if count * max(len(seeds), 1) > MAX_SHARDS:
+            raise OptionError(f"One launch takes at most {MAX_SHARDS:,} jobs. Give fewer --shards or --seeds.")
+        runs = []
+        for place, each in ({f"seed_{seed}": evaluation.seeded(seed) for seed in seeds} or {"": evaluation}).items():
+            names = [f"shard {index}/{count}" + (f" of {place}" if place else "") for index in range(count)]
+            shards = [
+                Shard(name, each.of_shard(index, count), out / WORK / place / f"shard_{index}")
+                for index, name in enumerate(names)
+            ]
+            runs.append(PlannedRun(each, out / place, shards))
+        return cls(out, runs, evaluation.identity() | {"shards": count, "seeds": sorted(set(seeds))})
+
+    @property
+    def shards(self) -> list[Shard]:
+        return [shard for run in self.runs for shard in run.shards]
+
+    @property
+    def logs(self) -> Path:
+        return self.out / WORK / "logs"
+
+    def refuse_another(self) -> None:
+        """Raise unless the folder is new, or this very launch's."""
+        if self._file.exists():
+            saved = validated(TypeAdapter(dict[str, Any]), read_json(self._file), str(self._file))
+            if changed := [name for name, value in self.identity.items() if saved.get(name) != value]:
+                raise OptionError(
+                    f"{self.out} belongs to a launch that differs in: {some(changed)}. "
+                    f"Give --out a new folder, or repeat the settings in {self._file}."
+                )
+        elif self.out.exists() and any(path.name != WORK for path in self.out.iterdir()):
+            raise OptionError(f"{self.out} is not empty, and is no launch's folder. Give --out a new folder.")
+        elif any((self.out / WORK).glob("**/results_*.json")):
+            raise OptionError(f"{self.out} holds shards, and {self._file} is missing. Give --out a new folder.")
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Hold the folder against other launches. Only its owner may enter it: jobs and logs hold any keys."""
+        self.logs.mkdir(parents=True, exist_ok=True)
+        (self.out / WORK).chmod(0o700)
+        try:
+            held = FileLock(self.out / WORK / "launch.lock").acquire(timeout=0)
+        except Timeout as error:
+            raise OptionError(
+                f"Another `medtasks launch` is at work on {self.out}. Wait for it, or stop it."
+            ) from error
+        with held:
+            self.refuse_another()
+            write_text(self._file, json.dumps(self.identity, indent=2))
+            for run in self.runs:
+                run.shards[0].folder.parent.mkdir(exist_ok=True)
+            yield
+
+    def jobs_ended(self) -> None:
+        """Remove the jobs' pickled arguments. If nothing came of them, the folder is free for corrected ones."""
+        for pickle in self.logs.glob("*.pkl"):
+            pickle.unlink()
+        if not any(shard.finished for shard in self.shards):
+            self._file.unlink()
+
+    @property
+    def _file(self) -> Path:
+        return self.out / WORK / "plan.json"

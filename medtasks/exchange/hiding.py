@@ -1,0 +1,79 @@
+"""What keeps a challenge's answers out of its export. No key is stored: the organiser's data is the secret."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from medtasks.core.errors import DataError
+from medtasks.core.hashing import digest, file_digest
+from medtasks.core.images import ImageRef
+from medtasks.core.item import Item
+from medtasks.exchange.record import shown_digest
+from medtasks.protocol.builder import ItemBuilder
+from medtasks.protocol.catalog import open_task
+from medtasks.protocol.hooks import Case
+from medtasks.protocol.order import Order
+from medtasks.protocol.pipeline import Pipeline
+from medtasks.protocol.spec import TaskSpec
+
+_SECRET_ITEMS = 64
+
+
+def secret_seed(spec: TaskSpec, options: Mapping[str, Any]) -> int:
+    """Return a seed that follows from the given one, and from the files and answers of the task's first items.
+
+    A known seed would give the answers away: it fixes the place of the right option.
+    """
+    pipeline = open_task(spec, options)
+    builder, secrets = ItemBuilder(pipeline.hooks, pipeline.scorer), []
+    for id_ in pipeline.first(_SECRET_ITEMS):
+        try:
+            secrets.append(builder.item(pipeline.cases[id_], Order()).fingerprint)
+        except DataError:
+            secrets.append(id_)  # reported, or skipped, when the items are prepared
+    return int(digest("hidden seed", pipeline.context.common.seed, secrets)[:13], 16)
+
+
+def hidden_ids(items: Sequence[Item[Any]]) -> dict[str, Item[Any]]:
+    """Return the items under ids that hash only what is shown, in the order of those ids.
+
+    An item's own id hashes its file's name, which can be guessed and may hold its class or its patient.
+    """
+    repeats, named = Counter[str](), {}
+    for item in items:
+        shown = shown_digest(item)
+        repeats[shown] += 1
+        named[digest("hidden id", shown, repeats[shown])[:16]] = item
+    return dict(sorted(named.items()))
+
+
+def refuse_telling_examples(name: str, items: Sequence[Item[Any]]) -> None:
+    """Raise if an example, which is shown with its answer, shares a patient or an image with any test item."""
+    examples = [example for item in items for example in item.examples]
+    if not examples:
+        return
+    patients, images = {item.patient for item in items}, _contents(ref for item in items for ref in item.images)
+    if telling := {e.id for e in examples if e.patient in patients or not images.isdisjoint(_contents(e.images))}:
+        raise DataError(
+            f"{name}: {len(telling):,} examples are of a test item's patient or image, so their answers would give "
+            "that item's away. Part the splits by patient, or pass --num_fewshot 0."
+        )
+
+
+def refuse_telling_training(pipeline: Pipeline, items: Sequence[Item[Any]]) -> None:
+    """Raise if a training item, which keeps its answer, shares a patient or an image with any test item."""
+    tested, trained = list(pipeline.hooks.cases("test")), [pipeline.cases[item.id] for item in items]
+    known = {mark for case in tested for mark in _marks(case)}
+    if telling := sum(not known.isdisjoint(_marks(case)) for case in trained):
+        raise DataError(
+            f"{pipeline.spec.name}: {telling:,} training items are of a test item's patient or image, so their answers "
+            "would give that item's away. Part the splits by patient. `medtasks data check` names them."
+        )
+
+
+def _marks(case: Case[Any]) -> list[str]:
+    return [case.patient, *(case.pictures or (file_digest(path) for path in case.files if path.is_file()))]
+
+
+def _contents(images: Iterable[ImageRef]) -> set[str]:
+    return {ref.content_digest() for ref in images if ref.files}

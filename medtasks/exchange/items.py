@@ -1,0 +1,166 @@
+"""Items as files, for models that run or train outside the harness."""
+
+import shutil
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from hashlib import sha256
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any, TypeVar
+
+import numpy as np
+
+from medtasks.core.errors import OptionError
+from medtasks.core.files import write_json_lines, write_text
+from medtasks.core.hashing import digest
+from medtasks.core.images import ImageRef
+from medtasks.core.item import Item
+from medtasks.core.messages import progress
+from medtasks.exchange.hiding import hidden_ids, refuse_telling_examples, refuse_telling_training, secret_seed
+from medtasks.exchange.record import RECORD, ExportedTask, ExportRecord, image_names
+from medtasks.exchange.training_sets import Row, write_training_sets
+from medtasks.media import render
+from medtasks.protocol.catalog import open_task, prepare_tasks
+from medtasks.protocol.hooks import Split
+from medtasks.protocol.pipeline import Pipeline, Prepared
+from medtasks.protocol.settings import CommonOptions
+
+T = TypeVar("T")
+
+ITEMS = "items.jsonl"
+_FIRST_FEW = 16  # items that are built to learn which of a group's tasks have data
+
+
+Tasks = Sequence[tuple[Pipeline, Prepared]]
+
+
+@dataclass(frozen=True)
+class Exported:
+    rows: int
+    manifests: dict[str, int]  # the file name of each training or validation set's, with its rows
+
+
+def export_tasks(
+    names: Sequence[str],
+    options: Mapping[str, Any],
+    folder: Path,
+    limit: float | None = None,
+    shots: int | None = None,
+    split: Split = "test",
+    hide_answers: bool = False,
+) -> Exported:
+    """Write the items of the named tasks, with a record of their settings. `hide_answers` is for a challenge."""
+    if split != "test" and shots:
+        raise OptionError(f"The items of the {split} split have no examples before them. Leave out --num_fewshot.")
+    if not hide_answers:
+        return export(lambda: prepare_tasks(names, options, limit, shots, split), folder, split)
+    with _filled_whole(folder) as scratch:
+        specs = [pipeline.spec for pipeline, _ in prepare_tasks(names, options, _FIRST_FEW, 0, split)]
+        pipelines = [open_task(spec, {**options, "seed": secret_seed(spec, options)}, split) for spec in specs]
+        tasks = [(pipeline, pipeline.prepare(pipeline.first(limit), shots)) for pipeline in pipelines]
+        rows = [row for pipeline, prepared in tasks for row in _hidden_rows(pipeline, prepared, split, scratch)]
+        _write(tasks, rows, scratch, split, given_seed=CommonOptions.pick(options).seed)
+    return Exported(len(rows), {})
+
+
+def export(prepare: Callable[[], Tasks], folder: Path, split: Split) -> Exported:
+    """Write `items.jsonl` and the files that it names. The folder is checked before any data is read."""
+    with _filled_whole(folder) as scratch:
+        tasks = prepare()
+        sets = [
+            (task.setup, [_row(pipeline, item, scratch) for item in _in_progress(pipeline, task.items)])
+            for pipeline, task in tasks
+        ]
+        manifests = {} if split == "test" else write_training_sets(sets, scratch, split)
+        rows = [row for _, task_rows in sets for row in task_rows]
+        _write(tasks, rows, scratch, split)
+    return Exported(len(rows), manifests)
+
+
+def _write(tasks: Tasks, rows: Sequence[Row], folder: Path, split: Split, given_seed: int | None = None) -> None:
+    """Write the rows and the record. With hidden answers, the record has the given seed in place of the secret one."""
+    seed = {} if given_seed is None else {"seed": given_seed}
+    exported = tuple(ExportedTask.of(prepared, seed) for _, prepared in tasks)
+    record = ExportRecord(split=split, hides_answers=bool(seed), tasks=exported)
+    write_text(folder / RECORD, record.model_dump_json(indent=2))
+    write_json_lines(folder / ITEMS, rows)
+
+
+@contextmanager
+def _filled_whole(folder: Path) -> Iterator[Path]:
+    """A scratch folder whose content moves into `folder` if all goes well, so that a failed export can be run again."""
+    is_new = not folder.exists()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise OptionError(f"{folder} is not empty. Give --out a new folder.")
+        scratch = Path(mkdtemp(prefix="unfinished-", dir=folder))
+    except OSError as error:
+        raise OptionError(f"Cannot write to {folder}: {error.strerror}. Give --out another folder.") from error
+    try:
+        yield scratch
+        for path in sorted(scratch.iterdir(), key=lambda path: path.name == ITEMS):
+            path.rename(folder / path.name)
+    finally:
+        shutil.rmtree(scratch)
+        if is_new and not any(folder.iterdir()):
+            folder.rmdir()
+
+
+def _in_progress(pipeline: Pipeline, things: Collection[T]) -> Iterable[T]:
+    return progress(things, f"Exporting {pipeline.spec.name}")
+
+
+def _row(pipeline: Pipeline, item: Item[Any], folder: Path) -> Row:
+    support = [{**example.meta, "id": example.id, "patient": example.patient} for example in item.examples]
+    return {
+        "task": pipeline.spec.name,
+        "id": item.id,
+        "patient": item.patient,
+        "prompt": item.full_prompt,
+        "images": _saved_images(item, folder),
+        "target": item.target,
+        "meta": {**item.meta, **_raw_input(pipeline, item, folder), "support": support},
+        "source_id": item.source_id,
+    }
+
+
+def _hidden_rows(pipeline: Pipeline, prepared: Prepared, split: Split, folder: Path) -> Iterator[Row]:
+    """Yield only what a model is shown, and for the training split its answers."""
+    if split == "train":
+        refuse_telling_training(pipeline, prepared.items)
+    refuse_telling_examples(pipeline.spec.name, prepared.items)
+    for id_, item in _in_progress(pipeline, hidden_ids(prepared.items).items()):
+        row = {"task": pipeline.spec.name, "id": id_, "prompt": item.full_prompt, "images": _saved_images(item, folder)}
+        yield row | ({"target": item.target} if split == "train" else {}) | {"meta": _raw_input(pipeline, item, folder)}
+
+
+def _saved_images(item: Item[Any], folder: Path) -> list[str]:
+    named = zip(image_names(item), item.all_images, strict=True)
+    return [_saved(folder, name, partial(_save_image, ref)) for name, ref in named]
+
+
+def _save_image(ref: ImageRef, path: Path) -> None:
+    render(ref).save(path, compress_level=1)
+
+
+def _raw_input(pipeline: Pipeline, item: Item[Any], folder: Path) -> dict[str, Any]:
+    """Arrays become .npy files, named by their paths. A control withholds them, as it does the picture."""
+    if pipeline.context.common.control in ("blind", "swap"):
+        return {}
+    raw = pipeline.hooks.raw_input(pipeline.cases[item.id])
+    return {key: _saved_array(value, folder) if isinstance(value, np.ndarray) else value for key, value in raw.items()}
+
+
+def _saved_array(array: np.ndarray, folder: Path) -> str:
+    name = f"inputs/{digest(array.dtype.str, array.shape, sha256(array.tobytes()).hexdigest())[:20]}.npy"
+    return _saved(folder, name, lambda path: np.save(path, array, allow_pickle=False))
+
+
+def _saved(folder: Path, name: str, write: Callable[[Path], None]) -> str:
+    if not (path := folder / name).exists():
+        path.parent.mkdir(exist_ok=True)
+        write(path)
+    return name

@@ -1,1 +1,0 @@
-"""Items out, for models that run elsewhere, and their predictions in."""

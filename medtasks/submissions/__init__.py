@@ -1,1 +1,0 @@
-"""Submitting a run's replies, and verifying the scores that a submission claims."""

@@ -1,0 +1,177 @@
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import torch
+
+from medtasks.core.errors import MedtasksError
+from medtasks.core.images import ImageRef
+from medtasks.core.reply import Reply
+from medtasks.backends.hf import MedtasksHF
+from medtasks.backends.store import ReplyStore
+from medtasks.backends.lazy_image import LazyImage
+from medtasks.media import load_image
+from tests.support.families import noise, save_family
+from tests.support.requests import plain_likelihood, to_generate, to_score
+from tests.support.running import evaluate
+
+TASKS = ["motor_diagnosis_chestxray14", "motor_diagnosis_chestxray14_ll"]
+STALLS_IN_ITS_SIXTH_BATCH = f"""
+import itertools, sys, time
+from medtasks.backends.hf import MedtasksHF
+from tests.support.running import evaluate
+
+def stall(*_, images=itertools.count(1)):
+    if next(images) == 11:
+        print("stalled", flush=True)
+        time.sleep(600)
+
+lm = MedtasksHF(sys.argv[1], device="cpu", batch_size=2)
+lm.model.model.vision_tower.register_forward_hook(stall)
+evaluate(lm, {TASKS}, sys.argv[2], limit=8, gen_kwargs="max_gen_toks=4")
+"""
+
+
+def made(lm, *requests):
+    """How many of the requests the model ran."""
+    before = lm.get_model_info()["replies_made"]
+    getattr(lm, requests[0].request_type)(list(requests))
+    return lm.get_model_info()["replies_made"] - before
+
+
+def question(seed=0):
+    return to_score("<image>Mass?", " Yes", [noise(seed)])
+
+
+def test_writers_side_by_side_lose_nothing(tmp_path):
+    def write(writer):
+        store = ReplyStore(tmp_path, "model")
+        for number in range(20):
+            store.write({f"{writer}/{number}": "é\n" * number})
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write, range(4)))
+    wanted = {f"{writer}/{number}": "é\n" * number for writer in range(4) for number in range(1, 20)}
+    assert ReplyStore(tmp_path, "model").read(wanted) == wanted
+    assert ReplyStore(tmp_path, "another").read(wanted) == {}
+
+
+def test_a_reply_keeps_its_finish_and_its_token_counts(tmp_path):
+    ReplyStore(tmp_path, "model").write({"a": Reply("", "length", 90, 32, {"A": 1.0}), "b": {"text": "plain"}})
+    found = ReplyStore(tmp_path, "model").read("ab")
+    assert found == {"a": "", "b": {"text": "plain"}}
+    assert list(vars(found["a"]).values()) == ["length", {"A": 1.0}, 90, 32]
+
+
+def test_the_first_release_s_store_opens_whole(tmp_path):
+    root = shutil.copytree(Path(__file__).parents[1] / "released/reply_store", tmp_path / "store")
+    [folder] = (root / "v1").iterdir()
+    lines = [line for path in folder.iterdir() for line in path.read_text().splitlines()]
+    saved = {key: reply for line in lines for key, reply in json.loads(line).items()}
+    assert saved["cdac17ae79cd3ace05fff1a3e74e4a4a"] == "xious Pablo Pion gaps"
+    assert ReplyStore(root, folder.name).read(saved) == saved
+
+
+def test_a_line_torn_anywhere_or_zeroed_is_passed_over(tmp_path):
+    store = ReplyStore(tmp_path, "model")
+    store.write({"a": [-1.5, True]})
+    [path] = store.folder.iterdir()
+    whole, last = path.read_bytes(), json.dumps({"b": "x}", "c": [-12.25, False]}).encode()
+    for tail in [*(last[:end] for end in range(len(last))), b"\0" * 40, b"\xff\xfe", b"7\n"]:
+        path.write_bytes(whole + tail)
+        assert store.read("abc") == {"a": [-1.5, True]}
+
+
+def test_a_store_that_cannot_be_written_names_the_remedy(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(MedtasksError, match="reply_store=FOLDER"):
+        ReplyStore(tmp_path / "file", "model")
+
+
+def test_a_rerun_makes_only_what_is_missing_wherever_the_model_lies(backend, family, tmp_path):
+    first = backend().loglikelihood([question(0), question(1)])
+    lm = MedtasksHF(str(shutil.copytree(family("llava"), tmp_path / "copy")), device="cpu", batch_size=1)
+    assert made(lm, question(0), question(1), question(2)) == 1
+    assert lm.loglikelihood([question(0), question(1)]) == first
+    assert made(lm, question(2)) == 0
+
+
+def test_a_changed_image_is_never_served_an_old_reply(backend, tmp_path):
+    lm, path = backend(), tmp_path / "image.bmp"
+    for seed in (0, 1):
+        noise(seed).save(path)
+        [(value, _)] = lm.loglikelihood([to_score("<image>Mass?", " Yes", [LazyImage(ImageRef.of(load_image, path))])])
+        assert value == pytest.approx(plain_likelihood(lm, question(seed))[0], abs=1e-4)
+    painted = LazyImage(ImageRef.of(load_image, path))
+    painted.paste("red", (0, 0, 9, 9))
+    assert made(lm, to_score("<image>Mass?", " Yes", [painted])) == 1
+
+
+def test_a_changed_model_or_setting_is_never_served_an_old_reply(tmp_path):
+    def load(**arguments):
+        return MedtasksHF(str(tmp_path), device="cpu", **arguments)
+
+    for seed in (0, 1):
+        save_family("llava", tmp_path, seed)
+        assert [made(load(), question()), made(load(), question())] == [1, 0]
+    for setting in ({"dtype": "bfloat16"}, {"image_max_side": 20}, {"processor.do_normalize": False}):
+        assert made(load(**setting), question()) == 1
+    for name, old, new in [("config.json", "10000.0", "500.0"), ("processor_config.json", "0.48145466", "0.5")]:
+        (tmp_path / name).write_text((tmp_path / name).read_text().replace(old, new))
+        assert made(load(), question()) == 1
+    lm = load()
+    with torch.no_grad():
+        lm.model.lm_head.weight[-1, -1] += 1
+    assert made(lm, question()) == 1
+    assert [made(lm, to_generate("<image>", [noise(0)], max_gen_toks=budget)) for budget in (2, 3, 2)] == [1, 1, 0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["llava", "qwen2_vl"])
+def test_an_adapter_counts_with_its_weights_and_its_scale(name, backend, tmp_path):
+    peft = pytest.importorskip("peft")
+    requests = [to_score(f"{backend(name).processor.image_token}{text}", " No", [noise(0)]) for text in ("A?", "Mass?")]
+    seen = {backend(name).loglikelihood(requests)[0]}
+    for seed, alpha in [(0, 8), (1, 8), (1, 16)]:
+        model = backend(name).model
+        torch.manual_seed(seed)
+        config = peft.LoraConfig(target_modules=["q_proj", "v_proj"], lora_alpha=alpha, init_lora_weights=False)
+        peft.get_peft_model(model, config).save_pretrained(tmp_path)
+        lm = backend(name, peft=str(tmp_path))
+        results = lm.loglikelihood(requests)
+        assert [value for value, _ in results] == pytest.approx(
+            [plain_likelihood(lm, r)[0] for r in requests], abs=1e-4
+        )
+        assert made(backend(name, peft=str(tmp_path)), *requests) == 0
+        seen.add(results[0])
+    assert len(seen) == 4
+
+
+@pytest.mark.parametrize("sampling", [{"do_sample": True, "temperature": 2.0}, {"do_sample": None, "temperature": 2.0}])
+def test_each_sampled_reply_is_drawn_anew(sampling, backend):
+    lm = backend()
+    torch.manual_seed(0)
+    draws = [to_generate("<image>Mass?", [noise(0)], **sampling)] * 3
+    assert len({*lm.generate_until(draws), *lm.generate_until(draws)}) == 6
+
+
+@pytest.mark.slow
+def test_after_kill_9_the_rerun_repeats_one_batch_and_gives_identical_results(backend, family, sample):
+    root = sample("nih_chestxray14")
+    line = [sys.executable, "-c", STALLS_IN_ITS_SIXTH_BATCH, family("llava"), root]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, cwd=Path(__file__).parents[2]) as process:
+        said = process.stdout.readline()
+        process.kill()
+    assert (said, process.returncode) == ("stalled\n", -signal.SIGKILL)
+    resumed, unbroken = (
+        evaluate(backend(batch_size=2, reply_store=store), TASKS, root, limit=8, gen_kwargs="max_gen_toks=4")
+        for store in (True, False)
+    )
+    # Four batches of generation and one of likelihoods had ended, so six images of the second task remain.
+    assert (resumed["config"]["replies_reused"], resumed["config"]["replies_made"]) == (8 + 2 * 28, 6 * 28)
+    assert resumed["samples"] == unbroken["samples"]
