@@ -1,14 +1,18 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import submitit  # noqa: F401  Importing it closes all log handlers, and under `capsys` absl's would close pytest's stream.
+from filelock import FileLock
 from hypothesis import settings
 
+from medtasks.core.hashing import digest, file_digest
 from medtasks.core.messages import warn_once
 from medtasks.harness.one_tile import save_one_tile_model
+from medtasks.sources import samples
 from medtasks.sources.catalog import SOURCES
 from medtasks.sources.sampling import write_sample
 
@@ -25,32 +29,55 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def laid_out(shared, tmp_path_factory):
-    """A data root with every source in its release's layout. Tests only read it."""
-    root = tmp_path_factory.mktemp("laid_out")
-    subprocess.run([sys.executable, shared / "tools/lay_out_sources.py", root], check=True)
-    return root
+def built(tmp_path_factory):
+    """`built(name, build, *files)` is a folder that `build` fills once for all workers. Tests only read it.
+
+    MEDTASKS_TEST_CACHE names a place that keeps these between runs, until one of their `files` changes.
+    """
+    own = tmp_path_factory.getbasetemp()
+    home = Path(os.environ.get("MEDTASKS_TEST_CACHE") or (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own))
+
+    def once(name, build, *files):
+        folder = home / digest(*map(file_digest, map(Path, files)))[:8] / name
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_suffix(".lock")):
+            if not (done := folder.with_suffix(".done")).exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                build(folder)
+                done.touch()
+        return folder
+
+    return once
 
 
 @pytest.fixture(scope="session")
-def sample(tmp_path_factory):
-    """`sample("chexpert", …)` is a data root with the sample of those sources, or of all. Tests only read it."""
-    root = tmp_path_factory.mktemp("sample")
+def laid_out(shared, built):
+    """A data root with every source in its release's layout."""
+    tool = shared / "tools/lay_out_sources.py"
+    return built("laid_out", lambda root: subprocess.run([sys.executable, tool, root], check=True), tool)
+
+
+@pytest.fixture(scope="session")
+def sample(built):
+    """`sample("chexpert", …)` is a data root with the sample of those sources, or of all."""
+    root = built("sample", lambda _: None, *sorted(Path(samples.__file__).parent.glob("*.py")))
 
     def with_sources(*names):
-        if absent := [name for name in names or SOURCES if not (root / name).exists()]:
-            write_sample(root, *absent)
+        with FileLock(root.with_suffix(".lock")):
+            if absent := [name for name in names or SOURCES if not (root / name).exists()]:
+                write_sample(root, *absent)
         return root
 
     return with_sources
 
 
 @pytest.fixture(scope="session")
-def tiny_model(tmp_path_factory):
+def tiny_model(built):
     """The folder of a one-layer random model that `hf-multimodal` loads."""
-    from tests.support.models import save_tiny_model
+    from tests.support import models
 
-    return save_tiny_model(tmp_path_factory.mktemp("tiny_model"))
+    return built("tiny_model", models.save_tiny_model, models.__file__)
 
 
 @pytest.fixture(scope="session")
@@ -73,6 +100,6 @@ def _isolated(monkeypatch, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def smolvlm(tmp_path_factory):
+def smolvlm(built):
     """The folder of the pretrained SmolVLM-256M, at one tile."""
-    return save_one_tile_model(tmp_path_factory.mktemp("smolvlm"))
+    return built("smolvlm", save_one_tile_model)
