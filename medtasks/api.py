@@ -14,6 +14,7 @@ from medtasks.core.errors import MedtasksError as MedtasksError
 from medtasks.core.errors import OptionError
 from medtasks.core.options import refuse_unknown
 from medtasks.core.reply import Reply as Reply
+from medtasks.exchange.opening import open_runs
 from medtasks.protocol.catalog import catalog, declared_options, open_task, prepare_tasks, select
 from medtasks.protocol.hooks import Split
 from medtasks.protocol.spec import TaskSpec
@@ -21,7 +22,6 @@ from medtasks.runs.frames import frame
 from medtasks.runs.run import Run as Run
 from medtasks.runs.run import require_empty
 from medtasks.runs.task_run import RELEASE
-from medtasks.exchange.opening import open_runs
 
 if TYPE_CHECKING:
     from pandas import DataFrame

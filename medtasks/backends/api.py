@@ -12,6 +12,12 @@ from lm_eval.api.model import LM
 from lm_eval.models.api_models import JsonChatStr
 from tqdm import tqdm
 
+from medtasks.backends import first_token
+from medtasks.backends.api_calls import Call, Pictures, as_turns, ask, calls_of, families, in_sending_order
+from medtasks.backends.api_options import KEY_VARIABLES, ApiOptions
+from medtasks.backends.api_progress import CHECK, Progress, tallied
+from medtasks.backends.served import API, Likelihood
+from medtasks.backends.store import ReplyStore
 from medtasks.chat.address import require_trust
 from medtasks.chat.client import CallError, ChatClient, RefusedError, Turns
 from medtasks.chat.completion import Completion
@@ -21,13 +27,7 @@ from medtasks.core.folders import cache_folder
 from medtasks.core.hashing import digest
 from medtasks.core.item import Item
 from medtasks.core.messages import log, warn_once
-from medtasks.backends import first_token
-from medtasks.backends.api_calls import Call, Pictures, as_turns, ask, calls_of, families, in_sending_order
-from medtasks.backends.api_options import KEY_VARIABLES, ApiOptions
-from medtasks.backends.api_progress import CHECK, Progress, tallied
-from medtasks.backends.store import ReplyStore
 from medtasks.harness.evaluation import Evaluation
-from medtasks.backends.served import API, Likelihood
 
 PROBE = "Is snow white? Answer Yes or No."
 _REFUSAL = Completion(text="", finish="refused")

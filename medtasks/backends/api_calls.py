@@ -10,16 +10,16 @@ from typing import Any
 from lm_eval.api.instance import Instance
 from lm_eval.models.api_models import JsonChatStr
 
+from medtasks.backends.api_options import ApiOptions
+from medtasks.backends.budgets import is_default
+from medtasks.backends.first_token import for_answers
+from medtasks.backends.served import API, Messages, data_url, is_for_a_server
 from medtasks.chat.client import ChatClient, RefusedError, Turns
 from medtasks.chat.completion import Completion
 from medtasks.core.errors import OptionError
 from medtasks.core.hashing import digest
 from medtasks.core.images import ImageRef
 from medtasks.core.messages import progress
-from medtasks.backends.api_options import ApiOptions
-from medtasks.backends.first_token import for_answers
-from medtasks.backends.budgets import is_default
-from medtasks.backends.served import API, Messages, data_url, is_for_a_server
 
 _TOO_MANY_TOKENS = re.compile(r"max_(?:completion_)?tokens|context (?:length|size|window)")
 

@@ -10,9 +10,9 @@ from typing import Any, Protocol, Self, TypeVar
 import torch
 from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
 
+from medtasks.backends.request import Request
 from medtasks.core.errors import MedtasksError
 from medtasks.core.messages import log
-from medtasks.backends.request import Request
 
 T = TypeVar("T")
 U = TypeVar("U")

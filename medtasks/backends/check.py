@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from PIL import Image
 
-from medtasks.core.item import IMAGE_MARK
 from medtasks.backends.cpu import onednn_layers
 from medtasks.backends.encoding import Encoder, Prompts, of_tokens
 from medtasks.backends.kept import Kept
@@ -20,6 +19,7 @@ from medtasks.backends.patching import float32_head, mixed_precision, wrapped
 from medtasks.backends.placement import placed
 from medtasks.backends.repeats import Repeats
 from medtasks.backends.sharing import Reader
+from medtasks.core.item import IMAGE_MARK
 
 # Differences are in nats. Between these two, the allowance is a multiple of what rounding does to this model.
 _ALWAYS_ALLOWED, _NEVER_ALLOWED, _TIMES_ROUNDING = 0.005, 0.5, 3

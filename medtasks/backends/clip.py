@@ -10,12 +10,12 @@ from accelerate.utils import gather_object
 from lm_eval.api.instance import Instance
 from lm_eval.api.model import LM
 
-from medtasks.core.errors import OptionError
-from medtasks.core.messages import progress, warn_once
 from medtasks.backends.batching import chunks, prepared_ahead
 from medtasks.backends.encoders import load_encoder
 from medtasks.backends.identity import image_digests, weights_digest
 from medtasks.backends.preflight import CLIP, HF
+from medtasks.core.errors import OptionError
+from medtasks.core.messages import progress, warn_once
 
 T = TypeVar("T")
 

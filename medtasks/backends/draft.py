@@ -6,9 +6,9 @@ from typing import Any, Self
 
 from lm_eval.models.utils import handle_stop_sequences, postprocess_generated_text
 
-from medtasks.core.reply import Finish, Reply
-from medtasks.backends.transcript import Transcriber
 from medtasks.backends.budgets import FITS_WINDOW, OPENED_THOUGHT, THOUGHT_BUDGET, split_budget
+from medtasks.backends.transcript import Transcriber
+from medtasks.core.reply import Finish, Reply
 from medtasks.parsing.reasoning import reasoning_is_unclosed
 
 _TAG_TOKENS = 12  # hold any opening tag

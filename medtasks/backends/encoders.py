@@ -8,8 +8,8 @@ import torch
 from PIL import Image
 from transformers import AutoModel, AutoProcessor
 
-from medtasks.core.errors import OptionError, require
 from medtasks.backends.preflight import CLIP, HF
+from medtasks.core.errors import OptionError, require
 
 _OPEN_CLIP_SCHEMES = ("hf-hub:", "local-dir:")
 

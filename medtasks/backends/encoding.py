@@ -11,10 +11,10 @@ from typing import Any
 from PIL import Image
 from transformers.processing_utils import ImagesKwargs
 
-from medtasks.core.errors import OptionError, did_you_mean
-from medtasks.core.item import IMAGE_MARK
 from medtasks.backends.past import TOKEN_TYPES
 from medtasks.backends.repeats import Repeats
+from medtasks.core.errors import OptionError, did_you_mean
+from medtasks.core.item import IMAGE_MARK
 
 _OF_TOKENS = ("input_ids", "attention_mask", *TOKEN_TYPES)
 

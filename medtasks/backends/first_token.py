@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from medtasks.backends.served import Likelihood
 from medtasks.chat.client import FailedError
 from medtasks.chat.completion import Completion
 from medtasks.core.messages import warn_once
-from medtasks.backends.served import Likelihood
 from medtasks.parsing.reasoning import open_thought
 
 _AROUND = re.compile(r"^[\W_Ġ]+|[\W_]+$")  # spaces and punctuation; some servers write a space as Ġ or ▁

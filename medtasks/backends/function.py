@@ -10,11 +10,11 @@ from lm_eval.api.model import LM
 from PIL import Image
 from tqdm.auto import tqdm
 
+from medtasks.backends.store import ReplyStore
 from medtasks.core.errors import OptionError
 from medtasks.core.hashing import digest
 from medtasks.core.messages import log
 from medtasks.core.reply import Reply
-from medtasks.backends.store import ReplyStore
 
 Function = Callable[[str, list[Image.Image]], Any]
 

@@ -11,10 +11,6 @@ from lm_eval.models.utils import resize_image
 from PIL import Image
 from tqdm import tqdm
 
-from medtasks.core.errors import OptionError
-from medtasks.core.folders import cache_folder
-from medtasks.core.messages import log, warn_once
-from medtasks.core.reply import Reply
 from medtasks.backends.batching import Size, answered
 from medtasks.backends.check import Check
 from medtasks.backends.cpu import keep_freed_memory, onednn_layers
@@ -25,12 +21,16 @@ from medtasks.backends.kept import Kept
 from medtasks.backends.loading import LoadedModel
 from medtasks.backends.patching import mixed_precision
 from medtasks.backends.placement import input_device
+from medtasks.backends.preflight import HF, refuse_surplus_images
 from medtasks.backends.repeats import find_repeats, undivided
 from medtasks.backends.request import Request, keyed
 from medtasks.backends.sharing import Reader
 from medtasks.backends.store import ReplyStore
 from medtasks.backends.transcript import Transcriber
-from medtasks.backends.preflight import HF, refuse_surplus_images
+from medtasks.core.errors import OptionError
+from medtasks.core.folders import cache_folder
+from medtasks.core.messages import log, warn_once
+from medtasks.core.reply import Reply
 
 _PROCESSOR = "processor."
 

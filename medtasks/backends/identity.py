@@ -13,9 +13,9 @@ from PIL import Image
 from xxhash import xxh3_128
 
 from medtasks import media
+from medtasks.backends.lazy_image import LazyImage
 from medtasks.core.hashing import digest, file_digest
 from medtasks.core.messages import progress
-from medtasks.backends.lazy_image import LazyImage
 
 _READERS = 4
 _LIBRARIES = ("lm_eval", "matplotlib", "nibabel", "pillow", "pydicom", "torch", "torchvision", "transformers")

@@ -7,8 +7,6 @@ from functools import partial
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 
-from medtasks.core.errors import OptionError
-from medtasks.core.reply import Reply
 from medtasks.backends.batching import Batch, Job
 from medtasks.backends.decoding import continue_from, generate, is_row_by_row
 from medtasks.backends.draft import Decoding, Draft
@@ -16,11 +14,13 @@ from medtasks.backends.encoding import Encoder, Plain, Prompts, Shared, unpadded
 from medtasks.backends.likelihood import forced_logits, likelihoods
 from medtasks.backends.patching import float32_head
 from medtasks.backends.placement import placed
+from medtasks.backends.preflight import refuse_total_length
 from medtasks.backends.repeats import Repeats
 from medtasks.backends.request import Request
 from medtasks.backends.sharing import Reader
 from medtasks.backends.transcript import Transcriber, end_tokens
-from medtasks.backends.preflight import refuse_total_length
+from medtasks.core.errors import OptionError
+from medtasks.core.reply import Reply
 
 
 @dataclass(frozen=True)

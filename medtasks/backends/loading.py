@@ -10,10 +10,10 @@ from lm_eval.models.hf_vlms import HFMultimodalLM
 from transformers import PretrainedConfig
 from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
 
-from medtasks.core.errors import OptionError
-from medtasks.core.messages import warn_once
 from medtasks.backends.patching import wrapped
 from medtasks.backends.placement import input_device
+from medtasks.core.errors import OptionError
+from medtasks.core.messages import warn_once
 
 # These were published with code of their own, which no release of transformers has taken in.
 _CONVERSIONS = {

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from medtasks.core.hashing import digest
 from medtasks.backends.request import Request
+from medtasks.core.hashing import digest
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from typing import Any
 from lm_eval.api.instance import Instance
 from PIL import Image
 
-from medtasks.core.hashing import digest
 from medtasks.backends.draft import samples
 from medtasks.backends.identity import image_digests
+from medtasks.core.hashing import digest
 
 
 @dataclass(frozen=True)

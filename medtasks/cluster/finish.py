@@ -3,13 +3,13 @@
 import shutil
 from collections.abc import Mapping, Sequence
 
-from medtasks.core.errors import DataError, MedtasksError, some
-from medtasks.core.messages import warn_once
 from medtasks.cluster.local import Local
 from medtasks.cluster.merge import merge, refuse_other_items
 from medtasks.cluster.plan import Plan, PlannedRun
 from medtasks.cluster.shard import Shard
 from medtasks.cluster.slurm import Slurm
+from medtasks.core.errors import DataError, MedtasksError, some
+from medtasks.core.messages import warn_once
 from medtasks.protocol.pipeline import Prepared
 from medtasks.runs.run import Run
 from medtasks.runs.storage import read_run, write_run

@@ -9,10 +9,10 @@ from typing import Any
 
 from filelock import FileLock
 
+from medtasks.cluster.shard import Shard
 from medtasks.core.errors import OptionError
 from medtasks.core.messages import log
 from medtasks.harness.command_line import count_gpus
-from medtasks.cluster.shard import Shard
 
 _NO_TIME_LIMIT = 365 * 24 * 60  # minutes
 _CORES_A_PROCESS = 4

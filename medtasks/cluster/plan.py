@@ -10,10 +10,10 @@ from typing import Any, Self
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
-from medtasks.core.errors import OptionError, some
-from medtasks.core.files import read_json, validated, write_text
 from medtasks.cluster.evaluation import Evaluation
 from medtasks.cluster.shard import Shard
+from medtasks.core.errors import OptionError, some
+from medtasks.core.files import read_json, validated, write_text
 
 MAX_SHARDS = 1000  # Slurm's default limit on an array
 WORK = "launch"

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from medtasks.cluster.shard import Shard
 from medtasks.core.errors import MedtasksError, OptionError
 from medtasks.core.hashing import digest
 from medtasks.core.messages import log
-from medtasks.cluster.shard import Shard
 
 TIMEOUTS = 3  # how often a job that runs out of time is requeued
 _PATIENCE = 600  # seconds for which squeue may fail, as it does while the controller restarts

@@ -6,11 +6,11 @@ from typing import Any
 
 from medtasks.core.errors import OptionError
 from medtasks.core.files import read_json
+from medtasks.exchange.submission import MAX_BYTES
+from medtasks.exchange.verification import Verifier
 from medtasks.runs.identity import names_a_place
 from medtasks.runs.run import Run
 from medtasks.runs.storage import read_run
-from medtasks.exchange.submission import MAX_BYTES
-from medtasks.exchange.verification import Verifier
 
 
 def open_runs(paths: Iterable[Path], tasks: Iterable[str], options: Mapping[str, Any]) -> list[Run]:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from medtasks.core.errors import DataError, OptionError, some
 from medtasks.core.files import read_text
-from medtasks.core.reply import Finish, Reply
 from medtasks.core.notices import Notice
+from medtasks.core.reply import Finish, Reply
 from medtasks.exchange.hiding import hidden_ids
 from medtasks.exchange.rebuilding import from_items, from_record, refuse_other_input
 from medtasks.exchange.record import read_record

@@ -6,14 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from medtasks.core.errors import DataError, OptionError, some
+from medtasks.exchange.quotes import without_quotes
+from medtasks.exchange.submission import SubmittedTask, shown_digest
 from medtasks.protocol.catalog import open_task, option_types
 from medtasks.protocol.pipeline import Pipeline, Prepared
 from medtasks.protocol.setup import Setup
 from medtasks.protocol.spec import TaskSpec
 from medtasks.runs.identity import is_of_the_judge, names_a_place
 from medtasks.runs.task_run import TaskRun
-from medtasks.exchange.quotes import without_quotes
-from medtasks.exchange.submission import SubmittedTask, shown_digest
 
 _LEAVE_THE_ITEMS = ("trained_on",)
 

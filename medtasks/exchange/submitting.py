@@ -12,13 +12,13 @@ from pydantic import TypeAdapter, ValidationError
 from medtasks.core.errors import OptionError, did_you_mean
 from medtasks.core.files import validated
 from medtasks.core.reply import Reply
+from medtasks.exchange.quotes import with_quotes
+from medtasks.exchange.submission import FORMAT, MODEL_NAME, Setting, Submission, Wording, shown_digest
 from medtasks.runs.groups import group_values
 from medtasks.runs.identity import as_mapping, is_of_the_judge, names_a_place
 from medtasks.runs.record import TaskRecord
 from medtasks.runs.run import Run
 from medtasks.runs.task_run import TaskRun
-from medtasks.exchange.quotes import with_quotes
-from medtasks.exchange.submission import FORMAT, MODEL_NAME, Setting, Submission, Wording, shown_digest
 
 SETTINGS = {
     "config": (

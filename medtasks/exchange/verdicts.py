@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from medtasks.core.errors import DataError, OptionError
+from medtasks.exchange.submission import Judging
+from medtasks.exchange.submitting import public_name
 from medtasks.metrics.intervals import Estimate
 from medtasks.runs.estimates import estimates
 from medtasks.runs.identity import is_of_the_judge
 from medtasks.runs.summary import number
 from medtasks.runs.task_run import TaskRun
 from medtasks.scoring.judge import REFERENCE, REPLY
-from medtasks.exchange.submission import Judging
-from medtasks.exchange.submitting import public_name
 
 UNCONFIRMED = "unconfirmed verdicts"
 _TOLERANCE = 0.02

@@ -8,15 +8,15 @@ from typing import Any, Self
 
 from medtasks.core.errors import DataError, OptionError, some
 from medtasks.core.options import refuse_unknown
+from medtasks.exchange.submission import Submission, SubmittedTask, read_submission
+from medtasks.exchange.submitted_items import rebuilt
+from medtasks.exchange.submitting import SETTINGS
+from medtasks.exchange.verdicts import confirmed, with_submitted_verdicts
 from medtasks.protocol.catalog import catalog, declared_options, is_yaml, select
 from medtasks.protocol.spec import TaskSpec
 from medtasks.runs.groups import group_values
 from medtasks.runs.run import Run
 from medtasks.runs.task_run import RELEASE, TaskRun, both_figures, changed_scores
-from medtasks.exchange.submitted_items import rebuilt
-from medtasks.exchange.submission import Submission, SubmittedTask, read_submission
-from medtasks.exchange.submitting import SETTINGS
-from medtasks.exchange.verdicts import confirmed, with_submitted_verdicts
 
 _OF_A_PROGRAM = "meteor"  # needs Java, which either side may lack
 

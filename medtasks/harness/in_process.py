@@ -17,15 +17,15 @@ from lm_eval.api.registry import get_model, model_registry
 from lm_eval.loggers import EvaluationTracker
 from lm_eval.tasks import TaskManager
 
+from medtasks.backends.function import FunctionBackend
+from medtasks.backends.preflight import CLIP, HF
+from medtasks.backends.served import API
 from medtasks.core.errors import OptionError
 from medtasks.core.folders import TASKS, cache_folder
 from medtasks.core.keys import without_keys
 from medtasks.core.options import refuse_unknown
-from medtasks.backends.function import FunctionBackend
 from medtasks.harness.discovery import add_backends
-from medtasks.backends.preflight import CLIP, HF
 from medtasks.harness.saving import require_writable
-from medtasks.backends.served import API
 from medtasks.protocol.catalog import declared_options, is_yaml, select
 from medtasks.runs.run import Run
 from medtasks.runs.storage import run_in_memory

@@ -10,16 +10,16 @@ from typing import Any, ClassVar
 import numpy as np
 from lm_eval.api.model import CachingLM
 
+from medtasks.backends.budgets import FITS_WINDOW, OPENED_THOUGHT, THINKING, THOUGHT_BUDGET, DefaultBudget, is_default
+from medtasks.backends.lazy_image import LazyImage
+from medtasks.backends.preflight import CLIP, HF, STOCK, refuse_total_length
+from medtasks.backends.served import API, Messages, for_a_server, is_for_a_server, with_usage
 from medtasks.core.errors import OptionError
 from medtasks.core.item import Item
 from medtasks.core.messages import warn_once
 from medtasks.core.reply import Reply
 from medtasks.harness import stock
-from medtasks.backends.budgets import FITS_WINDOW, OPENED_THOUGHT, THINKING, THOUGHT_BUDGET, DefaultBudget, is_default
-from medtasks.backends.lazy_image import LazyImage
-from medtasks.backends.preflight import CLIP, HF, STOCK, refuse_total_length
 from medtasks.harness.prompting import Prompter
-from medtasks.backends.served import API, Messages, for_a_server, is_for_a_server, with_usage
 from medtasks.protocol.pipeline import Pipeline
 from medtasks.protocol.setup import scorer_type
 from medtasks.protocol.spec import TaskSpec

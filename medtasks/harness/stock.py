@@ -10,12 +10,12 @@ from typing import Any, Self
 
 from lm_eval.models.utils import postprocess_generated_text
 
+from medtasks.backends.budgets import DefaultBudget, split_budget
+from medtasks.backends.draft import Decoding, Draft
+from medtasks.backends.transcript import Transcriber, end_tokens
 from medtasks.core.errors import OptionError
 from medtasks.core.messages import warn_once
 from medtasks.core.reply import Reply
-from medtasks.backends.draft import Decoding, Draft
-from medtasks.backends.transcript import Transcriber, end_tokens
-from medtasks.backends.budgets import DefaultBudget, split_budget
 
 _LEAST_ROOM = 32  # the tokens that a prompt must leave for a reply before the stock back end may cut it
 _TEMPLATE_ARGUMENTS = ("enable_thinking", "chat_template_args")

@@ -10,21 +10,21 @@ from lm_eval.api.instance import Instance
 from lm_eval.api.task import Task, TaskConfig
 from lm_eval.filters import build_filter_ensemble
 
+from medtasks.backends.budgets import default_generation
+from medtasks.backends.preflight import CLIP, UNCHECKED, check_backend, check_images
+from medtasks.backends.served import API, warn_of_stock_backend
 from medtasks.core.errors import NoItemsError, OptionError
 from medtasks.core.folders import TASKS
 from medtasks.core.item import Item
 from medtasks.core.messages import warn_once
 from medtasks.core.options import refuse_near_misses
 from medtasks.core.reply import Reply
-from medtasks.backends.budgets import default_generation
 from medtasks.harness.evaluation import Evaluation
 from medtasks.harness.methods import method_type, warn_of_ignored_arguments
-from medtasks.backends.preflight import CLIP, UNCHECKED, check_backend, check_images
 from medtasks.harness.prompting import Prompter
 from medtasks.harness.ranks import share
 from medtasks.harness.recording import Recorder
 from medtasks.harness.saving import Saving
-from medtasks.backends.served import API, warn_of_stock_backend
 from medtasks.harness.support import TESTED_HARNESS, require_supported_harness
 from medtasks.protocol.catalog import declared_options, open_task, read_yaml, task_spec
 from medtasks.runs.record import item_to_doc

@@ -11,8 +11,8 @@ from medtasks.core.errors import OptionError
 from medtasks.core.images import ImageRef
 from medtasks.core.item import IMAGE_MARK, Attributes, as_text
 from medtasks.core.messages import warn_once
-from medtasks.core.options import Options
 from medtasks.core.notices import Notice
+from medtasks.core.options import Options
 from medtasks.protocol.order import Order
 from medtasks.protocol.settings import CommonOptions
 from medtasks.protocol.spec import TaskSpec

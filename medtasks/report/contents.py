@@ -16,10 +16,10 @@ from medtasks.analysis.replicates import Replicates
 from medtasks.analysis.tables import Table
 from medtasks.benchmarks import studies
 from medtasks.core.errors import DataError, OptionError
+from medtasks.exchange.submitting import public_name
 from medtasks.report.entries import Entry, entries_of, told_apart
 from medtasks.report.scores import title_of
 from medtasks.runs.run import Run
-from medtasks.exchange.submitting import public_name
 
 
 class Result(NamedTuple):

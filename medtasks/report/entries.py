@@ -10,11 +10,11 @@ from typing import NamedTuple, Self
 from medtasks.analysis.outcomes import Outcome, outcomes
 from medtasks.benchmarks import studies
 from medtasks.core.errors import OptionError, some
+from medtasks.exchange.submitting import public_name
 from medtasks.report.glossary import words
 from medtasks.report.settings import without_folders
 from medtasks.runs.identity import differences, settings_of
 from medtasks.runs.run import Run
-from medtasks.exchange.submitting import public_name
 
 # Each for a light and a dark ground. The markers tell models apart where colour does not.
 COLOURS = (

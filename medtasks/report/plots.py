@@ -10,6 +10,7 @@ import numpy as np
 from medtasks.analysis.tables import Chart, Point
 from medtasks.benchmarks import studies
 from medtasks.core.errors import some
+from medtasks.exchange.submitting import public_name
 from medtasks.metrics.arrays import Floats
 from medtasks.metrics.ranking import roc_curve
 from medtasks.report.contents import Contents, Result
@@ -18,7 +19,6 @@ from medtasks.report.glossary import counted, words
 from medtasks.report.overview import Overview, cautions_of
 from medtasks.report.scores import Axis, Reading
 from medtasks.report.subgroups import Split
-from medtasks.exchange.submitting import public_name
 
 _STEPS = 200  # along a ROC curve: finer than its pixels
 _BINS = 10

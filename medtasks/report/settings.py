@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from medtasks.analysis.ranking import Board
-from medtasks.report.glossary import setting_in_words
 from medtasks.exchange.submitting import public_name
+from medtasks.report.glossary import setting_in_words
 
 _ALWAYS_STATED = ("method", "regime", "shots", "judge_model")
 _UNSET = "not set"

@@ -172,17 +172,13 @@ def changed_scores(
     return {name: pair for name, pair in pairs.items() if not agree(*pair)}
 
 
-def both_figures(
-    changes: Mapping[str, tuple[float | None, float | None]], release: str, main: Sequence[str]
-) -> Notice:
+def both_figures(changes: Mapping[str, tuple[float | None, float | None]], release: str, main: Sequence[str]) -> Notice:
     """Return the warning that gives the saved and the present figures, those of the `main` metrics first."""
     names = sorted(changes, key=lambda name: name not in main)
     shown = {name: ["undefined" if value is None else f"{value:.4g}" for value in changes[name]] for name in names}
     listed = some((f"{name} was {then} and is now {now}" for name, (then, now) in shown.items()), 3, "; ")
     if release == RELEASE:
-        return Notice(
-            kind="scores_changed", message=f"The saved scores do not follow from the replies: {listed}."
-        )
+        return Notice(kind="scores_changed", message=f"The saved scores do not follow from the replies: {listed}.")
     message = f"medtasks {release} scored these replies differently from {RELEASE}: {listed}."
     return Notice(kind="earlier_release", message=message)
 

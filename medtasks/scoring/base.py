@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 import numpy as np
 
 from medtasks.core.item import Item
-from medtasks.core.options import Options
 from medtasks.core.notices import Notice
+from medtasks.core.options import Options
 from medtasks.metrics.arrays import Floats, Indices
 from medtasks.metrics.intervals import Correction
 from medtasks.metrics.resampling import Aggregate, for_items

@@ -14,8 +14,8 @@ from pydantic import Field
 
 from medtasks.core.errors import DataError, some
 from medtasks.core.item import Item
-from medtasks.core.options import Options
 from medtasks.core.notices import Notice
+from medtasks.core.options import Options
 from medtasks.metrics.arrays import Floats, Indices
 from medtasks.metrics.calibration import calibration_bias
 from medtasks.metrics.confusion import Confusion, mean_of_defined

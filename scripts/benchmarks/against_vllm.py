@@ -17,8 +17,8 @@ from pathlib import Path
 
 from backends import at_batch_size, report, request
 
-from medtasks.core.item import IMAGE_MARK
 from medtasks.backends.hf import MedtasksHF
+from medtasks.core.item import IMAGE_MARK
 from medtasks.harness.methods import ANSWERS
 from medtasks.harness.one_tile import save_one_tile_model
 from medtasks.harness.prompting import Prompter

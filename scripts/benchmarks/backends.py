@@ -14,11 +14,11 @@ import torch
 from lm_eval.api.instance import Instance
 from lm_eval.models.hf_vlms import HFMultimodalLM
 
-from medtasks.core.images import ImageRef
-from medtasks.core.item import IMAGE_MARK
 from medtasks.backends.cpu import onednn_layers
 from medtasks.backends.hf import MedtasksHF
 from medtasks.backends.lazy_image import LazyImage
+from medtasks.core.images import ImageRef
+from medtasks.core.item import IMAGE_MARK
 from medtasks.harness.methods import ANSWERS
 from medtasks.harness.one_tile import save_one_tile_model
 from medtasks.harness.prompting import Prompter

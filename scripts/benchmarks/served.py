@@ -12,9 +12,9 @@ import numpy as np
 from lm_eval.api.instance import Instance
 from PIL import Image
 
-from medtasks.core.images import ImageRef
 from medtasks.backends.api import MedtasksAPI
 from medtasks.backends.served import Messages, data_url
+from medtasks.core.images import ImageRef
 from medtasks.media import load_image
 
 SECONDS, SIDE = 0.2, 224

@@ -14,15 +14,15 @@ from lm_eval.api.instance import Instance
 from sklearn.metrics import roc_auc_score
 
 import medtasks
+from medtasks.backends.api import PROBE, MedtasksAPI
 from medtasks.chat import client
+from medtasks.cluster import shard
+from medtasks.cluster.local import Local
 from medtasks.core.errors import MedtasksError, OptionError
 from medtasks.core.folders import cache_folder
 from medtasks.core.hashing import digest, stable_random
 from medtasks.core.item import Item
-from medtasks.backends.api import PROBE, MedtasksAPI
 from medtasks.harness.command_line import read_arguments
-from medtasks.cluster import shard
-from medtasks.cluster.local import Local
 from medtasks.runs.storage import read_run
 from tests.support.launching import DIAGNOSIS, QUICK, REPORT, SOURCES
 from tests.support.running import command, evaluate, prepare

@@ -5,8 +5,8 @@ import pytest
 import torch
 from transformers import AutoModel, AutoProcessor
 
-from medtasks.core.errors import OptionError
 from medtasks.backends.clip import MedtasksCLIP
+from medtasks.core.errors import OptionError
 from medtasks.media import render
 from medtasks.runs.storage import read_run
 from tests.support.families import DEVICE, save_clip, save_open_clip

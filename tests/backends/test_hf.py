@@ -5,9 +5,9 @@ import torch
 from lm_eval.models.hf_vlms import HFMultimodalLM
 from lm_eval.models.huggingface import HFLM
 
-from medtasks.core.errors import MedtasksError, OptionError
 from medtasks.backends.encoding import Prompts
 from medtasks.backends.hf import MedtasksHF
+from medtasks.core.errors import MedtasksError, OptionError
 from medtasks.harness.prompting import Prompter
 from medtasks.runs.storage import read_run
 from tests.support.families import DEVICE, KINDS, noise

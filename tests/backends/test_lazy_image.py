@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from medtasks.core.images import ImageRef
 from medtasks.backends.lazy_image import LazyImage, _drawn
+from medtasks.core.images import ImageRef
 from medtasks.media import load_image
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (30, 40, 3), dtype=np.uint8)

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from lm_eval.models.hf_vlms import HFMultimodalLM
 
-from medtasks.core.errors import OptionError
 from medtasks.backends.clip import MedtasksCLIP
+from medtasks.core.errors import OptionError
 from medtasks.runs.storage import read_run
 from tests.support.families import noise, save_clip
 from tests.support.running import evaluate, prepare

@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 import torch
 
+from medtasks.backends.hf import MedtasksHF
+from medtasks.backends.lazy_image import LazyImage
+from medtasks.backends.store import ReplyStore
 from medtasks.core.errors import MedtasksError
 from medtasks.core.images import ImageRef
 from medtasks.core.reply import Reply
-from medtasks.backends.hf import MedtasksHF
-from medtasks.backends.store import ReplyStore
-from medtasks.backends.lazy_image import LazyImage
 from medtasks.media import load_image
 from tests.support.families import noise, save_family
 from tests.support.requests import plain_likelihood, to_generate, to_score
@@ -69,7 +69,7 @@ def test_a_reply_keeps_its_finish_and_its_token_counts(tmp_path):
 
 
 def test_the_first_release_s_store_opens_whole(tmp_path):
-    root = shutil.copytree(Path(__file__).parents[1] / "released/reply_store", tmp_path / "store")
+    root = shutil.copytree(Path(__file__).parents[1] / "released/0.1/reply_store", tmp_path / "store")
     [folder] = (root / "v1").iterdir()
     lines = [line for path in folder.iterdir() for line in path.read_text().splitlines()]
     saved = {key: reply for line in lines for key, reply in json.loads(line).items()}

@@ -11,10 +11,10 @@ import yaml
 from filelock import FileLock
 from PIL import Image
 
-from medtasks.core.folders import TASKS
-from medtasks.harness.command_line import read_arguments
 from medtasks.cluster import shard
 from medtasks.cluster.local import Local
+from medtasks.core.folders import TASKS
+from medtasks.harness.command_line import read_arguments
 from medtasks.runs.storage import read_run
 from tests.support.launching import AWKWARD, DIAGNOSIS
 from tests.support.models import oracle

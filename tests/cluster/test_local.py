@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
-from medtasks.core.errors import OptionError
 from medtasks.cluster import local
 from medtasks.cluster.local import Local
+from medtasks.core.errors import OptionError
 from medtasks.runs.storage import read_run
 from tests.support.launching import AWKWARD, DIAGNOSIS, assert_same_run, snapshot
 from tests.support.running import evaluate

@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 from PIL import Image
 
-from medtasks.core.errors import DataError, OptionError
 from medtasks.cluster.merge import merge
+from medtasks.core.errors import DataError, OptionError
 from medtasks.runs.storage import read_run, write_run
 from tests.support.launching import DIAGNOSIS, QUICK, SOURCES, TASKS, assert_same_run, varied_replies
 from tests.support.models import Scripted

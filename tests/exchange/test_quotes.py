@@ -2,9 +2,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from medtasks.core.item import Item
-from medtasks.scoring.report import Report
 from medtasks.exchange.quotes import QUOTED_WORDS, with_quotes, without_quotes
 from medtasks.exchange.submission import Reply
+from medtasks.scoring.report import Report
 
 TEXTS = st.lists(st.sampled_from(["no ", "mass ", "seen.\n"]), max_size=40).map("".join)
 

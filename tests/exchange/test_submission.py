@@ -5,9 +5,9 @@ from typing import get_args
 import pytest
 
 from medtasks.core.errors import DataError
+from medtasks.exchange.submission import MAX_BYTES, read_submission, schema
 from medtasks.protocol.catalog import catalog, option_types
 from medtasks.runs.identity import names_a_place
-from medtasks.exchange.submission import MAX_BYTES, read_submission, schema
 
 
 def test_the_published_schema_is_current():

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from medtasks.exchange.verification import Verifier
 from medtasks.protocol.manifest import read_manifest
 from medtasks.runs.storage import read_run
-from medtasks.exchange.verification import Verifier
 
 HERE = Path(__file__).parent / "0.1"
 

@@ -11,11 +11,11 @@ from medtasks.analysis.comparison import Comparison, Difference
 from medtasks.analysis.inputs import JointGain, compare_runs
 from medtasks.analysis.outcomes import Outcome
 from medtasks.cli.shared import Commands, add_metadata
+from medtasks.exchange.opening import open_runs
 from medtasks.harness.arguments import SplitArgs
 from medtasks.protocol.catalog import is_yaml
 from medtasks.runs.run import Run
 from medtasks.runs.summary import number, span
-from medtasks.exchange.opening import open_runs
 
 
 def add(commands: Commands) -> None:

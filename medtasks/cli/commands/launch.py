@@ -8,14 +8,14 @@ from pathlib import Path
 
 from medtasks.cli.shared import Commands
 from medtasks.cli.text import run_text
-from medtasks.core.errors import OptionError
-from medtasks.core.keys import hide_keys
-from medtasks.core.options import refuse_near_misses
 from medtasks.cluster.evaluation import Evaluation
 from medtasks.cluster.finish import Whole, finish
 from medtasks.cluster.local import Local
 from medtasks.cluster.plan import Plan
 from medtasks.cluster.slurm import Slurm
+from medtasks.core.errors import OptionError
+from medtasks.core.keys import hide_keys
+from medtasks.core.options import refuse_near_misses
 from medtasks.protocol.catalog import declared_options, prepare_tasks, select
 
 _SET_BY_LAUNCH = ("array", "job-name", "output", "error", "time", "signal", "nodes", "ntasks", "ntasks-per-node")

@@ -8,8 +8,8 @@ from datetime import timedelta
 from pathlib import Path
 
 from medtasks.cli.shared import Commands, add_limits, add_tasks
-from medtasks.core.messages import aligned
 from medtasks.cluster.forecast import Forecast, Size
+from medtasks.core.messages import aligned
 from medtasks.protocol.catalog import prepare_tasks
 from medtasks.runs.storage import read_run
 

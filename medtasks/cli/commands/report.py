@@ -5,9 +5,9 @@ from pathlib import Path
 
 from medtasks.cli.shared import Commands, add_metadata
 from medtasks.core.errors import OptionError
+from medtasks.exchange.opening import open_runs
 from medtasks.harness.arguments import SplitArgs
 from medtasks.runs.run import Run, narrowed
-from medtasks.exchange.opening import open_runs
 
 
 def add(commands: Commands) -> None:

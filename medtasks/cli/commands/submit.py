@@ -7,12 +7,12 @@ from typing import get_args
 from medtasks.cli.shared import Commands
 from medtasks.core.errors import OptionError
 from medtasks.core.files import write_text
+from medtasks.exchange.submission import MAX_BYTES, Seen
+from medtasks.exchange.submitting import submission_of
 from medtasks.harness.arguments import SplitArgs
 from medtasks.protocol.catalog import is_yaml, select
 from medtasks.runs.run import narrowed
 from medtasks.runs.storage import read_run
-from medtasks.exchange.submission import MAX_BYTES, Seen
-from medtasks.exchange.submitting import submission_of
 
 
 def add(commands: Commands) -> None:

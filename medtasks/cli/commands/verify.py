@@ -7,10 +7,10 @@ from pathlib import Path
 from medtasks.analysis.outcomes import outcomes
 from medtasks.cli.shared import Commands, add_metadata
 from medtasks.core.errors import OptionError
+from medtasks.exchange.verification import Verifier
 from medtasks.harness.arguments import SplitArgs
 from medtasks.protocol.catalog import is_yaml
 from medtasks.runs.task_run import RESCORED
-from medtasks.exchange.verification import Verifier
 
 
 def add(commands: Commands) -> None:
