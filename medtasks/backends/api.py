@@ -17,7 +17,6 @@ from medtasks.backends.api_calls import Call, Pictures, as_turns, ask, calls_of,
 from medtasks.backends.api_options import KEY_VARIABLES, ApiOptions
 from medtasks.backends.api_progress import CHECK, Progress, tallied
 from medtasks.backends.served import API, Likelihood
-from medtasks.backends.store import ReplyStore
 from medtasks.chat.address import require_trust
 from medtasks.chat.client import CallError, ChatClient, RefusedError, Turns
 from medtasks.chat.completion import Completion
@@ -27,6 +26,7 @@ from medtasks.core.folders import cache_folder
 from medtasks.core.hashing import digest
 from medtasks.core.item import Item
 from medtasks.core.messages import log, warn_once
+from medtasks.core.store import ReplyStore
 from medtasks.harness.evaluation import Evaluation
 
 PROBE = "Is snow white? Answer Yes or No."

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 
 from medtasks.backends.api_calls import Call
 from medtasks.backends.api_options import KEY_VARIABLES
-from medtasks.backends.store import ReplyStore
 from medtasks.chat.client import CallError, RefusedError, RejectedError
 from medtasks.chat.completion import Completion
 from medtasks.chat.dispatch import Outcome
 from medtasks.core.errors import some
+from medtasks.core.store import ReplyStore
 
 CHECK = f"Check the server, base_url (most end in /v1), model and the key in {' or '.join(KEY_VARIABLES)}"
 

@@ -10,11 +10,10 @@ from lm_eval.api.model import LM
 from PIL import Image
 from tqdm.auto import tqdm
 
-from medtasks.backends.store import ReplyStore
 from medtasks.core.errors import OptionError
 from medtasks.core.hashing import digest
-from medtasks.core.messages import log
 from medtasks.core.reply import Reply
+from medtasks.core.store import Receive, ReplyStore, answer_missing
 
 Function = Callable[[str, list[Image.Image]], Any]
 
@@ -35,15 +34,13 @@ class FunctionBackend(LM):
         return self._store.folder
 
     def generate_until(self, requests: list[Instance]) -> list[str]:
-        keys = list(map(_key, requests))
-        replies = self._store.read(set(keys))
-        if replies:
-            log.warning(f"medtasks: {len(replies):,} replies come from an unfinished run, in {self._store.folder}.")
-        for key, request in zip(tqdm(keys, desc="Running the function"), requests, strict=True):
-            if key not in replies:
+        def ask(missing: dict[str, Instance], receive: Receive) -> None:
+            for key, request in tqdm(missing.items(), desc="Running the function"):
                 images = [image.copy() for image in _images(request)]
-                reply = replies[key] = _as_reply(self._function(request.args[0], images))
-                self._store.write({key: reply})
+                receive({key: _as_reply(self._function(request.args[0], images))})
+
+        keys = list(map(_key, requests))
+        replies = answer_missing(dict(zip(keys, requests, strict=True)), self._store, ask).replies
         return [replies[key] for key in keys]
 
     def apply_chat_template(self, chat_history: list[dict[str, str]], add_generation_prompt: bool = True) -> str:

@@ -25,12 +25,12 @@ from medtasks.backends.preflight import HF, refuse_surplus_images
 from medtasks.backends.repeats import find_repeats, undivided
 from medtasks.backends.request import Request, keyed
 from medtasks.backends.sharing import Reader
-from medtasks.backends.store import ReplyStore
 from medtasks.backends.transcript import Transcriber
 from medtasks.core.errors import OptionError
 from medtasks.core.folders import cache_folder
-from medtasks.core.messages import log, warn_once
+from medtasks.core.messages import warn_once
 from medtasks.core.reply import Reply
+from medtasks.core.store import Receive, ReplyStore, answer_missing
 
 _PROCESSOR = "processor."
 
@@ -102,27 +102,25 @@ class MedtasksHF(LoadedModel):
         requests = keyed(instances)
         for request in requests:
             refuse_surplus_images(request.name, len(request.images), self.max_images)
-        repeatable = {request.key for request in requests if not request.is_sampled}
+        sampled = {request.key for request in requests if request.is_sampled}
         self._weights = None
-        store = self._store() if repeatable else None
-        replies = store.read(repeatable) if store else {}
-        missing = {request.key: request for request in requests if request.key not in replies}
-        if store and replies:
-            log.warning(f"medtasks: {len(replies):,} replies come from {store.folder}; {len(missing):,} are to make.")
-        self._counts["replies_reused"] += len(replies)
-        if on_a_cpu := input_device(self.model).type == "cpu":
-            keep_freed_memory()
-        batches = answered(missing.values(), Size(self.batch_size), self._jobs(requests), on_a_cpu) if missing else ()
-        bar = tqdm(total=len(missing), desc=f"Running {HF}", disable=disable_tqdm or self.rank != 0)
-        layers = onednn_layers(self.model) if self.shares else nullcontext()  # the check has tried them too
-        with bar, layers, mixed_precision(self.model, self.mixed_precision_dtype):
-            for made in batches:
-                if store and repeatable.issuperset(made):
-                    store.write(made)
-                replies |= made
-                self._counts["replies_made"] += len(made)
-                bar.update(len(made))
-        return [replies[request.key] for request in requests]
+
+        def ask(missing: dict[str, Request], receive: Receive) -> None:
+            if on_a_cpu := input_device(self.model).type == "cpu":
+                keep_freed_memory()
+            batches = answered(missing.values(), Size(self.batch_size), self._jobs(requests), on_a_cpu)
+            bar = tqdm(total=len(missing), desc=f"Running {HF}", disable=disable_tqdm or self.rank != 0)
+            layers = onednn_layers(self.model) if self.shares else nullcontext()  # the check has tried them too
+            with bar, layers, mixed_precision(self.model, self.mixed_precision_dtype):
+                for made in batches:
+                    receive(made)
+                    bar.update(len(made))
+
+        store = self._store() if len(sampled) < len(requests) else None
+        answers = answer_missing({request.key: request for request in requests}, store, ask, sampled)
+        self._counts["replies_made"] += answers.made
+        self._counts["replies_reused"] += answers.reused
+        return [answers.replies[request.key] for request in requests]
 
     def _jobs(self, requests: Sequence[Request]) -> Jobs:
         """Plan from all requests, stored or not, so that a resumed run rounds as an unbroken one does."""

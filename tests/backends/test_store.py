@@ -1,9 +1,7 @@
-import json
 import shutil
 import signal
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -11,10 +9,7 @@ import torch
 
 from medtasks.backends.hf import MedtasksHF
 from medtasks.backends.lazy_image import LazyImage
-from medtasks.backends.store import ReplyStore
-from medtasks.core.errors import MedtasksError
 from medtasks.core.images import ImageRef
-from medtasks.core.reply import Reply
 from medtasks.media import load_image
 from tests.support.families import noise, save_family
 from tests.support.requests import plain_likelihood, to_generate, to_score
@@ -46,51 +41,6 @@ def made(lm, *requests):
 
 def question(seed=0):
     return to_score("<image>Mass?", " Yes", [noise(seed)])
-
-
-def test_writers_side_by_side_lose_nothing(tmp_path):
-    def write(writer):
-        store = ReplyStore(tmp_path, "model")
-        for number in range(20):
-            store.write({f"{writer}/{number}": "é\n" * number})
-
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(write, range(4)))
-    wanted = {f"{writer}/{number}": "é\n" * number for writer in range(4) for number in range(1, 20)}
-    assert ReplyStore(tmp_path, "model").read(wanted) == wanted
-    assert ReplyStore(tmp_path, "another").read(wanted) == {}
-
-
-def test_a_reply_keeps_its_finish_and_its_token_counts(tmp_path):
-    ReplyStore(tmp_path, "model").write({"a": Reply("", "length", 90, 32, {"A": 1.0}), "b": {"text": "plain"}})
-    found = ReplyStore(tmp_path, "model").read("ab")
-    assert found == {"a": "", "b": {"text": "plain"}}
-    assert list(vars(found["a"]).values()) == ["length", {"A": 1.0}, 90, 32]
-
-
-def test_the_first_release_s_store_opens_whole(tmp_path):
-    root = shutil.copytree(Path(__file__).parents[1] / "released/0.1/reply_store", tmp_path / "store")
-    [folder] = (root / "v1").iterdir()
-    lines = [line for path in folder.iterdir() for line in path.read_text().splitlines()]
-    saved = {key: reply for line in lines for key, reply in json.loads(line).items()}
-    assert saved["cdac17ae79cd3ace05fff1a3e74e4a4a"] == "xious Pablo Pion gaps"
-    assert ReplyStore(root, folder.name).read(saved) == saved
-
-
-def test_a_line_torn_anywhere_or_zeroed_is_passed_over(tmp_path):
-    store = ReplyStore(tmp_path, "model")
-    store.write({"a": [-1.5, True]})
-    [path] = store.folder.iterdir()
-    whole, last = path.read_bytes(), json.dumps({"b": "x}", "c": [-12.25, False]}).encode()
-    for tail in [*(last[:end] for end in range(len(last))), b"\0" * 40, b"\xff\xfe", b"7\n"]:
-        path.write_bytes(whole + tail)
-        assert store.read("abc") == {"a": [-1.5, True]}
-
-
-def test_a_store_that_cannot_be_written_names_the_remedy(tmp_path):
-    (tmp_path / "file").touch()
-    with pytest.raises(MedtasksError, match="reply_store=FOLDER"):
-        ReplyStore(tmp_path / "file", "model")
 
 
 def test_a_rerun_makes_only_what_is_missing_wherever_the_model_lies(backend, family, tmp_path):
