@@ -3,7 +3,6 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -13,7 +12,7 @@ from lm_eval.models.api_models import JsonChatStr
 from tqdm import tqdm
 
 from medtasks.backends import first_token
-from medtasks.backends.api_calls import Call, Pictures, as_turns, ask, calls_of, families, in_sending_order
+from medtasks.backends.api_calls import Call, Pictures, as_turns, ask, calls_of, families, in_sending_order, is_guarded
 from medtasks.backends.api_options import KEY_VARIABLES, ApiOptions
 from medtasks.backends.api_progress import CHECK, Progress, tallied
 from medtasks.backends.served import API, Likelihood
@@ -27,7 +26,6 @@ from medtasks.core.hashing import digest
 from medtasks.core.item import Item
 from medtasks.core.messages import log, warn_once
 from medtasks.core.store import ReplyStore
-from medtasks.harness.evaluation import Evaluation
 
 PROBE = "Is snow white? Answer Yes or No."
 _REFUSAL = Completion(text="", finish="refused")
@@ -92,12 +90,13 @@ class MedtasksAPI(LM):
 
     def _completions(self, requests: Sequence[Instance]) -> list[tuple[Call, Completion]]:
         """Return each request's call with its completion, or raise if any is still missing."""
+        if any(map(is_guarded, requests)):
+            require_trust(self.options.base_url, self.options.trusted_url, "trusted_url", "--model_args")
         calls = calls_of(requests, self.options)
         progress = self._complete(calls)
         if progress.obstacle:
             raise MedtasksError(f"The server at {self.options.base_url} {progress.obstacle}. {self._kept(calls)}")
         if failures := progress.failures:
-            self._finish_the_rest(requests[0].request_type)
             raise MedtasksError(
                 f"There is no score, since {len(failures):,} requests to {self.options.base_url} failed at every "
                 f"attempt: {tallied(failures)}. Look at the server's log, and run the same command again; for a slow "
@@ -133,13 +132,6 @@ class MedtasksAPI(LM):
         self._counts["replies_made"] += len(progress.completions) - before
         self._served_model = progress.model
         return progress
-
-    def _finish_the_rest(self, request_type: str) -> None:
-        """Store the replies of the run's other kind of request, which the harness will not reach after our error."""
-        if (run := Evaluation.find()) and self.options.reply_store:
-            instances = (instance for task in run.tasks.values() for instance in task.instances)
-            with suppress(OptionError):  # another suite's task, which is refused when its turn comes
-                self._complete(calls_of([i for i in instances if i.request_type != request_type], self.options))
 
     def _note_sent(self, requests: Sequence[Instance], completions: Sequence[Completion]) -> None:
         """Record the fields that each task's requests carried: the commonest, if the server made them differ."""

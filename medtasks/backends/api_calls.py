@@ -70,6 +70,13 @@ def calls_of(instances: Sequence[Instance], options: ApiOptions) -> list[Call]:
     return calls
 
 
+def is_guarded(request: Instance) -> bool:
+    """Whether a request holds credentialed or private data. One of ours that does not say so either way does."""
+    doc = request.doc or {}
+    unless_declared = isinstance(request.args[0], Messages) or not doc
+    return any(doc.get(fact, unless_declared) for fact in ("private", "credentialed"))
+
+
 def in_sending_order(calls: Iterable[Call]) -> list[Call]:
     """Return each call once. Those that begin with the same images, such as the examples', follow one another."""
     return sorted({call.key: call for call in calls}.values(), key=lambda call: call.image_keys)

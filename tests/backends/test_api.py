@@ -180,7 +180,7 @@ def test_lasting_failures_give_no_score_and_a_rerun_asks_only_for_them(run, plac
         server.requests.clear()
         mended.set()
         assert run(server, DIAGNOSIS, LIKELIHOOD, limit=3).tasks[DIAGNOSIS].replies == ["None"] * 3
-    assert sorted(place(request.text) for request in server.requests) == [0, 1]
+    assert sorted(place(request.text) for request in server.requests if "logprobs" not in request.body) == [0, 1]
 
 
 @pytest.mark.parametrize(("status", "most"), [(401, 1), (404, 1), (400, 4), (500, 4 * 2)])
