@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from typing import Any
 
-from pydantic import Field, field_validator
+from pydantic import field_validator
 
 from medtasks.benchmarks.counts import check_count
 from medtasks.benchmarks.lettering import relettered
@@ -14,7 +14,7 @@ from medtasks.core.hashing import digest
 from medtasks.core.images import ImageRef
 from medtasks.core.item import IMAGE_MARK
 from medtasks.core.messages import warn_once
-from medtasks.core.options import Options
+from medtasks.core.options import Options, option
 from medtasks.media import load_image
 from medtasks.protocol.hooks import Case, Context, Hooks, Part, Question, Split
 from medtasks.protocol.order import Order
@@ -29,8 +29,8 @@ INSTRUCTION = "Answer with the letter and text of the best option, as it is list
 
 
 class MedMimOptions(Options):
-    image_sources: tuple[str, ...] = Field((), description="only the rows of these sources, such as embed+odir")
-    plain_marks: bool = Field(False, description="leave out the (image 1: …) wrapper, for processors that add it")
+    image_sources: tuple[str, ...] = option((), "items", "only the rows of these sources, such as embed+odir")
+    plain_marks: bool = option(False, "items", "leave out the (image 1: …) wrapper, for processors that add it")
 
     @field_validator("image_sources", mode="before")
     @classmethod

@@ -1,21 +1,105 @@
-"""Warnings about a result. Code reads a warning's kind, and only people read its message."""
+"""Notices: what a reader of a result must know. Code reads a notice's kind, and only people read its message."""
 
-from typing import Annotated
+from functools import cache
+from typing import Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-Kind = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_ ]{0,59}$")]  # a few plain words, such as "unread_replies"
+from medtasks.core.messages import log
+
+Level = Literal["note", "warning"]
+
+
+class Kind(NamedTuple):
+    """The declaration of a kind of notice."""
+
+    title: str  # a few words, for a label
+    sentence: str  # true of every such notice, so it names no item, file or figure
+    level: Level = "warning"
+    bars_ranking: bool = False
+
+
+KINDS = {
+    # What was run
+    "sample": Kind("sample data", "This is sample data: the scores say nothing about a model.", bars_ranking=True),
+    "limited": Kind("some items only", "Only some of the task's items were run.", bars_ranking=True),
+    "partial": Kind("partial data", "Some of the task's data or items are missing.", bars_ranking=True),
+    "control": Kind("control", "This is a control, in which the input was changed on purpose.", bars_ranking=True),
+    "shard": Kind("shard", "This is one shard of a run.", bars_ranking=True),
+    "task_left_out": Kind("task left out", "A task was left out, since its data is absent."),
+    # The data
+    "data": Kind("about the data", "How the data was read, split or shown.", "note"),
+    "credentialed": Kind("credentialed data", "The data may be seen only by those with its credentials.", "note"),
+    "unofficial_count": Kind("unofficial count", "The data has another number of items than its publishers state."),
+    "training_overlap": Kind("training overlap", "Some test images are also in the training split."),
+    "patient_overlap": Kind("patient overlap", "Some test patients also have rows for training or validation."),
+    "unused_split": Kind("unused split", "A column marks rows for training, but the task does not name it."),
+    "similar_patient_ids": Kind("similar patient ids", "Some patient ids differ only in zeros or punctuation."),
+    "no_negatives": Kind("no negatives", "No test item lacks a label, so that label has no AUROC."),
+    "numeric_answers": Kind("numeric answers", "The answers are numbers, but are scored as text."),
+    "view_not_applied": Kind("view not applied", "Slices and a window were asked of plain images."),
+    # The model and its back end
+    "backend": Kind("about the back end", "The back end asked the model otherwise than was requested."),
+    "no_chat_template": Kind("no chat template", "The model was asked without its chat template."),
+    "unchecked_backend": Kind("unchecked backend", "medtasks could not see the harness's model or output folder."),
+    # The replies
+    "unread_replies": Kind("unread replies", "Many replies could not be read, and count as wrong."),
+    "unclosed_reasoning": Kind("still reasoning", "Some replies ended before their reasoning did."),
+    "truncated": Kind("truncated replies", "Some replies were cut at their token budget."),
+    "refused": Kind("refused items", "The server refused some items, which count as wrong."),
+    "missing_probabilities": Kind("missing probabilities", "Some answers have no probability.", bars_ranking=True),
+    "answers_in_prose": Kind("answers in prose", "Many answers that count as wrong hold every word of the reference."),
+    "box_convention": Kind("box convention", "The boxes lie within 0 to 1, and the convention runs further."),
+    # The scores
+    "scoring": Kind("about the scores", "How the replies were scored.", "note"),
+    "baseline_not_beaten": Kind("baseline not beaten", "The headline is no better than its baseline."),
+    "near_baseline": Kind("near the baseline", "The headline's interval reaches its baseline."),
+    "unjudged_replies": Kind("unjudged replies", "The judge left many replies unscored."),
+    "weak_judge": Kind("weak judge", "The judge rates the right answers low."),
+    "earlier_release": Kind("rescored", "An earlier release scored these replies differently."),
+    "scores_changed": Kind("rescored", "The run's saved scores do not follow from its replies."),
+    # Predictions and submissions
+    "assumed_settings": Kind("assumed settings", "No export confirms the settings that the predictions were made on."),
+    "other_split": Kind("other split", "The items are not those of the test split."),
+    "unconfirmed verdicts": Kind(
+        "unconfirmed verdicts", "The score rests on the submitter's own judge.", bars_ranking=True
+    ),
+    # Commands
+    "unused_input": Kind("unused input", "Part of a file or a flag was passed over."),
+}
 
 
 class Notice(BaseModel):
-    """Something that a reader of a score must know. docs/results.md lists the kinds."""
+    """One thing that a reader of a result must know, as a run saves it."""
 
     model_config = ConfigDict(frozen=True)
 
-    kind: Kind
-    message: str  # says what happened, and the remedy
+    kind: str = Field(pattern=r"^[a-z][a-z0-9_ ]{0,59}$")
+    message: str  # says what happened, and the remedy; it may name a file or a label
+    level: Level = "warning"
     bars_ranking: bool = False
+
+    @classmethod
+    def of(cls, kind: str, message: str | None = None) -> Self:
+        """Return a notice of a kind in `KINDS`. With no message, it has the kind's sentence."""
+        declared = KINDS[kind]
+        message = message or declared.sentence
+        return cls(kind=kind, message=message, level=declared.level, bars_ranking=declared.bars_ranking)
 
     @property
     def title(self) -> str:
-        return self.kind.replace("_", " ")
+        return declared_kind(self.kind).title
+
+
+def declared_kind(kind: str) -> Kind:
+    """Return a kind's declaration. One of a user's Scorer, or of a later release, is shown as its words."""
+    words = kind.replace("_", " ")
+    return KINDS.get(kind) or Kind(words, f"Warning: {words}.")
+
+
+@cache
+def notify(kind: str, message: str | None = None) -> Notice:
+    """Print a notice to standard error, once in a process, and return it for the run to save."""
+    notice = Notice.of(kind, message)
+    log.warning("medtasks: %s", notice.message)
+    return notice

@@ -2,17 +2,48 @@
 
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
-from typing import Any, Self
+from pathlib import Path
+from typing import Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic.fields import FieldInfo
 
 from medtasks.core.errors import OptionError, did_you_mean
 
+Role = Literal["secret", "location", "machine", "items", "replies", "scores"]
+
+ROLES: dict[Role, str] = {
+    "secret": "a key or a password: never printed or saved",
+    "location": "a path or an address: never passed on, nor taken from someone else's file",
+    "machine": "changes where or how fast the work is done, and no result",
+    "items": "changes what the model is asked",
+    "replies": "changes what the model answers",
+    "scores": "changes how replies are scored, so a saved run can be rescored under it",
+}
+
+
+def option(default: Any, role: Role, description: str, **limits: Any) -> Any:
+    """Declare a field of an `Options` class. A default of `...` makes it required, and `limits` are pydantic's."""
+    return Field(default, description=description, json_schema_extra={"role": role}, **limits)
+
+
+def role_of(field: FieldInfo) -> Role:
+    """Return an option's role. A field that declares none is a location if it is a `Path`, and else changes replies."""
+    extra: Any = field.json_schema_extra
+    if isinstance(extra, dict) and "role" in extra:
+        role: Role = extra["role"]
+        return role
+    return "location" if Path in (field.annotation, *get_args(field.annotation)) else "replies"
+
 
 class Options(BaseModel):
-    """A subclass declares each option as a field with a default. Results record them all, so none may be a secret."""
+    """A subclass declares each of its fields with `option`. Runs record a task's options, so none may be a secret."""
 
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    @classmethod
+    def roles(cls) -> dict[str, Role]:
+        return {name: role_of(field) for name, field in cls.model_fields.items()}
 
     @classmethod
     def pick(cls, metadata: Mapping[str, Any]) -> Self:

@@ -34,6 +34,11 @@ class Run:
     tasks: Mapping[str, TaskRun]
     harness: Mapping[str, Any]  # the harness's results file; empty for predictions
 
+    @classmethod
+    def from_harness(cls, origin: Path, tasks: Mapping[str, TaskRun], harness: Mapping[str, Any]) -> Self:
+        """Return a run whose model, settings and timing are read from the harness's results."""
+        return cls(origin, tasks, harness)
+
     @property
     def model(self) -> str:
         """The model's name for people. `identity` says which model it is."""

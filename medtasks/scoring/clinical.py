@@ -9,11 +9,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from pydantic import Field
 
 from medtasks.core.errors import MedtasksError, OptionError, install_command, some
 from medtasks.core.messages import warn_once
-from medtasks.core.options import Options
+from medtasks.core.options import Options, option
 from medtasks.metrics.arrays import Floats
 from medtasks.metrics.confusion import Confusion, outcomes
 from medtasks.metrics.findings import f1_scores
@@ -40,10 +39,10 @@ _RADGRAPHS = ("radgraph", "radgraph-xl", "modern-radgraph-xl")  # RadEval tells 
 
 
 class ClinicalOptions(Options):
-    chexbert_weights: str | None = Field(
-        None, description="a folder with chexbert.pth, and bert-base-uncased's config.json and vocab.txt"
+    chexbert_weights: str | None = option(
+        None, "location", "a folder with chexbert.pth, and bert-base-uncased's config.json and vocab.txt"
     )
-    radgraph_weights: str | None = Field(None, description="an unpacked RadGraph model, such as a folder radgraph-xl")
+    radgraph_weights: str | None = option(None, "location", "an unpacked RadGraph model, such as a folder radgraph-xl")
 
     @property
     def weights(self) -> dict[str, Path]:

@@ -7,10 +7,11 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import field_validator
 
 from medtasks.core.item import Item
 from medtasks.core.notices import Notice
+from medtasks.core.options import option
 from medtasks.metrics.arrays import Floats, ratio
 from medtasks.metrics.boxes import matched_overlap
 from medtasks.parsing import answer_text, parse_choice, parse_choices, parse_yes_no
@@ -72,9 +73,9 @@ class GroundedAnswer:
 
 
 class GroundedOptions(JudgeOptions):
-    box_convention: str = Field("prompted", description="how the model writes boxes: a preset, or such as yx-1000")
-    box_frame: Literal["letterbox", "stretch"] = Field(
-        "letterbox", description="how the radiograph was fitted to the square on which the gold boxes lie"
+    box_convention: str = option("prompted", "scores", "how the model writes boxes: a preset, or such as yx-1000")
+    box_frame: Literal["letterbox", "stretch"] = option(
+        "letterbox", "scores", "how the radiograph was fitted to the square on which the gold boxes lie"
     )
 
     @field_validator("box_convention")

@@ -2,25 +2,25 @@
 
 from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from medtasks.chat import address
-from medtasks.core.options import Options
+from medtasks.core.options import Options, option
 
 KEY_VARIABLES = ("MEDTASKS_JUDGE_KEY", "OPENAI_API_KEY")
 
 
 class JudgeOptions(Options):
-    judge_url: str | None = Field(None, description="an OpenAI-compatible server, such as http://127.0.0.1:8000/v1")
-    judge_model: str | None = Field(None, description="the judge's name on that server")
-    judge_both_orders: bool = Field(False, description="judge again with the two answers swapped, and average")
-    judge_trusted_url: str | None = Field(
-        None, description="repeat judge_url to let it see credentialed or private text"
+    judge_url: str | None = option(None, "location", "an OpenAI-compatible server, such as http://127.0.0.1:8000/v1")
+    judge_model: str | None = option(None, "scores", "the judge's name on that server")
+    judge_both_orders: bool = option(False, "scores", "judge again with the two answers swapped, and average")
+    judge_trusted_url: str | None = option(
+        None, "location", "repeat judge_url to let it see credentialed or private text"
     )
-    judge_workers: int = Field(8, ge=1, le=256, description="calls to the judge at once")
-    judge_seconds: float = Field(120, gt=0, le=3600, description="how long one attempt waits for the judge")
-    judge_attempts: int = Field(5, ge=1, le=20, description="attempts at a call that times out or gets 429 or 5xx")
-    judge_budget: int = Field(256, ge=1, description="the tokens that a verdict may take")
+    judge_workers: int = option(8, "machine", "calls to the judge at once", ge=1, le=256)
+    judge_seconds: float = option(120, "machine", "how long one attempt waits for the judge", gt=0, le=3600)
+    judge_attempts: int = option(5, "machine", "attempts at a call that times out or gets 429 or 5xx", ge=1, le=20)
+    judge_budget: int = option(256, "machine", "the tokens that a verdict may take", ge=1)
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:

@@ -15,7 +15,7 @@ from pydantic import Field
 from medtasks.core.errors import DataError, some
 from medtasks.core.item import Item
 from medtasks.core.notices import Notice
-from medtasks.core.options import Options
+from medtasks.core.options import Options, option
 from medtasks.metrics.arrays import Floats, Indices
 from medtasks.metrics.calibration import calibration_bias
 from medtasks.metrics.confusion import Confusion, mean_of_defined
@@ -54,7 +54,7 @@ class Labels:
 
 
 class LabelOptions(Options):
-    threshold: float = Field(0.5, gt=0, le=1, description="the score from which a label counts as called")
+    threshold: float = option(0.5, "scores", "the score from which a label counts as called", gt=0, le=1)
 
 
 def mean_over_labels(by_label: Mapping[str, Floats]) -> Floats:

@@ -7,12 +7,11 @@ from itertools import compress
 from typing import ClassVar
 
 import numpy as np
-from pydantic import Field
 
 from medtasks.core.errors import MedtasksError
 from medtasks.core.item import Item
 from medtasks.core.messages import warn_once
-from medtasks.core.options import Options
+from medtasks.core.options import Options, option
 from medtasks.metrics.arrays import Floats, Indices
 from medtasks.metrics.cider import cider_statistics
 from medtasks.metrics.cleaning import Cleaning, clean
@@ -49,11 +48,11 @@ class Report:
 
 
 class CleaningOptions(Options):
-    cleaning: Cleaning = Field("motor", description="how both reports are cleaned before they are compared")
+    cleaning: Cleaning = option("motor", "scores", "how both reports are cleaned before they are compared")
 
 
 class ReportOptions(ClinicalOptions, CleaningOptions):
-    meteor: bool = Field(True, description="compute METEOR, if Java and the meteor extra are installed")
+    meteor: bool = option(True, "scores", "compute METEOR, if Java and the meteor extra are installed")
 
 
 def cleaned(texts: Iterable[str | None], cleaning: Cleaning) -> list[str]:

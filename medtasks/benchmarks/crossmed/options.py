@@ -4,20 +4,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, PrivateAttr, field_validator
+from pydantic import PrivateAttr, field_validator
 
 from medtasks.benchmarks.crossmed.triplets import TRIPLETS, triplet_named
-from medtasks.core.options import Options
+from medtasks.core.options import Options, option
 from medtasks.protocol.manifest import MANIFEST
 
 
 class CrossMedOptions(Options):
-    target: tuple[str, ...] = Field(tuple(TRIPLETS), description="the triplets to test, joined by +")
-    fraction: float = Field(1.0, gt=0, le=1, description="the share of the pool to learn from")
-    xray_source: Literal["chexpert", "nih_chestxray14"] = Field(
-        "chexpert", description="the source of X-ray chest classification"
+    target: tuple[str, ...] = option(tuple(TRIPLETS), "items", "the triplets to test, joined by +")
+    fraction: float = option(1.0, "items", "the share of the pool to learn from", gt=0, le=1)
+    xray_source: Literal["chexpert", "nih_chestxray14"] = option(
+        "chexpert", "items", "the source of X-ray chest classification"
     )
-    trained_on: str | None = Field(None, description="the manifest of the export that the model was tuned on")
+    trained_on: str | None = option(None, "location", "the manifest of the export that the model was tuned on")
 
     _adapter: str | None = PrivateAttr(None)
 

@@ -5,14 +5,12 @@ from functools import cache
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from pydantic import Field
-
 from medtasks.benchmarks.chest_findings import chestxray14_records
 from medtasks.benchmarks.counts import check_count
 from medtasks.benchmarks.motor.selection import MimicViews, ViewOptions, having
 from medtasks.core.images import ImageRef
 from medtasks.core.item import Attributes
-from medtasks.core.options import Options
+from medtasks.core.options import Options, option
 from medtasks.media import load_image
 from medtasks.protocol.hooks import Case, Hooks, LabelPrompt, Question, Split
 from medtasks.protocol.order import Order
@@ -28,8 +26,8 @@ _TRUTH = {"positive": True, "negative": False, "mask": None}
 
 
 class UncertainOptions(Options):
-    uncertain_labels: Literal["mask", "positive", "negative"] = Field(
-        "mask", description="what uncertain labels count as"
+    uncertain_labels: Literal["mask", "positive", "negative"] = option(
+        "mask", "items", "what uncertain labels count as"
     )
 
 
@@ -38,7 +36,7 @@ class MimicOptions(UncertainOptions, ViewOptions):
 
 
 class CheXpertOptions(UncertainOptions):
-    chexpert_views: Literal["all", "frontal"] = Field("all", description="which of CheXpert's images are items")
+    chexpert_views: Literal["all", "frontal"] = option("all", "items", "which of CheXpert's images are items")
 
 
 class Diagnosis(Hooks[Labels]):

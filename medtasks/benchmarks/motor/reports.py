@@ -6,15 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
-from pydantic import Field
-
 from medtasks.benchmarks import iu_xray_split
 from medtasks.benchmarks.counts import check_count
 from medtasks.benchmarks.motor.selection import MimicViews, ViewOptions, having
 from medtasks.core.errors import DataError, OptionError
 from medtasks.core.images import ImageRef
 from medtasks.core.item import Attributes
-from medtasks.core.options import Options
+from medtasks.core.options import Options, option
 from medtasks.media import load_image
 from medtasks.protocol.hooks import Case, Hooks, Question, Split
 from medtasks.protocol.order import Order
@@ -29,7 +27,7 @@ _NEEDS = {"findings": "findings", "impression": "an impression", "both": "findin
 
 
 class SectionOptions(Options):
-    report_section: Section = Field("findings", description="the part of the report that is the reference")
+    report_section: Section = option("findings", "items", "the part of the report that is the reference")
 
 
 class MimicOptions(SectionOptions, ViewOptions):

@@ -3,11 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Literal, Protocol, TypeVar
 
-from pydantic import Field
-
 from medtasks.core.errors import DataError
 from medtasks.core.item import Attributes
-from medtasks.core.options import Options
+from medtasks.core.options import Options, option
 from medtasks.protocol.hooks import Context, Split
 from medtasks.sources import mimic_cxr
 
@@ -22,7 +20,7 @@ N = TypeVar("N", bound=Named)
 
 
 class ViewOptions(Options):
-    mimic_views: Literal["all", "frontal"] = Field("all", description="which of MIMIC-CXR's images are items")
+    mimic_views: Literal["all", "frontal"] = option("all", "items", "which of MIMIC-CXR's images are items")
 
 
 def having(

@@ -5,12 +5,10 @@ from functools import cached_property
 from string import ascii_uppercase
 from typing import Any, ClassVar
 
-from pydantic import Field
-
 from medtasks.benchmarks.multimed.cells import Cell, CellHooks, CellOptions
 from medtasks.core.errors import DataError, OptionError, some
 from medtasks.core.hashing import stable_random
-from medtasks.core.options import Options
+from medtasks.core.options import Options, option
 from medtasks.protocol.hooks import Case, Question, Split
 from medtasks.protocol.order import Order
 from medtasks.protocol.splits import held_out
@@ -22,14 +20,14 @@ UNSEEN_SHARE = 1 / 3
 
 
 class CellTypeOptions(CellOptions):
-    cell_type_column: str | None = Field(
-        None, description="the column of obs with the cell type, in place of cell_type or bulk_labels"
+    cell_type_column: str | None = option(
+        None, "items", "the column of obs with the cell type, in place of cell_type or bulk_labels"
     )
 
 
 class UnseenOptions(CellTypeOptions):
-    unseen_cell_type: str | tuple[str, ...] = Field(
-        (), description="the cell types that are tested and never shown, in place of a fixed third: a name or a list"
+    unseen_cell_type: str | tuple[str, ...] = option(
+        (), "items", "the cell types that are tested and never shown, in place of a fixed third: a name or a list"
     )
 
 

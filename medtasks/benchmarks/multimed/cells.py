@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from pydantic import Field
 
 from medtasks.benchmarks.multimed.inputs import InputOptions
 from medtasks.benchmarks.multimed.signals import SignalHooks
 from medtasks.core.images import ImageRef
 from medtasks.core.item import Attributes
-from medtasks.core.options import Options
+from medtasks.core.options import Options, option
 from medtasks.media.charts import gene_bars
 from medtasks.metrics.arrays import Floats, Indices, ratio
 from medtasks.protocol.hooks import Case, Part, Split
@@ -28,8 +27,8 @@ DEPTH = 10_000
 
 
 class CellOptions(InputOptions):
-    tissue_column: str | None = Field(None, description="the column of obs with the tissue, in place of tissue")
-    donor_column: str | None = Field(None, description="the column of obs with the donor, in place of donor_id")
+    tissue_column: str | None = option(None, "items", "the column of obs with the tissue, in place of tissue")
+    donor_column: str | None = option(None, "items", "the column of obs with the donor, in place of donor_id")
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
-from pydantic import Field, TypeAdapter, model_validator
+from pydantic import TypeAdapter, model_validator
 
 from medtasks.core.images import ImageRef
-from medtasks.core.options import Options
+from medtasks.core.options import Options, option
 from medtasks.protocol.hooks import Hooks, Part, Question, R, Signal
 
 
 class InputOptions(Options):
-    inputs: Literal["image", "text", "both"] = Field("both", description="what a task with both gives the model")
-    text_only: bool = Field(False, exclude=True, description="the same as inputs=text")
+    inputs: Literal["image", "text", "both"] = option("both", "items", "what a task with both gives the model")
+    text_only: bool = option(False, "items", "the same as inputs=text", exclude=True)
 
     @model_validator(mode="before")
     @classmethod

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from medtasks.benchmarks.multimed.inputs import InputOptions
 from medtasks.benchmarks.multimed.signals import SignalHooks
 from medtasks.core.errors import DataError
 from medtasks.core.hashing import digest
 from medtasks.core.images import ImageRef
+from medtasks.core.options import option
 from medtasks.media.charts import residue_grid
 from medtasks.media.structures import read_chain
 from medtasks.protocol.hooks import Case, Question, Split
@@ -33,7 +33,7 @@ INSTRUCTION = (
 
 
 class ProteinOptions(InputOptions):
-    residue_limit: int = Field(RESIDUE_LIMIT, gt=0, le=2000, description="longer protein chains are left out")
+    residue_limit: int = option(RESIDUE_LIMIT, "items", "longer protein chains are left out", gt=0, le=2000)
 
 
 class Protein(SignalHooks[str]):

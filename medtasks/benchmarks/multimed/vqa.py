@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-from pydantic import Field, field_validator
+from pydantic import field_validator
 
 from medtasks.benchmarks.counts import check_count
 from medtasks.benchmarks.questions import ShortQuestions
 from medtasks.core.errors import NoItemsError, OptionError, some
-from medtasks.core.options import Options
+from medtasks.core.options import Options, option
 from medtasks.protocol.hooks import Case, Context, Split
 from medtasks.sources import slake, vqa_rad
 from medtasks.sources.questions import Asked, read_parquet
@@ -68,8 +68,8 @@ class MedicalVqa(ShortQuestions):
 
 
 class OrganOptions(Options):
-    unseen_organ: tuple[str, ...] = Field(
-        ("abdomen",), min_length=1, description="the organs that are tested and never shown: a name, or a+b"
+    unseen_organ: tuple[str, ...] = option(
+        ("abdomen",), "items", "the organs that are tested and never shown: a name, or a+b", min_length=1
     )
 
     @field_validator("unseen_organ", mode="before")
