@@ -4,13 +4,11 @@ import re
 from collections.abc import Mapping
 from itertools import pairwise
 
-from medtasks.parsing.answer import answer_field, plain
-from medtasks.parsing.options import OptionMention, option_mentions
-from medtasks.parsing.passage import HELD, JOINT, Passage
+from medtasks.parsing.answer import ANNOUNCEMENT, answer_field, last_word, plain
+from medtasks.parsing.options import HELD, JOINT, OptionMention, Passage, option_mentions
 from medtasks.parsing.preference import HYPOTHETICAL, Weight, preferences
 from medtasks.parsing.spelling import words
 from medtasks.parsing.stance import Stance
-from medtasks.parsing.verdict import ANNOUNCEMENT, last_word
 from medtasks.parsing.yes_no import as_yes_no, read_yes_no
 
 # Words that say that no option, or not this one, is being chosen.

@@ -7,7 +7,7 @@ from functools import lru_cache
 from medtasks.parsing.answer import answer_field, plain
 from medtasks.parsing.labeller import finding_stances
 from medtasks.parsing.number import NUMBER
-from medtasks.parsing.phrases import Mention
+from medtasks.parsing.spelling import Mention
 from medtasks.parsing.stance import Stance
 from medtasks.parsing.vocabulary import NO_FINDING, NORMAL, UNRELATED, label_mentions, label_named
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from medtasks.parsing.answer import plain
-from medtasks.parsing.phrases import Mention
+from medtasks.parsing.spelling import Mention
 from medtasks.parsing.stance import PLAIN, Stance, stances
 from medtasks.parsing.vocabulary import label_mentions
 

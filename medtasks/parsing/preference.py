@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from itertools import pairwise
 
-from medtasks.parsing.options import OptionMention
-from medtasks.parsing.passage import COPULA, HELD, OPTION, Passage, Sentence
-from medtasks.parsing.verdict import CONCLUSION
+from medtasks.parsing.answer import CONCLUSION
+from medtasks.parsing.options import COPULA, HELD, OPTION, OptionMention, Passage, Sentence
 
 
 class Weight(IntEnum):

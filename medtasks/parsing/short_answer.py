@@ -7,9 +7,8 @@ import re
 from decimal import Decimal
 from itertools import takewhile
 
-from medtasks.parsing.answer import plain
+from medtasks.parsing.answer import last_word, plain
 from medtasks.parsing.spelling import WORD, forms, words
-from medtasks.parsing.verdict import last_word
 
 Words = tuple[str, ...]
 

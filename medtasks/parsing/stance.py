@@ -8,7 +8,7 @@ from functools import lru_cache
 from string import digits
 from typing import Self
 
-from medtasks.parsing.phrases import Mention
+from medtasks.parsing.spelling import Mention
 
 
 class Stance(Enum):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
-from medtasks.parsing.phrases import Mention, Phrasebook, words
+from medtasks.parsing.spelling import Mention, Phrasebook, words
 
 NORMAL = "<normal>"  # Says that the study, or a part of it, shows nothing.
 UNRELATED = "<unrelated>"  # Holds a finding's word, but means something else.

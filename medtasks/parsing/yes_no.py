@@ -1,11 +1,12 @@
-"""Reads yes or no."""
+"""Reads yes or no, said outright or by restating the question."""
 
 import re
 from functools import partial
 
-from medtasks.parsing.answer import answer_field, plain
-from medtasks.parsing.restatement import restated_answer
-from medtasks.parsing.verdict import ANNOUNCEMENT, last_word
+from medtasks.parsing.answer import ANNOUNCEMENT, answer_field, last_word, plain
+from medtasks.parsing.short_answer import FRAMING
+from medtasks.parsing.spelling import WORD, Mention, forms, words
+from medtasks.parsing.stance import Stance, stances
 
 # "No" before a noun is a determiner: "No lesion is seen" answers "Is it normal?" and "Is there a lesion?" oppositely.
 _WORD = (
@@ -32,7 +33,7 @@ def parse_yes_no(reply: str, question: str = "") -> bool | None:
     said = read_yes_no(text)
     if said is not None or _BOTH.search(text):
         return said
-    restated = partial(restated_answer, question=question)
+    restated = partial(_restated_answer, question=question)
     return last_word(text, restated, speaks=lambda passage: restated(passage) is not None)
 
 
@@ -54,3 +55,66 @@ def _read(text: str) -> bool | None:
             return bool(word["yes"])
     said = {bool(word["yes"]) for word in _ANYWHERE.finditer(text)}
     return said.pop() if len(said) == 1 else None
+
+
+_MOST_WORDS = 30
+_SPARE = FRAMING | frozenset(
+    words("a an the any some you see evidence sign indication evident detected found described as did x ray ct mri")
+)
+_NEGATIONS = frozenset(words("no not isn aren doesn t never without absent absence free negative"))
+# Any other word narrows a denial: "no large pneumothorax" leaves room for a small one.
+_BEFORE_DENIED = _SPARE | _NEGATIONS | frozenset(words("or nor and , significant obvious definite apparent clear for"))
+_AFTER = _SPARE | frozenset(words("or nor and , . ; : ! cannot isn aren")) | {"\n"}
+_OPPOSITES = {"abnormal": "normal", "abnormality": "normal", "unhealthy": "normal"}
+_SYNONYMS = {"healthy": "normal", "unremarkable": "normal"}
+_SENTENCE = re.compile(r"(?:[^.?!\n]|\.\d)++[.?!]?")
+_NO_CLAIM = re.compile(
+    r"\A\s*+(?:is|are|was|were|do|does|has|have|can)\b|\A.*\b(?:would|typically|usually)\b"
+    r"|,? (?:which|such as|because|(?:is|are) used)\b",
+    re.IGNORECASE,
+)
+# The sentence goes on to define the thing, or to deny something else of it.
+_SAYS_OTHERWISE = re.compile(
+    r" (?:(?:is|are) (?:an?|the|when|\w+ly)|can(?! be seen)|appears as|looks like|(?:of|in) [^,;]{0,60} not"
+    r"|(?:is|are|does|do) not (?!(?:\w+ly )?(?:seen|visible|present|identified|evident|shown))\w+)\b",
+    re.IGNORECASE,
+)
+
+
+def _restated_answer(text: str, question: str) -> bool | None:
+    """Return what the sentences that repeat all of the question's own words say, if they agree."""
+    asked = [word for word in words(question) if word not in _SPARE]
+    if not 0 < len(asked) <= _MOST_WORDS or _NEGATIONS.intersection(asked):
+        return None
+    claims = (_NO_CLAIM.split(sentence, maxsplit=1)[0] for sentence in _SENTENCE.findall(text))
+    said = {answer for claim in claims for answer in _answers(claim, asked)}
+    return said.pop() if len(said) == 1 else None
+
+
+def _answers(claim: str, asked: list[str]) -> list[bool | None]:
+    """Return the answer of each restatement in a sentence; None for one that hedges."""
+    spelt = [(word, forms(word)[0]) for word in WORD.finditer(claim)]
+    kept = [n for n, (_, form) in enumerate(spelt) if form not in _SPARE and form not in _NEGATIONS]
+    wanted, mentions, readings = _meanings(asked), list[Mention](), []
+    for at in range(len(kept) - len(asked) + 1):
+        first, last = kept[at], kept[at + len(asked) - 1]
+        said = [spelt[n][1] for n in kept[at : at + len(asked)]]
+        word = spelt[last][0]
+        ends = last + 1 == len(spelt) or spelt[last + 1][1] in _AFTER
+        if _meanings(said) == wanted and ends and not _SAYS_OTHERWISE.match(claim, word.end()):
+            mentions.append(Mention("", *word.span()))
+            opposite = sum(form in _OPPOSITES for form in (*said, *asked)) % 2 == 1
+            readings.append((opposite, first == 0 or spelt[first - 1][1] in _BEFORE_DENIED))
+    answers: list[bool | None] = []
+    for stance, (opposite, unqualified) in zip(stances(claim, mentions), readings, strict=True):
+        if stance is Stance.POSSIBLE:
+            answers.append(None)
+        elif stance is not Stance.RAISED and (unqualified or (stance is Stance.AFFIRMED and not opposite)):
+            answers.append((stance is Stance.AFFIRMED) != opposite)
+    return answers
+
+
+def _meanings(said: list[str]) -> list[str]:
+    """Two words mean the same in either order ("enlarged heart"); more may not ("liver larger than spleen")."""
+    meanings = [_OPPOSITES.get(word) or _SYNONYMS.get(word, word) for word in said]
+    return sorted(meanings) if len(meanings) == 2 else meanings
