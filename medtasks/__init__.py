@@ -4,50 +4,28 @@
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from medtasks import media, metrics, parsing
-    from medtasks.api import (
-        MedtasksError,
-        Reply,
-        Run,
-        Task,
-        __version__,
-        compare,
-        evaluate,
-        list_tasks,
-        load_run,
-        load_task,
-        score,
-        write_report,
-    )
-
-__all__ = [
-    "MedtasksError",
-    "Reply",
-    "Run",
-    "Task",
-    "__version__",
-    "compare",
-    "evaluate",
-    "list_tasks",
-    "load_run",
-    "load_task",
-    "media",
-    "metrics",
-    "parsing",
-    "score",
-    "write_report",
-]
+    from medtasks import media as media
+    from medtasks import metrics as metrics
+    from medtasks import parsing as parsing
+    from medtasks import report as report
+    from medtasks.api import *  # noqa: F403
 
 
 def __getattr__(name: str) -> object:
+    """Return a subpackage, or a name of `medtasks.api.__all__`."""
     from importlib import import_module
+    from importlib.util import find_spec
 
-    if name in ("media", "metrics", "parsing"):
+    if name.isidentifier() and not name.startswith("_") and find_spec(f"{__name__}.{name}"):
         return import_module(f"{__name__}.{name}")
-    if name in __all__:
-        return getattr(import_module(f"{__name__}.api"), name)
+    if not name.startswith("_") or name in ("__all__", "__version__"):
+        api = import_module(f"{__name__}.api")
+        if name == "__all__":
+            return [*api.__all__, "media", "metrics", "parsing", "report"]
+        if name in api.__all__:
+            return getattr(api, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-def __dir__() -> list[str]:
-    return __all__
+def __dir__() -> object:
+    return __getattr__("__all__")

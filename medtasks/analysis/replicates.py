@@ -3,6 +3,7 @@
 import json
 import statistics
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Self
@@ -66,6 +67,25 @@ class Replicates:
                 found += [f"{name} is marked {', '.join(outcome.stamps)}."] if outcome.stamps else []
                 found += [f"{name} in {run.origin}: {each.message}" for each in outcome.assessment.warnings]
         return list(dict.fromkeys(found))
+
+
+def group_replicates(runs: Sequence[Run], declared: bool = False) -> list[Replicates]:
+    """Return the sets of runs that differ in their seed alone, or all as one if the user `declared` them replicates."""
+    if declared:
+        return [Replicates.of(runs)]
+    groups: list[list[Run]] = []
+    for run in runs:
+        if group := next((each for each in groups if _is_another_seed(each, run)), None):
+            group.append(run)
+        else:
+            groups.append([run])
+    return [Replicates.of(group) for group in groups if len(group) > 1]
+
+
+def _is_another_seed(group: Sequence[Run], run: Run) -> bool:
+    with suppress(DataError):
+        return group[0].model == run.model and Replicates.of([*group, run]).kind == "seeds"
+    return False
 
 
 def _require_replicates(first: Run, second: Run) -> None:

@@ -1,16 +1,15 @@
-"""The entry point."""
+"""The entry point. Each command parses, calls the public function of its name, and prints."""
 
 import argparse
 import gc
 import logging
-import pkgutil
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 from importlib.metadata import version
 
-from medtasks.cli import commands
+from medtasks.cli import data, results, running
 from medtasks.core.errors import MedtasksError
+from medtasks.core.messages import silenced
 from medtasks.harness.support import require_supported_harness
 
 
@@ -20,7 +19,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         require_supported_harness()
         parsed = parse(arguments)
-        return int(parsed.run(parsed) or 0)
+        with silenced(parsed.quiet):
+            return int(parsed.run(parsed) or 0)
     except MedtasksError as error:
         print(error.explained, file=sys.stderr)
     except BrokenPipeError:
@@ -38,8 +38,8 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     )
     parser.add_argument("--version", action="version", version=version("medtasks"))
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in pkgutil.iter_modules(commands.__path__):
-        import_module(f"{commands.__name__}.{module.name}").add(subparsers)
+    for module in (data, running, results):
+        module.add(subparsers)
     try:
         return parser.parse_args(arguments)
     except ValueError as error:  # the harness's reader of --metadata raises this for broken JSON

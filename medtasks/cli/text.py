@@ -2,16 +2,63 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from typing import Any
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
 
 from medtasks.analysis.outcomes import Outcome, outcomes
 from medtasks.analysis.replicates import Replicates
 from medtasks.analysis.subgroups import Breakdown, Gap
+from medtasks.api import Run, Study
+from medtasks.api.tasks import TaskList
 from medtasks.core.messages import aligned
 from medtasks.metrics.intervals import Interval
-from medtasks.runs.run import Run
+from medtasks.protocol.spec import TaskSpec
 from medtasks.runs.subgroups import Subgroup
-from medtasks.runs.summary import number
+from medtasks.runs.summary import number, span
+from medtasks.runs.task_run import RESCORED
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+def task_table(found: TaskList) -> Iterator[str]:
+    rows = [(spec.name, spec.fidelity, spec.metrics[0], _sources(found, spec)) for spec in found.tasks]
+    yield from aligned([("TASK", "FIDELITY", "HEADLINE", "SOURCES"), *rows])
+    yield f"\nGroups, with an aggregate: {', '.join(found.groups)}\nLists, with none: {', '.join(found.lists)}"
+    licences = {name: licence for spec in found.tasks for name, licence in spec.licences.items()}
+    citations = {(spec.benchmark, spec.citation) for spec in found.tasks if spec.citation}
+    yield from ("", *aligned([("SOURCE", "LICENCE"), *sorted(licences.items())]))
+    yield from ("", *aligned([("BENCHMARK", "CITATION"), *sorted(citations)]))
+
+
+def task_details(found: TaskList) -> Iterator[str]:
+    for spec in found.tasks:
+        yield f"{spec.name} v{spec.version} ({spec.fidelity}): {spec.summary}"
+        yield f"  Metrics: {', '.join(spec.metrics)}\n  Sources: {_sources(found, spec)}"
+        for source, _ in found.sources(spec):
+            licence = spec.licences.get(source.name, "not stated")
+            yield f"    {source.name}: licence: {licence}. {source.citation}".rstrip()
+        yield f"  Citation: {spec.citation or 'none given'}\n  Options:"
+        options = found.options(spec).items()
+        yield from aligned([(f"    {name}={_typed(each.default)}", each.description or "") for name, each in options])
+
+
+def _sources(found: TaskList, spec: TaskSpec) -> str:
+    return ", ".join(f"{source.name} ({source.access}, {state})" for source, state in found.sources(spec))
+
+
+def _typed(default: object) -> str:
+    """A default as `--metadata` takes it, cut short where it would push the descriptions off the screen."""
+    text = "+".join(default) if isinstance(default, tuple) else "" if default is None else str(default)
+    return text if len(text) <= 24 else f"{text[:23]}…"
+
+
+def headlines(run: Run) -> list[str]:
+    """Return each task's headline, two tasks to a line, so that all fit on one screen."""
+    cells = [(name, each.headline, number(each.values[each.headline])) for name, each in run.assessments.items()]
+    cells += [("", "", "")] * (len(cells) % 2)
+    rows = [(*left, *right) for left, right in zip(cells[: len(cells) // 2], cells[len(cells) // 2 :], strict=True)]
+    return aligned([("TASK", "METRIC", "SCORE") * 2, *rows])
 
 
 def run_text(run: Run) -> str:
@@ -23,8 +70,111 @@ def run_json(run: Run) -> dict[str, Any]:
     return {"results": run.results, "details": details, "model": asdict(run.identity)}
 
 
-def replicates_text(replicates: Replicates) -> str:
-    lines = [f"Mean ± standard deviation over {len(replicates.runs)} runs ({replicates.kind})"]
+def verified_text(run: Run) -> str:
+    found = outcomes(run).items()
+    lines = [
+        run_text(run),
+        f"Verified: these scores follow from the replies. That {run.model} wrote them cannot be checked.",
+    ]
+    if rescored := [name for name, each in found if any(warning.kind in RESCORED for warning in each.warnings)]:
+        lines.append(f"Its own figures, from another release, differ for {', '.join(rescored)}. Use those shown here.")
+    lines += [f"{name} is unrankable: {', '.join(each.barred_by)}." for name, each in found if each.barred_by]
+    return "\n".join(lines)
+
+
+def verified_json(run: Run) -> dict[str, Any]:
+    found = outcomes(run).items()
+    return {
+        "results": run.results,
+        "unrankable": {name: each.barred_by for name, each in found if each.barred_by},
+        "notes": {name: each.assessment.notes for name, each in found},
+        "warnings": {name: [warning.model_dump() for warning in each.warnings] for name, each in found},
+    }
+
+
+def study_text(study: Study) -> str:
+    if study.tables:
+        return study.tables[0]
+    parts = [
+        *map(_replicates_text, study.replicates),
+        *(f"{run.model} in {run.origin}\n{run_text(run)}" for run in study.runs),
+    ]
+    if len(parts) > 1:
+        parts.append(
+            "These runs differ in more than their seed, so they are shown apart. `medtasks compare` tests their "
+            "differences, and --replicates averages the checkpoints of one experiment."
+        )
+    return "\n\n".join(parts)
+
+
+def study_json(study: Study) -> dict[str, Any]:
+    if study.tables:
+        return study.tables[1]
+    parts = [
+        *map(_replicates_json, study.replicates),
+        *({"run": str(run.origin)} | run_json(run) for run in study.runs),
+    ]
+    return {"runs": parts} if len(parts) > 1 else parts[0]
+
+
+def comparison_text(table: "DataFrame") -> str:
+    lines = []
+    for rows in _by_pair(table):
+        first, second = (f"{rows[0][f'{side}_task']} in {rows[0][f'{side}_run']}" for side in ("first", "second"))
+        if better := rows[0]["better_input"]:
+            lines += [f"{first}: both inputs against the better one alone, the {better}", _difference_text(rows[0])]
+        else:
+            lines += [f"{first} against {second}", *map(_difference_text, rows)]
+            lines += [f"  Note: {note}" for note in rows[0]["notes"].splitlines()]
+    if (table["p_holm"] > table["p"]).any():
+        lines.append("The p-values are Holm-corrected over the pairs on each task and metric. The intervals are not.")
+    if alone := table.attrs["unpaired"]:
+        lines.append(f"Not compared, since only one run has them: {', '.join(alone)}.")
+    return "\n".join(lines)
+
+
+def comparison_json(table: "DataFrame") -> dict[str, Any]:
+    comparisons, gains = [], []
+    for rows in _by_pair(table):
+        row = rows[0]
+        first, second = (
+            {"run": row[f"{s}_run"], "model": row[s], "task": row[f"{s}_task"]} for s in ("first", "second")
+        )
+        if row["better_input"]:
+            gains.append({"both": first, "better": second, "input": row["better_input"], **_difference_json(row)})
+        else:
+            found = {"differences": list(map(_difference_json, rows)), "notes": row["notes"].splitlines()}
+            comparisons.append({"first": first, "second": second, **found})
+    return {"comparisons": comparisons, "joint_gains": gains}
+
+
+def _by_pair(table: "DataFrame") -> list[list[dict[Any, Any]]]:
+    rows = table.astype(object).where(table.notna(), None).to_dict("records")
+    pair = ("first_run", "first_task", "second_run", "second_task", "better_input")
+    return [list(each) for _, each in groupby(rows, lambda row: [row[name] for name in pair])]
+
+
+def _difference_text(row: dict[str, Any]) -> str:
+    first, second, difference = (number(row[name]) for name in ("first_value", "second_value", "difference"))
+    line = f"  {row['metric']} {first} against {second}: difference {difference}"
+    if not row["tested"]:
+        return f"{line}, {row['verdict']}: {row['why_not_tested'] or 'one of its tests could not be made'}"
+    size = f"{row['items']:,} items, {row['patients']:,} patients"
+    return f"{line}, {span((row['low'], row['high']))}, p = {row['p_holm']:.2g}, {row['verdict']} ({size})"
+
+
+def _difference_json(row: dict[str, Any]) -> dict[str, Any]:
+    values = {"metric": row["metric"], "first": row["first_value"], "second": row["second_value"]}
+    spread = {
+        "interval": None if row["low"] is None else [row["low"], row["high"]],
+        "no_interval": row["why_not_tested"] or None,
+    }
+    return values | spread | {name: row[name] for name in ("difference", "items", "patients", "p", "p_holm", "verdict")}
+
+
+def _replicates_text(replicates: Replicates) -> str:
+    models = ", ".join(dict.fromkeys(run.model for run in replicates.runs))
+    lines = [f"Mean ± standard deviation over {len(replicates.runs)} runs ({replicates.kind}) of {models}"]
     for name, metrics in replicates.spreads.items():
         lines.append(name)
         for metric, spread in metrics.items():
@@ -33,7 +183,7 @@ def replicates_text(replicates: Replicates) -> str:
     return "\n".join(lines + [f"Note: {note}" for note in (*replicates.notes, *replicates.warnings)])
 
 
-def replicates_json(replicates: Replicates) -> dict[str, Any]:
+def _replicates_json(replicates: Replicates) -> dict[str, Any]:
     spreads = replicates.spreads.items()
     return {
         "results": {name: {metric: each.mean for metric, each in metrics.items()} for name, metrics in spreads},

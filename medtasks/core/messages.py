@@ -1,9 +1,11 @@
 """Text for people. Warnings and progress go to standard error, so that standard output stays a result."""
 
 import logging
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
@@ -14,7 +16,35 @@ log = logging.getLogger("medtasks")
 
 @cache
 def warn_once(message: str) -> None:
-    log.warning("medtasks: %s", message)
+    """Warn of something that the user should know, even under `silenced`."""
+    if log.getEffectiveLevel() <= logging.WARNING:
+        log.handle(log.makeRecord(log.name, logging.WARNING, __file__, 0, "medtasks: %s", (message,), None))
+
+
+def say(text: str) -> None:
+    """Print chatter, unless it is `silenced`."""
+    if log.isEnabledFor(logging.WARNING):
+        print(text, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def silenced(quiet: bool = True) -> Iterator[None]:
+    """Hide every progress bar and all logging short of errors, those of the harness included, and restore both."""
+    if not quiet:
+        yield
+        return
+    level, start_bar = logging.root.manager.disable, tqdm.__init__
+
+    def start_hidden(*arguments: Any, **keywords: Any) -> None:
+        start_bar(*arguments, **keywords | {"disable": True})
+
+    logging.disable(max(level, logging.WARNING))
+    tqdm.__init__ = start_hidden  # type: ignore[method-assign]  # The harness's bars take no option.
+    try:
+        yield
+    finally:
+        tqdm.__init__ = start_bar  # type: ignore[method-assign]
+        logging.disable(level)
 
 
 def progress(things: Iterable[T], doing: str, total: int | None = None) -> Iterable[T]:

@@ -1,0 +1,45 @@
+"""The Python API, which `medtasks` re-exports. Each command calls the function of its name.
+
+Every function that does work takes `quiet=True`, which silences progress and chatter, the harness's included. Keywords
+that a function does not list are the tasks' options, such as `data_dir`, `seed` or `control`. In the examples, `root`
+is a data root that `write_sample` has filled.
+"""
+
+from medtasks.api.demo import demo
+from medtasks.api.exchange import export, submit, verify
+from medtasks.api.results import Study, compare, load_run, score, subgroups, table, write_report
+from medtasks.api.running import evaluate, launch, plan
+from medtasks.api.tasks import Task, check_data, list_tasks, load_task, task_list, write_sample
+from medtasks.core.errors import MedtasksError
+from medtasks.core.reply import Reply
+from medtasks.runs.run import Run
+from medtasks.runs.task_run import RELEASE
+
+__version__ = RELEASE
+
+__all__ = [
+    "MedtasksError",
+    "Reply",
+    "Run",
+    "Study",
+    "Task",
+    "__version__",
+    "check_data",
+    "compare",
+    "demo",
+    "evaluate",
+    "export",
+    "launch",
+    "list_tasks",
+    "load_run",
+    "load_task",
+    "plan",
+    "score",
+    "subgroups",
+    "submit",
+    "table",
+    "task_list",
+    "verify",
+    "write_report",
+    "write_sample",
+]

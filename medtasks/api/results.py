@@ -1,0 +1,333 @@
+"""Public functions that score, open, compare and publish results."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
+
+from medtasks.analysis.inputs import compare_runs
+from medtasks.analysis.replicates import Replicates, group_replicates
+from medtasks.analysis.subgroups import Breakdown, breakdowns
+from medtasks.api.arguments import Names, Place, Runs, as_list, as_names, as_options, as_path, as_runs
+from medtasks.benchmarks import studies
+from medtasks.core.errors import OptionError
+from medtasks.core.messages import silenced
+from medtasks.exchange.item_scores import with_item_scores
+from medtasks.exchange.pairs import write_pairs
+from medtasks.exchange.predictions import score_predictions
+from medtasks.protocol.catalog import is_yaml, select
+from medtasks.runs.frames import frame
+from medtasks.runs.run import Run, narrowed, require_empty
+from medtasks.runs.storage import read_run
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+@dataclass(frozen=True)
+class Study:
+    """Several saved runs that are not parts of one, as `score` returns them."""
+
+    runs: Sequence[Run]  # those that stand alone
+    replicates: Sequence[Replicates] = ()
+    tables: tuple[str, dict[str, Any]] | None = None  # a benchmark's own, such as CrossMed's conditions
+
+
+@overload
+def score(tasks: Names | None, predictions: "Place | DataFrame", **keywords: Any) -> Run: ...
+@overload
+def score(tasks: Names | None = None, predictions: None = None, *, runs: Runs, **keywords: Any) -> Run | Study: ...
+def score(
+    tasks: Names | None = None,
+    predictions: "Place | DataFrame | None" = None,
+    *,
+    runs: Runs = (),
+    limit: float | None = None,
+    num_fewshot: int | None = None,
+    export: Place | None = None,
+    replicates: bool = False,
+    item_scores: Place | None = None,
+    pairs: Place | None = None,
+    out: Place | None = None,
+    name: str | None = None,
+    quiet: bool = False,
+    **options: Any,
+) -> Run | Study:
+    """Score replies that were made elsewhere, or saved runs, with no model.
+
+    Parameters
+    ----------
+    tasks : str or list of str, optional
+        As for `evaluate`. It is not needed with `export` or `runs`.
+    predictions : path or DataFrame, optional
+        JSON Lines or CSV. A row names its item by `id` or `source_id`, and gives a `reply` or, for a label task, a
+        column of probabilities for each label.
+    runs : Run, path or list of them, optional
+        Saved runs, in place of `predictions`. `options` then rescore them.
+    export : path, optional
+        The export that the predictions answer. Its tasks and settings are used.
+    replicates : bool, default False
+        Average the runs, though their checkpoints differ. Runs that differ in `seed` alone always are.
+    item_scores : path, optional
+        Scores that were made elsewhere, with a row for each item. Each becomes a metric.
+    pairs : path, optional
+        A file in which to save written reports beside their references.
+    limit, num_fewshot, out, name, quiet, **options
+        As for `evaluate`.
+
+    Returns
+    -------
+    Run or Study
+        A `Study` for several runs, unless they are the parts of one, as CrossMed's targets are.
+
+    Examples
+    --------
+    >>> items = medtasks.load_task("multimed_breast_cancer", data_dir=root).items()
+    >>> run = medtasks.score("multimed_breast_cancer", items[["id"]].assign(reply=items["target"]), data_dir=root)
+    >>> run.results["multimed_breast_cancer"]["accuracy"]
+    100.0
+    """
+    saved, names, options = as_list(runs), as_names(tasks), as_options(options)
+    given = as_path(predictions) if isinstance(predictions, str | PathLike) else predictions
+    if bool(saved) == (given is not None) or (export and saved):
+        raise OptionError("Give either a RUN, or --predictions with --tasks or --export.")
+    if saved and (limit is not None or num_fewshot is not None):
+        raise OptionError("--limit and --num_fewshot cannot change in a saved run. Give them to `lm_eval`.")
+    if replicates and len(saved) < 2:
+        raise OptionError("--replicates needs two runs or more.")
+    if out:
+        require_empty(as_path(out))
+    folders = [path.parent if path.is_file() else path for path in saved if isinstance(path, Path)]
+    _refuse_overwriting([*folders, given, item_scores], [out, pairs])
+    with silenced(quiet):
+        if given is None:
+            select(filter(is_yaml, names))  # before the runs are read, since these may declare their Scorers
+            opened = (each if isinstance(each, Run) else read_run(each) for each in saved)
+            scored = [narrowed(each, names).rescored(options) for each in opened]
+        else:
+            folder = as_path(export) if export else None
+            scored = [score_predictions(given, names or None, options, limit, num_fewshot, folder)]
+        if not (run := scored[0] if len(scored) == 1 else None if replicates else studies.merged(scored)):
+            return _study(scored, replicates, {"out": out, "pairs": pairs, "item-scores": item_scores, "name": name})
+        if item_scores:
+            run = with_item_scores(run, as_path(item_scores))
+        if name:
+            run = Run(run.origin, run.tasks, {**run.harness, "model_name": name})
+        if pairs:
+            write_pairs(run, as_path(pairs))
+        if out:
+            run.save(as_path(out))
+        return run
+
+
+def _refuse_overwriting(inputs: Iterable[object], outputs: Iterable[Place | None]) -> None:
+    originals = [as_path(each) for each in inputs if isinstance(each, str | PathLike)]
+    for output in map(as_path, filter(None, outputs)):
+        if original := next((each for each in originals if output.resolve().is_relative_to(each.resolve())), None):
+            raise OptionError(f"Writing {output} would change {original}. Give a path outside it.")
+
+
+def _study(runs: Sequence[Run], replicates: bool, of_one_run: Mapping[str, object]) -> Study:
+    if given := [flag for flag, value in of_one_run.items() if value]:
+        raise OptionError(f"--{given[0]} takes one run, and these runs do not merge into one. Score each alone.")
+    if not replicates and (tables := studies.summary(runs)):
+        return Study([], tables=tables)
+    if len({run.origin.resolve() for run in runs}) < len(runs) and all(run.origin.exists() for run in runs):
+        raise OptionError("Two of these are the same run. Give each once.")
+    runs = [run.current() for run in runs]
+    groups = group_replicates(runs, replicates)
+    averaged = {id(run) for group in groups for run in group.runs}
+    return Study([run for run in runs if id(run) not in averaged], groups)
+
+
+def subgroups(run: Run | Place, by: Names) -> list[Breakdown]:
+    """Return each subgroup's headline score, and its tested gap to the largest subgroup. `score --by` prints them.
+
+    Parameters
+    ----------
+    run : Run or path
+    by : str or list of str
+        Attributes of the items, such as "sex". Each is taken alone.
+    """
+    return breakdowns(as_runs(run, (), {})[0], as_names(by))
+
+
+def load_run(path: Place, *, tasks: Names = (), quiet: bool = False, **options: Any) -> Run:
+    """Open a saved run, or verify a submission and return it as one.
+
+    Opening a run needs no data, contacts nothing and imports nothing that the run names.
+
+    Parameters
+    ----------
+    path : path
+        The folder that `lm_eval --log_samples --output_path` or `out=` wrote, or a submission's file.
+    tasks : str or list of str, optional
+        The YAML files of your own tasks. A task whose Scorer is in your own package shows its saved scores without
+        them, and needs them to be rescored or compared.
+    **options
+        For a submission: the `data_dir` that it is verified on, and any judge.
+
+    Examples
+    --------
+    >>> saved = medtasks.evaluate(lambda prompt, images: "A", "multimed_breast_cancer", data_dir=root, out="runs/a")
+    >>> medtasks.load_run("runs/a").results == saved.results
+    True
+    """
+    with silenced(quiet):
+        return as_runs(path, tasks, options)[0]
+
+
+def compare(*runs: Run | Place, tasks: Names = (), quiet: bool = False, **options: Any) -> "DataFrame":
+    """Test the paired differences between every two runs. Runs on different items are refused.
+
+    Parameters
+    ----------
+    *runs : Run or path
+        Runs or submissions. Given one, its tasks that hold the same items are compared.
+    tasks : str or list of str, optional
+        One name that the runs share, or two: the first run's and the second's.
+    **options
+        As for `load_run`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each pair and main metric: task, first, second, metric, first_value, second_value, difference (the
+        first less the second), low, high, p, p_holm, tested, separated, items, patients and notes, which name every
+        other way in which the two differ. `p_holm` is corrected over the pairs of models on that task and metric, and
+        `verdict` puts it in words. `attrs["unpaired"]` lists the tasks that only one run has.
+
+    Examples
+    --------
+    >>> a, b = (medtasks.evaluate(lambda *_: x, "multimed_breast_cancer", data_dir=root, name=x) for x in "AB")
+    >>> medtasks.compare(a, b)[["first", "second", "metric"]].values.tolist()[0]
+    ['A', 'B', 'accuracy']
+    """
+    with silenced(quiet):
+        opened, names = as_runs(runs, tasks, options), [name for name in as_names(tasks) if not is_yaml(name)]
+        comparisons, gains = compare_runs(opened, names)
+    found = [(each.first, each.second, gap, each.notes, "") for each in comparisons for gap in each.differences]
+    found += [
+        (g.both, g.better, g.gain, ["The gain of both inputs over the better one."], g.better_input) for g in gains
+    ]
+    rows = []
+    for first, second, gap, notes, better_input in found:
+        task = " against ".join(dict.fromkeys((first.name, second.name)))
+        figures = gap.first, gap.second, gap.difference, *(gap.interval or (None, None)), gap.p, gap.p_holm
+        about = gap.p is not None, gap.separates, gap.items, gap.patients, "\n".join(notes)
+        verdict = "not tested" if gap.p_holm is None else "separated" if gap.separates else "not separated"
+        sides = first.name, second.name, str(first.run.origin), str(second.run.origin), better_input
+        rows.append(
+            (
+                task,
+                first.run.model,
+                second.run.model,
+                gap.metric,
+                *figures,
+                *about,
+                verdict,
+                gap.no_interval or "",
+                *sides,
+            )
+        )
+    numbers = ["first_value", "second_value", "difference", "low", "high", "p", "p_holm"]
+    columns = ["task", "first", "second", "metric", *numbers, "tested", "separated", "items", "patients", "notes"]
+    columns += ["verdict", "why_not_tested", "first_task", "second_task", "first_run", "second_run", "better_input"]
+    table = frame(rows, columns, numbers)
+    paired = {outcome.name for each in comparisons for outcome in (each.first, each.second)}
+    alone = {name for run in opened for name in run.tasks} - paired
+    table.attrs["unpaired"] = sorted(alone) if len(opened) > 1 and not names else []
+    return table
+
+
+def table(
+    runs: Runs,
+    format: str = "markdown",
+    *,
+    tasks: Names = (),
+    metrics: Names = (),
+    replicates: bool = False,
+    quiet: bool = False,
+    **options: Any,
+) -> str:
+    """Return a paper's table, with a row for each model and a column for each task.
+
+    Parameters
+    ----------
+    runs : Run, path or list of them
+        Runs or submissions.
+    format : {"markdown", "latex", "csv"}, default "markdown"
+    tasks : str or list of str, optional
+        Only these tasks or groups.
+    metrics : str or list of str, optional
+        These columns, in place of the headlines.
+    replicates : bool, default False
+        Average the runs, though their checkpoints differ.
+    **options
+        As for `load_run`.
+
+    Examples
+    --------
+    >>> run = medtasks.evaluate(lambda prompt, images: "A", "multimed_breast_cancer", data_dir=root)
+    >>> medtasks.table(run).startswith("| Model |")
+    True
+    """
+    from medtasks import report
+
+    with silenced(quiet):
+        shown = _narrowed(runs, tasks, options)
+        return report.paper_table(shown, format, metrics=as_names(metrics), replicates=replicates)
+
+
+def write_report(
+    runs: Runs,
+    out: Place,
+    *,
+    tasks: Names = (),
+    include_restricted: bool = False,
+    replicates: bool = False,
+    figures: Place | None = None,
+    items: bool = True,
+    quiet: bool = False,
+    **options: Any,
+) -> list[Path]:
+    """Write one offline page for some runs, with its tables beside it. Return the files, the page first.
+
+    Parameters
+    ----------
+    runs, tasks, replicates
+        As for `table`.
+    out : path
+        The page's file, such as "report.html".
+    include_restricted : bool, default False
+        Add the images and text whose terms do not let them be passed on.
+    figures : path, optional
+        A folder for PDF and SVG figures.
+    items : bool, default True
+        False leaves out all item-level data.
+    **options
+        As for `load_run`. Only pictures under `data_dir`, or else MEDTASKS_DATA, are shown.
+
+    Examples
+    --------
+    >>> run = medtasks.evaluate(lambda prompt, images: "A", "multimed_breast_cancer", data_dir=root)
+    >>> medtasks.write_report(run, "report.html", data_dir=root)[0].name
+    'report.html'
+    """
+    from medtasks import report
+
+    page = as_path(out)
+    if page.suffix.lower() not in (".html", ".htm") and not page.is_dir():
+        raise OptionError(f"--out names the page, and {page} is no HTML file. Give a name such as report.html.")
+    root, folder = (as_path(str(place)) if place else None for place in (options.get("data_dir"), figures))
+    with silenced(quiet):
+        shown = _narrowed(runs, tasks, options)
+        return report.write_report(
+            shown, page, include_restricted, replicates, data_dir=root, figures=folder, items=items
+        )
+
+
+def _narrowed(runs: Runs, tasks: Names, options: Mapping[str, Any]) -> list[Run]:
+    names = [name for name in as_names(tasks) if not is_yaml(name)]
+    return [narrowed(run, names) for run in as_runs(runs, tasks, options)]

@@ -1,0 +1,242 @@
+"""Public functions that run a model, in this process or in jobs, and that size a run beforehand."""
+
+import re
+import shlex
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from medtasks.api.arguments import Names, Place, as_names, as_options, as_path, as_runs
+from medtasks.cluster.evaluation import Evaluation
+from medtasks.cluster.finish import Whole, finish
+from medtasks.cluster.forecast import Forecast, Size
+from medtasks.cluster.local import Local
+from medtasks.cluster.plan import Plan
+from medtasks.cluster.slurm import Slurm
+from medtasks.core.errors import OptionError
+from medtasks.core.keys import hide_keys
+from medtasks.core.messages import silenced
+from medtasks.core.options import refuse_near_misses
+from medtasks.protocol.catalog import declared_options, prepare_tasks, select
+from medtasks.runs.run import Run
+
+_SET_BY_LAUNCH = ("array", "job-name", "output", "error", "time", "signal", "nodes", "ntasks", "ntasks-per-node")
+
+
+def evaluate(
+    model: Any,
+    tasks: Names,
+    *,
+    limit: float | None = None,
+    num_fewshot: int | None = None,
+    out: Place | None = None,
+    name: str | None = None,
+    processor: Any = None,
+    backend: str | None = None,
+    model_args: Mapping[str, Any] | None = None,
+    device: str | None = None,
+    batch_size: int = 1,
+    gen_kwargs: Mapping[str, Any] | None = None,
+    system_instruction: str | None = None,
+    apply_chat_template: bool = True,
+    quiet: bool = False,
+    **options: Any,
+) -> Run:
+    """Run a model on tasks through the harness, and return the scored run.
+
+    Parameters
+    ----------
+    model : str, path, transformers model, LM or callable
+        A name or folder; a model in memory, with `processor`; a harness back end; or a function
+        `(prompt, images) -> reply`, whose prompt has `<image>` where each of the PIL images belongs.
+    tasks : str or list of str
+        Names of tasks or groups, patterns, or YAML files.
+    limit : int or float, optional
+        The number of items of each task, or a share of them if below 1.
+    num_fewshot : int, optional
+        The examples before each item, in place of the task's own number.
+    out : path, optional
+        A new folder in which to save the run.
+    name : str, optional
+        What to call the model in the run.
+    backend : str, optional
+        The back end that loads a name or folder. By default `medtasks-hf`; `medtasks-clip` for `_embed` tasks; and
+        `medtasks-api` if `model_args` has a `base_url`.
+    model_args, device, batch_size, gen_kwargs, system_instruction, apply_chat_template
+        As `lm_eval` takes them.
+    quiet : bool, default False
+        Show no progress, and none of the harness's messages.
+    **options
+        The tasks' options, such as `data_dir`, `seed` or `control`.
+
+    Returns
+    -------
+    Run
+
+    Examples
+    --------
+    >>> run = medtasks.evaluate(lambda prompt, images: "yes", ["multimed_vqa"], limit=20, data_dir=root)
+    >>> run.scores().columns.tolist()
+    ['task', 'metric', 'value', 'low', 'high', 'baseline', 'items', 'patients']
+    >>> set(run.items("multimed_vqa")["reply"])
+    {'yes'}
+    """
+    from medtasks.harness import in_process
+
+    loading = in_process.Loading(name, backend, model_args or {}, processor, device, batch_size)
+    asking: dict[str, Any] = {"limit": limit, "num_fewshot": num_fewshot, "gen_kwargs": gen_kwargs and dict(gen_kwargs)}
+    asking |= {"system_instruction": system_instruction, "apply_chat_template": apply_chat_template}
+    with silenced(quiet):
+        folder = as_path(out) if out else None
+        return in_process.evaluate(model, as_names(tasks), loading, asking, as_options(options), folder)
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What a run will take, as `plan` returns it."""
+
+    sizes: Sequence[Size]  # one for each task
+    forecast: Forecast | None  # its time and tokens; None without a trial
+    shards: int | None  # the jobs that would each end within the time limit
+
+
+def plan(
+    tasks: Names,
+    *,
+    limit: float | None = None,
+    num_fewshot: int | None = None,
+    trial: Run | Place | None = None,
+    minutes: float = 240,
+    quiet: bool = False,
+    **options: Any,
+) -> Workload:
+    """Count a run's items, images, requests and tokens before it starts.
+
+    Parameters
+    ----------
+    tasks, limit, num_fewshot, quiet, **options
+        As for `evaluate`.
+    trial : Run or path, optional
+        A short run of the same tasks, from which the time is estimated.
+    minutes : float, default 240
+        A job's time limit, from which the number of shards follows.
+
+    Examples
+    --------
+    >>> medtasks.plan("multimed_breast_cancer", limit=5, data_dir=root).sizes[0].items
+    5
+    """
+    with silenced(quiet):
+        short = as_runs(trial, tasks, {})[0] if trial else None
+        prepared = [each for _, each in prepare_tasks(as_names(tasks), as_options(options), limit, num_fewshot)]
+        forecast = Forecast.of(prepared, short) if short else None
+        return Workload(list(map(Size.of, prepared)), forecast, forecast.shards(minutes) if forecast else None)
+
+
+@dataclass(frozen=True)
+class Launch:
+    """The jobs of a launch and their merged runs, as `launch` returns them."""
+
+    where: str  # such as "a Slurm array"
+    commands: Mapping[str, str]  # each shard's `lm_eval` line, without keys
+    finished: Sequence[str]  # the shards that an earlier launch finished
+    runs: Sequence[Run]  # one for each seed; none after a dry run
+
+
+def launch(
+    lm_eval: str | Sequence[str],
+    *,
+    shards: int,
+    out: Place,
+    local: bool = False,
+    seeds: Sequence[int] = (),
+    gpus: int | None = None,
+    parallel: int | None = None,
+    minutes: int = 240,
+    cpus: int | None = None,
+    mem: str | None = None,
+    partition: str | None = None,
+    account: str | None = None,
+    sbatch: Sequence[str] = (),
+    dry_run: bool = False,
+    quiet: bool = False,
+) -> Launch:
+    """Shard a run over Slurm or local processes, wait, and merge it. A second call does only the unfinished shards.
+
+    Parameters
+    ----------
+    lm_eval : str or list of str
+        The arguments of `lm_eval`, which are passed on unchanged.
+    shards : int
+        The jobs for each seed.
+    out : path
+        A folder that every node can reach.
+    local : bool, default False
+        Use this machine, as happens where there is no Slurm.
+    seeds : list of int, optional
+        Make a run in `out/seed_S` for each.
+    gpus, parallel : int, optional
+        The GPUs for each job, and the most jobs at a time.
+    minutes, cpus, mem, partition, account, sbatch
+        Slurm's resources for each job. `sbatch` holds its other options, such as "qos=high".
+    dry_run : bool, default False
+        Check the tasks and their data, and start nothing.
+
+    Examples
+    --------
+    >>> line = f"--model dummy --tasks multimed_breast_cancer --metadata data_dir={root}"
+    >>> list(medtasks.launch(line, shards=2, out="sharded", local=True, dry_run=True).commands)
+    ['shard 0/2', 'shard 1/2']
+    """
+    if shards < 1 or (parallel is not None and parallel < 1):
+        raise OptionError("`shards` and `parallel` are 1 or more.")
+    with silenced(quiet):
+        evaluation = Evaluation.of(shlex.split(lm_eval) if isinstance(lm_eval, str) else list(map(str, lm_eval)))
+        jobs = Plan.of(evaluation, shards, seeds, as_path(out))
+        jobs.refuse_another()
+        gpus = 0 if gpus is None and not evaluation.needs_gpu else gpus
+        if local or not shutil.which("sbatch"):
+            runner: Local | Slurm = Local(jobs.logs, gpus, parallel)
+        else:
+            named = {"cpus-per-task": cpus, "mem": mem, "partition": partition, "account": account}
+            runner = Slurm(jobs.logs, minutes, parallel, _sbatch_options(gpus, named, sbatch))
+        where = runner.describe(len(jobs.shards))
+        wholes = [_prepared(planned.evaluation) for planned in jobs.runs]
+        commands = {}
+        for shard in jobs.shards:
+            line = ["lm_eval", *shard.arguments, "--output_path", str(shard.folder)]
+            commands[shard.name] = shlex.join(hide_keys(word, evaluation.settings) for word in line)
+        finished = [shard.name for shard in jobs.shards if shard.finished]
+        return Launch(where, commands, finished, [] if dry_run else finish(jobs, wholes, runner))
+
+
+def _prepared(evaluation: Evaluation) -> Whole:
+    """Prepare the tasks, and raise whatever would stop every job, short of the model itself."""
+    tasks, settings = evaluation.tasks, evaluation.settings
+    declared = declared_options(*select(tasks).tasks.values())
+    refuse_near_misses(evaluation.metadata, declared)
+    options = {name: value for name, value in evaluation.metadata.items() if name in declared}
+    found = prepare_tasks(tasks, options, settings["limit"], settings["num_fewshot"])
+    whole = {pipeline.spec.name: prepared for pipeline, prepared in found}
+    for prepared in whole.values():
+        prepared.setup.scorer().check(prepared.items)
+    return whole
+
+
+def _sbatch_options(gpus: int | None, named: Mapping[str, object], given: Sequence[str]) -> dict[str, str | bool]:
+    others = dict(map(_sbatch_option, given))
+    if gpus is None and not any(name.startswith(("gres", "gpus")) for name in others):
+        gpus = 1
+    return {
+        **{name: str(value) for name, value in {"gres": gpus and f"gpu:{gpus}", **named}.items() if value},
+        **others,
+    }
+
+
+def _sbatch_option(text: str) -> tuple[str, str | bool]:
+    if not (match := re.fullmatch(r"([a-z][a-z_-]*)(?:=(.+))?", text)):
+        raise OptionError(f"Cannot use --sbatch {text!r}. Give a long option without its dashes, such as qos=high.")
+    if (name := match[1].replace("_", "-")) in _SET_BY_LAUNCH:
+        raise OptionError(f"`medtasks launch` sets sbatch's --{name} itself. See `medtasks launch --help`.")
+    return name, match[2] or True

@@ -1,0 +1,135 @@
+"""The commands `score`, `compare`, `table`, `report`, `submit` and `verify`."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+from medtasks import api
+from medtasks.cli import text
+from medtasks.cli.flags import Commands, add_command, add_limits, add_list, add_tasks, keywords
+from medtasks.core.errors import OptionError
+
+
+def add(commands: Commands) -> None:
+    parser = add_command(commands, "score", _score, "score predictions or saved runs, with no model")
+    parser.add_argument("runs", nargs="*", type=Path, metavar="RUN", help="a saved run, or several")
+    parser.add_argument(
+        "--predictions", type=Path, metavar="FILE", help="replies or probabilities, as JSON Lines or CSV"
+    )
+    parser.add_argument("--export", type=Path, metavar="DIR", help="the export that the predictions answer")
+    add_tasks(parser)
+    add_limits(parser)
+    add_list(parser, "--by", "ATTRIBUTE", "score subgroups, such as by sex")
+    _add_replicates(parser)
+    parser.add_argument("--item-scores", type=Path, metavar="FILE", help="add scores made elsewhere, a row an item")
+    parser.add_argument("--json", action="store_true", help="print every metric as JSON")
+    parser.add_argument("--out", type=Path, metavar="NEW_RUN", help="also save the result as a run")
+    parser.add_argument("--pairs", type=Path, metavar="FILE", help="also save written reports beside their references")
+
+    parser = add_command(commands, "compare", _compare, "paired differences between runs or submissions")
+    parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="given one, its own tasks are paired")
+    add_tasks(parser, "one task, or one from each run")
+    parser.add_argument("--json", action="store_true", help="print the comparisons as JSON")
+
+    parser = add_command(commands, "table", _table, "print a paper's table, with a row for each model")
+    _add_runs(parser)
+    parser.add_argument("--format", type=str.lower, choices=("latex", "markdown", "csv"), default="markdown")
+    add_list(parser, "--metrics", "METRIC", "these columns, in place of the headlines")
+
+    parser = add_command(commands, "report", _report, "write one offline page, and tables, for runs or submissions")
+    _add_runs(parser)
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE.html", help="the tables go beside it")
+    parser.add_argument("--figures", type=Path, metavar="DIR", help="also write PDF and SVG figures there")
+    parser.add_argument(
+        "--include-restricted", action="store_true", help="add the images and text that may not be passed on"
+    )
+    parser.add_argument(
+        "--no-items", dest="items", action="store_false", help="leave out all item-level data, and small subgroups"
+    )
+
+    parser = add_command(
+        commands, "submit", _submit, "write a run's replies and scores as a file that others can verify"
+    )
+    parser.add_argument("saved", type=Path, metavar="RUN")
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the JSON file to write")
+    add_list(parser, "--tasks", "TASK", "only these tasks or groups")
+    parser.add_argument("--model", metavar="NAME", help="the model's public name, in place of the run's")
+    parser.add_argument("--revision", help="the model's revision, in place of the run's")
+    add_list(
+        parser, "--seen", "SOURCE=ANSWER", "whether the model saw a source, or all, in training: yes, no or unknown"
+    )
+    parser.add_argument("--share-embeddings", action="store_true", help="include embeddings of credentialed data")
+
+    parser = add_command(commands, "verify", _verify, "recompute a submission's scores from its replies and your data")
+    parser.add_argument("submission", type=Path, metavar="FILE")
+    add_tasks(parser, "the YAML files of your own tasks")
+    parser.add_argument("--json", action="store_true", help="print the recomputed metrics as JSON")
+
+
+def _add_runs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="runs or submissions")
+    add_tasks(parser, "only these tasks or groups")
+    _add_replicates(parser)
+
+
+def _add_replicates(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--replicates", action="store_true", help="average the runs, though their checkpoints differ")
+
+
+def _score(arguments: argparse.Namespace) -> None:
+    flags = "tasks predictions runs limit num_fewshot export replicates item_scores pairs out"
+    scored: api.Run | api.Study = api.score(**keywords(arguments, flags))
+    if isinstance(scored, api.Study):
+        if arguments.by:
+            raise OptionError("--by takes one run, and these runs do not merge into one. Score each alone.")
+        _print(arguments, text.study_text(scored), text.study_json(scored))
+    elif arguments.by:
+        found = api.subgroups(scored, arguments.by)
+        lines = f"{text.run_text(scored)}\n{text.subgroups_text(found)}"
+        _print(arguments, lines, text.run_json(scored) | {"subgroups": text.subgroups_json(found)})
+    else:
+        _print(arguments, text.run_text(scored), text.run_json(scored))
+
+
+def _compare(arguments: argparse.Namespace) -> None:
+    table = api.compare(*arguments.runs, **keywords(arguments, "tasks"))
+    _print(arguments, text.comparison_text(table), text.comparison_json(table))
+
+
+def _table(arguments: argparse.Namespace) -> None:
+    print(api.table(**keywords(arguments, "runs format tasks metrics replicates")), end="")
+
+
+def _report(arguments: argparse.Namespace) -> None:
+    page, *others = api.write_report(
+        **keywords(arguments, "runs out tasks include_restricted replicates figures items")
+    )
+    tables = [path.name for path in others if path.suffix not in (".pdf", ".svg")]
+    print(f"Wrote {page}, and beside it {', '.join(tables)}.")
+    if arguments.figures:
+        figures = ", ".join(path.stem for path in others if path.suffix == ".pdf")
+        print(f"Wrote these to {arguments.figures}, as PDF and SVG: {figures}.")
+
+
+def _submit(arguments: argparse.Namespace) -> None:
+    answers = (pair.lower().partition("=") for pair in arguments.seen or ())
+    seen = {source.strip(): answer.strip() for source, _, answer in answers}
+    submission = api.submit(
+        arguments.saved, seen=seen, **keywords(arguments, "out tasks model revision share_embeddings")
+    )
+    print(f"Wrote {arguments.out}: the replies of {submission.model.name} to {', '.join(submission.tasks)}.")
+    for name, task in submission.tasks.items():
+        if task.stamps:
+            print(f"{name} will be unrankable: {', '.join(task.stamps)}.")
+    if unknown := [source for source, answer in submission.seen_in_training.items() if answer == "unknown"]:
+        print(f"If you know whether the model saw {', '.join(unknown)} in training, pass --seen SOURCE=yes or =no.")
+
+
+def _verify(arguments: argparse.Namespace) -> None:
+    verified = api.verify(**keywords(arguments, "submission tasks"))
+    _print(arguments, text.verified_text(verified), text.verified_json(verified))
+
+
+def _print(arguments: argparse.Namespace, lines: str, values: dict[str, Any]) -> None:
+    print(json.dumps(values, indent=2) if arguments.json else lines)

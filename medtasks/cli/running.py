@@ -1,0 +1,118 @@
+"""The commands `demo`, `plan` and `launch`."""
+
+import argparse
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from datetime import timedelta
+from pathlib import Path
+
+from medtasks import api
+from medtasks.api.running import Workload
+from medtasks.cli import text
+from medtasks.cli.flags import Commands, add_command, add_limits, add_tasks, keywords
+from medtasks.core.messages import aligned
+
+
+def add(commands: Commands) -> None:
+    parser = add_command(commands, "demo", _demo, "run SmolVLM-256M on a few sample items of every task")
+    parser.add_argument("--out", type=Path, default=Path("medtasks-demo"), metavar="DIR")
+    parser.add_argument("--model", metavar="NAME", help="another model that hf-multimodal loads")
+
+    parser = add_command(commands, "plan", _plan, "count a run's items, images, requests and tokens before it starts")
+    add_tasks(parser, required=True)
+    add_limits(parser)
+    parser.add_argument("--from", dest="trial", type=Path, metavar="RUN", help="a short run, to estimate the time from")
+    parser.add_argument("--minutes", type=float, default=240, metavar="N", help="a job's time limit (%(default)s)")
+    parser.add_argument("--json", action="store_true", help="print the plan as JSON")
+
+    parser = add_command(
+        *(commands, "launch", _launch, "shard a run over Slurm or local processes, wait, and merge it"),
+        usage="medtasks launch --shards N [--local] --out RUN [options] -- LM_EVAL_ARGS",
+        description="The same command, run again, does only the unfinished shards.",
+    )
+    parser.add_argument("--shards", type=_positive, required=True, metavar="N", help="jobs for each seed")
+    parser.add_argument("--out", type=Path, required=True, metavar="RUN", help="a folder that every node can reach")
+    parser.add_argument("--local", action="store_true", help="use this machine, as happens where there is no Slurm")
+    parser.add_argument("--seeds", type=_seeds, nargs="+", default=[], metavar="S", help="a run in RUN/seed_S for each")
+    parser.add_argument("--gpus", type=_count, metavar="N", help="for each job (1; 0 on CPU and for a served model)")
+    parser.add_argument("--parallel", type=_positive, metavar="N", help="the most jobs at a time")
+    parser.add_argument("--dry-run", action="store_true", help="check the tasks and their data, and print the jobs")
+    parser.add_argument("lm_eval", nargs="*", metavar="LM_EVAL_ARGS", help="passed on unchanged")
+    slurm = parser.add_argument_group("Slurm's resources for each job")
+    slurm.add_argument("--minutes", type=_positive, default=240, metavar="N", help="its time limit (%(default)s)")
+    slurm.add_argument("--cpus", type=_positive, metavar="N")
+    slurm.add_argument("--mem", metavar="SIZE", help="such as 64G")
+    slurm.add_argument("--partition", metavar="NAME")
+    slurm.add_argument("--account", metavar="NAME")
+    slurm.add_argument(
+        "--sbatch", action="extend", nargs="+", default=[], metavar="NAME[=VALUE]", help="other options of sbatch"
+    )
+
+
+def _demo(arguments: argparse.Namespace) -> None:
+    run, page = api.demo(**keywords(arguments, "out model"))
+    print(*text.headlines(run), sep="\n")
+    print("\nThese are a few invented items for each task: the scores show that it runs, not how good the model is.")
+    print(f"The report is {page}")
+
+
+def _plan(arguments: argparse.Namespace) -> None:
+    work = api.plan(**keywords(arguments, "tasks limit num_fewshot trial minutes"))
+    if arguments.json:
+        estimate = work.forecast and asdict(work.forecast) | {"shards": work.shards}
+        print(json.dumps({"tasks": list(map(asdict, work.sizes)), "estimate": estimate}, indent=2))
+        return
+    rows = [["TASK", "ITEMS", "IMAGES", "DISTINCT", "REQUESTS", "TOKENS A REPLY", "TOKENS AT MOST"]]
+    for size in work.sizes:
+        counts = (
+            size.items,
+            size.images,
+            size.distinct_images,
+            size.requests,
+            size.budget,
+            size.budget and size.budget * size.items,
+        )
+        rows.append([size.task, *("-" if count is None else f"{count:,}" for count in counts)])
+    print(*aligned(rows), *_estimate(work, arguments.minutes), sep="\n")
+
+
+def _estimate(work: Workload, minutes: float) -> Iterator[str]:
+    if not (forecast := work.forecast):
+        return
+    spent, start_up = (timedelta(seconds=round(each)) for each in (forecast.seconds, forecast.start_up))
+    yield f"\nAt the short run's pace, inference takes {spent}, and starting takes {start_up}."
+    if (least := forecast.seconds_if_shared) is not None and least < 0.9 * forecast.seconds:
+        yield f"More images repeat than in the short run, so it may take nearer {timedelta(0, round(least))}."
+    tokens = {"read": forecast.prompt_tokens, "written": forecast.completion_tokens}
+    counted = ", ".join(f"{count:,} {kind}" for kind, count in tokens.items() if count is not None)
+    yield f"Tokens: {counted or 'the short run did not count them'}."
+    yield f"For jobs of {minutes:g} minutes: medtasks launch --shards {work.shards}"
+    yield from (f"Note: {note}" for note in forecast.notes)
+
+
+def _launch(arguments: argparse.Namespace) -> None:
+    flags = keywords(
+        arguments, "lm_eval shards out local gpus parallel minutes cpus mem partition account sbatch dry_run"
+    )
+    launched = api.launch(**flags, seeds=[seed for given in arguments.seeds for seed in given])
+    if arguments.dry_run:
+        print(f"# {len(launched.commands)} jobs, as {launched.where}")
+        for name, command in launched.commands.items():
+            print(f"# {name}{' (finished)' * (name in launched.finished)}\n{command}")
+    for run in launched.runs:
+        print(f"{text.run_text(run)}\nThe merged run is in {run.origin}")
+
+
+def _count(text: str, least: int = 0) -> int:
+    if not text.isdecimal() or int(text) < least:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of {least} or more")
+    return int(text)
+
+
+def _positive(text: str) -> int:
+    return _count(text, least=1)
+
+
+def _seeds(text: str) -> list[int]:
+    return [_count(seed) for seed in text.split(",")]
