@@ -2,11 +2,14 @@
 
 import doctest
 import json
+import pkgutil
 import random
 import re
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 from sklearn.metrics import roc_auc_score
@@ -29,8 +32,30 @@ def root(sample, tmp_path, monkeypatch):
 
 
 def test_the_docstrings_examples_run(root):
-    results = doctest.testmod(api, extraglobs={"medtasks": medtasks, "root": root})
-    assert (results.failed, results.attempted > 10) == (0, True)
+    modules = [import_module(f"medtasks.api.{each.name}") for each in pkgutil.iter_modules(api.__path__)]
+    results = [doctest.testmod(each, extraglobs={"medtasks": medtasks, "root": root}) for each in modules]
+    assert (sum(each.failed for each in results), sum(each.attempted for each in results) > 20) == (0, True)
+
+
+def test_from_an_export_to_a_verified_submission_in_silence(root, capfd, caplog):
+    medtasks.export(CHOICE, out="items", data_dir=root, quiet=True)
+    rows = pd.read_json("items/items.jsonl", lines=True, dtype=False)
+    replies = rows[["id"]].assign(reply=["I cannot say.", *rows["target"][1:]])
+    run = medtasks.score(None, replies, export="items", name="mine", data_dir=root, quiet=True)
+    assert medtasks.submit(run, out="entry.json", quiet=True).unrankable == {CHOICE: ("sample",)}
+    verified = medtasks.verify("entry.json", data_dir=root, quiet=True)
+    assert verified.results[CHOICE]["accuracy"] == pytest.approx(100 - 100 / len(rows))
+    assert "| mine" in medtasks.table("entry.json", data_dir=root, quiet=True)
+    assert (tuple(capfd.readouterr()), caplog.text) == (("", ""), "")
+
+
+def test_quiet_silences_the_harness_and_only_for_that_call(root, capfd, caplog):
+    caplog.set_level("INFO")
+    medtasks.evaluate(lambda *_: "A", CHOICE, limit=2, data_dir=root, quiet=True)
+    assert (tuple(capfd.readouterr()), caplog.text) == (("", ""), "")
+    medtasks.evaluate(lambda *_: "A", CHOICE, limit=2, data_dir=root)
+    assert "100%" in capfd.readouterr().err
+    assert any(record.name.startswith("lm_eval") for record in caplog.records)
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
@@ -44,7 +69,7 @@ def test_the_package_is_light_and_leaves_the_exception_hook_alone(cli):
     script = """
 import sys, medtasks
 from medtasks import *
-assert medtasks.__version__ and "torch" not in sys.modules and "lm_eval" not in sys.modules
+assert medtasks.report.paper_table and medtasks.__version__ and "torch" not in sys.modules and "lm_eval" not in sys.modules
 import medtasks.harness.task, medtasks.backends.clip
 assert sys.excepthook is sys.__excepthook__
 """

@@ -1,6 +1,7 @@
 """Public functions that pass items and results on: exports and submissions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, get_args
 
 from medtasks.api.arguments import Names, Place, as_names, as_options, as_path
@@ -57,6 +58,14 @@ def export(
         return export_tasks(as_names(tasks), as_options(options), as_path(out), limit, num_fewshot, split, hide_answers)
 
 
+@dataclass(frozen=True)
+class Submitted:
+    """What `submit` wrote."""
+
+    submission: Submission
+    unrankable: Mapping[str, Sequence[str]]  # the tasks that no leaderboard will rank, each with its reasons
+
+
 def submit(
     run: Run | Place,
     out: Place,
@@ -67,7 +76,7 @@ def submit(
     seen: Mapping[str, str] | None = None,
     share_embeddings: bool = False,
     quiet: bool = False,
-) -> Submission:
+) -> Submitted:
     """Write a run's replies and scores as one file that others can verify, and return what it holds.
 
     Parameters
@@ -87,7 +96,7 @@ def submit(
     Examples
     --------
     >>> run = medtasks.evaluate(lambda prompt, images: "A", "multimed_breast_cancer", data_dir=root)
-    >>> medtasks.submit(run, out="entry.json", model="always-a").model.name
+    >>> medtasks.submit(run, out="entry.json", model="always-a").submission.model.name
     'always-a'
     >>> medtasks.verify("entry.json", data_dir=root).results == run.results
     True
@@ -110,7 +119,7 @@ def submit(
     if len(text.encode()) > MAX_BYTES:
         raise OptionError(f"The submission exceeds the limit of {MAX_BYTES // 2**20} MB. Split it with --tasks.")
     write_text(file, text)
-    return submission
+    return Submitted(submission, {name: t.setup.stamps for name, t in saved.tasks.items() if t.setup.stamps})
 
 
 def verify(submission: Place, *, tasks: Names | None = None, quiet: bool = False, **options: Any) -> Run:

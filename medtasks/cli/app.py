@@ -32,7 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 1
 
 
-def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="medtasks", description="Data, scores and reports around `lm_eval`, which runs the models."
     )
@@ -40,6 +40,11 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in (data, running, results):
         module.add(subparsers)
+    return parser
+
+
+def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    parser = make_parser()
     try:
         return parser.parse_args(arguments)
     except ValueError as error:  # the harness's reader of --metadata raises this for broken JSON

@@ -115,13 +115,13 @@ def _report(arguments: argparse.Namespace) -> None:
 def _submit(arguments: argparse.Namespace) -> None:
     answers = (pair.lower().partition("=") for pair in arguments.seen or ())
     seen = {source.strip(): answer.strip() for source, _, answer in answers}
-    submission = api.submit(
+    submitted = api.submit(
         arguments.saved, seen=seen, **keywords(arguments, "out tasks model revision share_embeddings")
     )
+    submission = submitted.submission
     print(f"Wrote {arguments.out}: the replies of {submission.model.name} to {', '.join(submission.tasks)}.")
-    for name, task in submission.tasks.items():
-        if task.stamps:
-            print(f"{name} will be unrankable: {', '.join(task.stamps)}.")
+    for name, reasons in submitted.unrankable.items():
+        print(f"{name} will be unrankable: {', '.join(reasons)}.")
     if unknown := [source for source, answer in submission.seen_in_training.items() if answer == "unknown"]:
         print(f"If you know whether the model saw {', '.join(unknown)} in training, pass --seen SOURCE=yes or =no.")
 

@@ -1,7 +1,9 @@
+import argparse
 import os
 
 import pytest
 
+from medtasks.cli.app import make_parser
 from medtasks.protocol.catalog import catalog
 from tests.support.running import command
 
@@ -23,6 +25,16 @@ def test_list_shows_every_task_and_which_sources_are_present(capsys, tmp_path):
     assert all(name in out for name in [*catalog().tasks, *catalog().groups])
     assert "nih_chestxray14 (open, present)" in out
     assert "mimic_cxr (credentialed, missing)" in out
+
+
+def test_every_command_takes_quiet():
+    def commands(parser):
+        nested = [action for action in parser._actions if isinstance(action, argparse._SubParsersAction)]
+        return [leaf for each in nested[0].choices.values() for leaf in commands(each)] if nested else [parser]
+
+    found = commands(make_parser())
+    assert len(found) > 10
+    assert [each.prog for each in found if "--quiet" not in each.format_help()] == []
 
 
 def test_list_shows_a_task_s_options(capsys):

@@ -47,6 +47,18 @@ def test_replicates_keep_the_shape_of_the_results(tmp_path, capsys):
     assert "accuracy 80.0 ± 10.0 (70.0, 80.0, 90.0)" in command(capsys, "score", *runs).out
 
 
+def test_different_models_are_shown_apart_unless_declared_replicates(tmp_path, capsys):
+    for model, right in ("resnet", 18), ("llava", 10):
+        write_run(run_of(quiz([n < right for n in range(20)]), model=model), tmp_path / model)
+    runs = tmp_path / "resnet", tmp_path / "llava"
+    said = command(capsys, "score", *runs).out
+    assert "±" not in said
+    assert said.index("resnet in") < said.index("accuracy 90.0") < said.index("llava in") < said.index("accuracy 50.0")
+    found = json.loads(command(capsys, "score", *runs, "--json").out)["runs"]
+    assert [each["results"]["quiz"]["accuracy"] for each in found] == [90, 50]
+    assert "accuracy 70.0 ± 28.3" in command(capsys, "score", *runs, "--replicates").out
+
+
 @pytest.mark.parametrize(
     ("edit", "said"),
     [
