@@ -69,7 +69,8 @@ def test_the_package_is_light_and_leaves_the_exception_hook_alone(cli):
     script = """
 import sys, medtasks
 from medtasks import *
-assert medtasks.report.paper_table and medtasks.__version__ and "torch" not in sys.modules and "lm_eval" not in sys.modules
+assert medtasks.report.paper_table and medtasks.__version__
+assert "torch" not in sys.modules and "lm_eval" not in sys.modules
 import medtasks.harness.task, medtasks.backends.clip
 assert sys.excepthook is sys.__excepthook__
 """
