@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from medtasks.core.hashing import digest
 from medtasks.core.item import Item
-from medtasks.core.notices import Kind, Notice
+from medtasks.core.notices import Notice
 from medtasks.protocol.plugins import find_class
 from medtasks.protocol.plugins import named_class as named_class
 from medtasks.protocol.spec import TaskSpec
@@ -34,7 +34,7 @@ class Setup(BaseModel):
     selection: str  # a digest of the ids within the limit, before sharding and skipping
     skipped: tuple[str, ...]  # the ids left out by skip_missing
     fingerprint: str
-    stamps: tuple[Kind, ...]  # sample, partial, limited, control, shard: the warnings that bar ranking
+    stamps: tuple[str, ...]  # sample, partial, limited, control, shard: the warnings that bar ranking
     facts: dict[str, Any]
     notes: tuple[str, ...]
     warnings: tuple[Notice, ...] = ()  # about the data
