@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from medtasks.core.metric import Metric
 from medtasks.core.notices import Notice
 from medtasks.metrics.intervals import Estimate
 from medtasks.protocol.catalog import catalog
@@ -44,6 +45,11 @@ class Outcome:
         if self.group:
             return tuple(each.metric for each in self.group.metrics)
         return (*self.tasks[self.name].setup.task.metrics, *self.tasks[self.name].outside)
+
+    def metric(self, name: str) -> Metric:
+        """Return the declaration of one of its values or counts."""
+        declared = (task.scored.metrics.get(name) for task in self.tasks.values())
+        return next(filter(None, declared), Metric.undeclared(name))
 
     @property
     def stamps(self) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from medtasks.core.reply import Reply
 from medtasks.protocol.pipeline import Prepared
 from medtasks.runs.identity import differences, settings_of
 from medtasks.runs.run import Run
+from medtasks.scoring.protocols import candidates
 
 USED_SHARE = 0.75  # of a job's time limit; the rest is for error in the estimate
 
@@ -30,7 +31,7 @@ class Size:
         spec, scorer, items = prepared.setup.task, prepared.setup.scorer(), prepared.items
         requests = len(items)
         if spec.method == "likelihood":  # a request for each option, or for each label's yes and no
-            requests = sum(len(scorer.candidates(item.gold)) for item in items) * (1 + ("labels" in scorer.methods))
+            requests = sum(len(candidates(scorer, item.gold)) for item in items) * (1 + ("labels" in scorer.methods))
         budget = spec.max_gen_toks if spec.method == "generation" else None
         return cls(spec.name, len(items), _images(items), _distinct(items), requests, budget)
 

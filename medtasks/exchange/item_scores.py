@@ -12,6 +12,7 @@ from medtasks.core.errors import DataError
 from medtasks.core.messages import warn_once
 from medtasks.exchange.rows import KEYS, Rows
 from medtasks.protocol.catalog import catalog
+from medtasks.protocol.setup import scorer_type
 from medtasks.runs.run import Run
 from medtasks.runs.task_run import TaskRun
 from medtasks.scoring.base import Statistics
@@ -22,10 +23,6 @@ if TYPE_CHECKING:
 
 _TEXTS = ("reference", "candidate", "reply")  # of `score --pairs`, whose file may come back with a column added
 _BLANK = ("", "nan", "na", "n/a")
-_OTHER_METRICS = (
-    *("f1", "sensitivity", "specificity", "ppv", "ece", "finding_f1", "finding_f1_macro", "meteor"),
-    *("token_f1", "open_recall", "open_judge", "balanced_accuracy", "kappa", "v_f1"),
-)
 
 
 def with_item_scores(run: Run, scores: "Path | DataFrame") -> Run:
@@ -46,7 +43,7 @@ def with_item_scores(run: Run, scores: "Path | DataFrame") -> Run:
 
 def _metric_names(columns: Sequence[str], origin: Path) -> dict[str, str]:
     """Return each column by the name of its metric, which is its own in lower case and with underscores."""
-    built_in = {*_OTHER_METRICS, *(metric for spec in catalog().tasks.values() for metric in spec.metrics)}
+    built_in = {metric.name for spec in catalog().tasks.values() for metric in scorer_type(spec).metrics}
     names: dict[str, str] = {}
     for column in columns:
         name = re.sub(r"\W+", "_", column.lower()).strip("_")

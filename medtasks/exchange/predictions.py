@@ -1,7 +1,6 @@
 """Scores replies that were made outside the harness."""
 
 import json
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +19,7 @@ from medtasks.protocol.pipeline import Pipeline, Prepared
 from medtasks.runs.run import Run
 from medtasks.runs.task_run import TaskRun
 from medtasks.scoring.base import Scorer
+from medtasks.scoring.protocols import candidates, check_external
 from medtasks.sources.layout import inside
 from medtasks.sources.rows import Row, as_number
 from medtasks.sources.tables import FRAME
@@ -68,19 +68,6 @@ def score_predictions(
     is_hidden = bool(record and record.hides_answers)
     runs = {p.spec.name: _task_run(table, rows[p.spec.name], p, task, is_hidden) for p, task in prepared}
     return Run(Path("predictions") if table.origin is FRAME else table.origin, runs, {})
-
-
-def read_predictions(path: Path) -> dict[str, list[tuple[str, str]]]:
-    """Return the (id, reply) rows of each task, from a file that has `task`, `id` and `reply`."""
-    table, rows = Rows.read(path), defaultdict(list)
-    for row in table.rows:
-        rows[row.text("task").lower()].append((row.text("id").lower(), _reply(row, table.column("reply"))))
-    return rows
-
-
-def predicted_run(path: Path, rows: Mapping[str, list[tuple[str, str]]], prepared: Mapping[str, Prepared]) -> Run:
-    """Return the run of what `read_predictions` read, on tasks that are already prepared."""
-    return Run(path, {name: _joined(task, rows.get(name.lower(), []), path) for name, task in prepared.items()}, {})
 
 
 def _export_around(predictions: "Path | DataFrame", tasks: Sequence[str] | None) -> Path | None:
@@ -137,13 +124,13 @@ def _task_run(table: Rows, rows: Sequence[Row], pipeline: Pipeline, task: Prepar
 def _joined(task: Prepared, replies: Sequence[tuple[str, str]], origin: Path) -> TaskRun:
     scorer = task.setup.scorer()
     run = TaskRun.joined(task, [(id_, _content(r, origin, scorer.reply_files)) for id_, r in replies], str(origin))
-    scorer.check_replies(run.items, run.replies)
+    check_external(scorer, run.items, run.replies)
     return run
 
 
 def _label_columns(table: Rows, scorer: Scorer[Any, Any], task: Prepared) -> dict[str, str]:
     """Return each label's column of probabilities, or nothing if the rows give replies."""
-    labels = () if "options" in scorer.methods else scorer.candidates(task.items[0].gold)
+    labels = () if "options" in scorer.methods else candidates(scorer, task.items[0].gold)
     own = task.setup.facts.get("label_columns", {})  # as the user's table names them
     found = {
         label: column for label in labels if (column := table.column(own.get(label, label)) or table.column(label))

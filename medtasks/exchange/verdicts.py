@@ -15,7 +15,7 @@ from medtasks.runs.estimates import estimates
 from medtasks.runs.identity import is_of_the_judge
 from medtasks.runs.summary import number
 from medtasks.runs.task_run import TaskRun
-from medtasks.scoring.judge import REFERENCE, REPLY
+from medtasks.scoring.judge import REFERENCE, REPLY, JudgedScorer
 
 UNCONFIRMED = "unconfirmed verdicts"
 _TOLERANCE = 0.02
@@ -26,8 +26,9 @@ _NO_ADDRESS = "http://withheld.invalid"  # a judge's options need one; with its 
 def with_submitted_verdicts(task: TaskRun, judging: Judging, place: str) -> TaskRun:
     """Return the task as its submitter says it was judged. A verdict can add a score, and never replace one."""
     verdicts = {name: np.array(column, dtype=float) for name, column in judging.verdicts.items()}
-    if not (judged := task.scored.scorer.judged):
+    if not isinstance(scorer := task.scored.scorer, JudgedScorer):
         raise DataError(f"{place} names a judge, but the task has no judged score.")
+    judged = scorer.judged
     by_topic = {name for name in verdicts if name.startswith(f"{judged}_")}
     if (
         verdicts.keys() - by_topic != {judged, REPLY, REFERENCE, "unscored"}
@@ -41,7 +42,8 @@ def with_submitted_verdicts(task: TaskRun, judging: Judging, place: str) -> Task
 
 def confirmed(task: TaskRun, judging: Judging, metadata: Mapping[str, Any], place: str) -> TaskRun:
     """Return the task under the verifier's own judge or, with none, marked as resting on the submitter's word."""
-    metric = str(task.scored.scorer.judged)
+    assert isinstance(task.scored.scorer, JudgedScorer)
+    metric = task.scored.scorer.judged
     own = {name: value for name, value in metadata.items() if is_of_the_judge(name)}
     if not own.get("judge_url"):
         return _unconfirmed(task, metric)

@@ -1,19 +1,9 @@
 """Overlap between boxes, each (x1, y1, x2, y2)."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from medtasks.metrics.arrays import Floats, ratio
-
-
-@dataclass(frozen=True)
-class BoxMatch:
-    """The matched IoUs' sum, 0–1, over the number of gold boxes and of predicted ones. NaN where there are none."""
-
-    v_score: float
-    precision: float
 
 
 def iou_matrix(predicted: ArrayLike, gold: ArrayLike) -> Floats:
@@ -23,12 +13,6 @@ def iou_matrix(predicted: ArrayLike, gold: ArrayLike) -> Floats:
     shared = _area(np.maximum(rows[..., :2], columns[..., :2]), np.minimum(rows[..., 2:], columns[..., 2:]))
     union = _area(rows[..., :2], rows[..., 2:]) + _area(columns[..., :2], columns[..., 2:]) - shared
     return ratio(shared, union, otherwise=0)
-
-
-def match_boxes(predicted: ArrayLike, gold: ArrayLike) -> BoxMatch:
-    """Pair one question's boxes one to one, for the greatest total IoU."""
-    matched, offered, wanted = matched_overlap(predicted, gold), np.size(predicted) // 4, np.size(gold) // 4
-    return BoxMatch(v_score=float(ratio(matched, wanted)), precision=float(ratio(matched, offered)))
 
 
 def matched_overlap(predicted: ArrayLike, gold: ArrayLike) -> float:

@@ -7,7 +7,41 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from medtasks.core.metric import Metric
 from medtasks.metrics.arrays import Floats, ratio
+
+_POSITIVE = "it needs a positive item"
+RATES = (
+    Metric(
+        "f1", "F1", "the harmonic mean of sensitivity and positive predictive value", "fraction", undefined=_POSITIVE
+    ),
+    Metric(
+        "sensitivity",
+        "Sensitivity",
+        "the share of positives that are called",
+        "fraction",
+        interval="wilson",
+        undefined=_POSITIVE,
+    ),
+    Metric(
+        "specificity",
+        "Specificity",
+        "the share of negatives that are not called",
+        "fraction",
+        interval="wilson",
+        undefined="it needs a negative item",
+    ),
+    Metric(
+        "ppv",
+        "PPV",
+        "positive predictive value: the share of calls that are right",
+        "fraction",
+        undefined="no score reaches the threshold",
+    ),
+)
+_COUNTS = {"tp": "True positives", "fp": "False positives", "fn": "False negatives", "tn": "True negatives"}
+COLUMNS = {each.name: each for each in (*RATES, *(Metric(*pair, scale="count") for pair in _COUNTS.items()))}
+"""The columns of `Confusion.rows`."""
 
 
 def outcomes(truth: Floats, called: ArrayLike) -> Floats:

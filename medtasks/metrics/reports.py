@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from medtasks.core.metric import Metric
 from medtasks.metrics.arrays import Floats, ratio
 from medtasks.metrics.bleu import bleu, bleu_statistics
 from medtasks.metrics.cider import cider_of_ngrams
@@ -13,6 +14,18 @@ from medtasks.metrics.errors import MetricInputError
 from medtasks.metrics.ngrams import count_ngrams
 from medtasks.metrics.overlap import rouge_l
 from medtasks.metrics.weighted import weighted_mean
+
+CIDER = Metric(
+    "cider",
+    "CIDEr",
+    "phrases shared with the reference, with rare ones weighing more; from 0 to 10",
+    undefined="CIDEr needs two reports or more",
+)
+BLEUS = tuple(
+    Metric(f"bleu_{n}", f"BLEU-{n}", f"{f'phrases of up to {n} ' * (n > 1)}words shared with the reference", "fraction")
+    for n in (1, 2, 3, 4)
+)
+ROUGE_L = Metric("rouge_l", "ROUGE-L", "the longest sequence of words shared with the reference", "fraction")
 
 
 def report_scores(candidates: Iterable[str], references: Iterable[str], cleaning: str = "r2gen") -> dict[str, float]:

@@ -32,7 +32,7 @@ def confusions_of(contents: Contents, results: Sequence[Result]) -> Iterator[Con
         if not outcome.group:
             scored = outcome.tasks[outcome.name].scored
             for item, answer in zip(scored.items, scored.answers, strict=True):
-                if cell := scored.scorer.classes(item.gold, answer):
+                if cell := scored.display.classes(item.gold, answer):
                     parts[cell.part][entry][cell.truth, cell.named] += 1
                     for text in cell.offered:
                         offers[cell.part][text].add(item.patient)

@@ -11,7 +11,7 @@ from medtasks.core.reply import Finish, Reply
 from medtasks.parsing.boxes import Box
 from medtasks.report.entries import Entry
 from medtasks.runs.task_run import TaskRun
-from medtasks.scoring.base import Verdict
+from medtasks.scoring.protocols import Verdict
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Row:
 
     @property
     def verdict(self) -> Verdict:
-        return self.run.scored.scorer.verdict(self._item.gold, self._answer)
+        return self.run.scored.display.verdict(self._item.gold, self._answer)
 
     @property
     def finish(self) -> Finish:
@@ -86,13 +86,13 @@ class Row:
     @property
     def stance(self) -> object:
         """What two models must share to agree on the item. Written answers agree if they miss the same findings."""
-        cell = self.run.scored.scorer.classes(self._item.gold, self._answer)
+        cell = self.run.scored.display.classes(self._item.gold, self._answer)
         return self.verdict, cell and cell.named, tuple(self.missed)
 
     def disclosed(self) -> Disclosed | None:
         if not self.is_open:
             return None
-        scorer, item, answer = self.run.scored.scorer, self._item, self._answer
+        scorer, item, answer = self.run.scored.display, self._item, self._answer
         return Disclosed(
             *(item.patient, item.source_id, item.attributes, item.prompt, len(item.examples)),
             scorer.show_reply(self.run.replies[self.position]),
@@ -111,7 +111,7 @@ class Row:
         return self.run.scored.answers[self.position]
 
     def _missed(self, answer: Any) -> Sequence[str]:
-        scorer, gold = self.run.scored.scorer, self._item.gold
+        scorer, gold = self.run.scored.display, self._item.gold
         if cell := scorer.classes(gold, answer):
             return [cell.truth] * (cell.named != cell.truth)
         return scorer.missed(gold, answer)

@@ -11,7 +11,7 @@ from medtasks.report.contents import Contents, Result
 from medtasks.report.entries import Entry
 from medtasks.report.glossary import CONTROLS, counted
 from medtasks.report.overview import Overview, cautions_of
-from medtasks.report.scores import Metric, sources_of
+from medtasks.report.scores import sources_of
 from medtasks.report.settings import in_words, stated, without_folders
 from medtasks.runs.task_run import RELEASE
 from medtasks.sources.catalog import SOURCES
@@ -68,7 +68,7 @@ def _tasks(contents: Contents, results: Sequence[Result], references: list[str])
             data = [f"a sample that stands in for {_listed(data)}"]
         size = f"{counted(assessment.items, 'item')} from {counted(assessment.patients, 'patient')}"
         said = [f"{spec.name} version {spec.version}", spec.fidelity, size + f" of {_listed(data)}" * bool(data)]
-        said.append(f"scored by {Metric.of(outcome, assessment.headline).title}")
+        said.append(f"scored by {outcome.metric(assessment.headline).label}")
         if len(same) < len(contents.results[outcome.name]):
             said.append(f"for {_listed(entry.label for entry, _ in same)}")
         yield f"{title} ({', '.join(said)})"

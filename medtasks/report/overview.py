@@ -13,11 +13,11 @@ from medtasks.analysis.outcomes import Outcome
 from medtasks.analysis.ranking import Board, Place, places
 from medtasks.analysis.replicates import Spread
 from medtasks.core.errors import OptionError, did_you_mean
+from medtasks.core.metric import Metric
 from medtasks.metrics.intervals import Interval
 from medtasks.report.contents import Contents
 from medtasks.report.entries import Entry, told_apart
 from medtasks.report.glossary import ABOUT_THE_BASELINE, warning_term
-from medtasks.report.scores import Metric
 from medtasks.report.settings import apart_from, in_words, without_folders
 
 Standing = Literal["best", "not told apart", "below the best", "not tested", "not ranked"]
@@ -176,7 +176,7 @@ def _label(entries: Sequence[Entry]) -> str:
 def _column(contents: Contents, rows: Sequence[Row], task: str, metric: str) -> Column:
     held = {row: own for row in rows if (own := row.outcomes(task)) and metric in own[0].assessment.values}
     cells = {row: _cell(outcomes, metric) for row, outcomes in held.items()}
-    shown = Metric.of(next(iter(held.values()))[0], metric)
+    shown = next(iter(held.values()))[0].metric(metric)
     scores = {row: round(c.value, 9) * (-1) ** shown.lower_is_better for row, c in cells.items() if c.value is not None}
     ranks: dict[Row, float] = {}
     classes = _classes(contents.boards(task), rows, {row: held[row] for row in scores})

@@ -9,6 +9,8 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from markupsafe import Markup
 
+from medtasks.core.metric import Metric
+from medtasks.metrics.confusion import COLUMNS
 from medtasks.report import glossary
 from medtasks.report.browser import Browser, Card
 from medtasks.report.contents import Contents
@@ -18,16 +20,17 @@ from medtasks.report.methods import Methods
 from medtasks.report.overview import Overview
 from medtasks.report.pictures import Pictures
 from medtasks.report.plots import Figure
-from medtasks.report.scores import Axis, Metric, Reading, fidelity, main_metrics, sources_of
+from medtasks.report.scores import Axis, Reading, fidelity, main_metrics, sources_of
 from medtasks.report.settings import without_folders
 from medtasks.report.tasks import TaskView
 from medtasks.runs.task_run import RELEASE
+from medtasks.scoring.scored import COUNTS
 
 MOST_BYTES = 19_000_000
 
 _FILTERS = (
     *(cell_text, notes_apart, numeric_columns, fidelity, main_metrics, sources_of, without_folders),
-    *(glossary.words, glossary.counted, glossary.metric_term, glossary.count_term, glossary.warning_term),
+    *(glossary.words, glossary.counted, glossary.warning_term),
 )
 
 
@@ -43,7 +46,13 @@ def as_html(
         lstrip_blocks=True,
     )
     templates.filters |= {function.__name__: function for function in _FILTERS} | {"thousands": "{:,}".format}
-    templates.globals |= {"Axis": Axis, "Metric": Metric, "Reading": Reading, "glossary": glossary}
+    templates.globals |= {
+        "Axis": Axis,
+        "metrics": _declared(contents),
+        "COLUMNS": COLUMNS,
+        "Reading": Reading,
+        "glossary": glossary,
+    }
     templates.globals |= {"contents": contents, "overview": overview, "tasks": tasks, "studies": studies}
 
     def filled(name: str, **values: object) -> Markup:
@@ -62,6 +71,12 @@ def as_html(
     page = partial(filled, "page.html", version=RELEASE, markers=MARKERS.values(), style=style, script=script)
     policy = f"default-src 'none'; img-src data:; style-src {_hash(style)}; script-src {_hash(script)}"
     return str(page(sections=sections, browser=browser, policy=f"{policy}; base-uri 'none'; form-action 'none'"))
+
+
+def _declared(contents: Contents) -> dict[str, Metric]:
+    """Return the metrics of all the page's tasks, for the tables that span several."""
+    tasks = (task for run in contents.given for task in run.tasks.values())
+    return {each.name: each for each in COUNTS} | {n: m for task in tasks for n, m in task.scored.metrics.items()}
 
 
 def _hash(asset: str) -> str:

@@ -119,7 +119,7 @@ def curve_figures(results: Sequence[Result]) -> Iterator[Figure]:
     rocs, calibrations, positives = defaultdict(list), defaultdict(list), defaultdict(set)
     for entry, outcome in results:
         scored = None if outcome.group else outcome.tasks[outcome.name].scored
-        for label, each in scored.scorer.label_scores(scored.statistics).items() if scored else ():
+        for label, each in scored.display.label_scores(scored.statistics).items() if scored else ():
             if (area := Reading.of(outcome, each.metric)).value is None:
                 continue
             truth, score = (column[~np.isnan(each.truth)] for column in (each.truth, each.score))

@@ -5,48 +5,10 @@ from dataclasses import dataclass
 from typing import Self
 
 from medtasks.analysis.outcomes import Outcome
+from medtasks.core.metric import Metric
 from medtasks.metrics.intervals import Interval
 from medtasks.protocol.catalog import catalog
 from medtasks.report.entries import printable
-from medtasks.report.glossary import metric_term
-
-
-@dataclass(frozen=True)
-class Metric:
-    """How a task's metric is named and printed."""
-
-    name: str
-    title: str
-    meaning: str
-    is_percentage: bool
-    lower_is_better: bool
-
-    @classmethod
-    def of(cls, outcome: Outcome, name: str) -> Self:
-        assessment = outcome.assessment
-        is_outside = name in assessment.outside
-        ceilings = (each for task in outcome.tasks.values() for each in task.scored.ceiling.items())
-        tops = [top for whole, top in ceilings if not is_outside and f"{name}_".startswith(f"{whole}_")]
-        is_percentage = max(tops, default=0) > 10 + 1e-6
-        return cls(name, *metric_term(name, is_outside), is_percentage, name in assessment.lower_is_better)
-
-    @property
-    def heading(self) -> str:
-        return self.title + " (%)" * self.is_percentage + " ↓" * self.lower_is_better
-
-    @property
-    def explained(self) -> str:
-        parts = [self.meaning, "lower is better" * self.lower_is_better]
-        return "; ".join(filter(None, parts))
-
-    def text(self, value: float | None) -> str:
-        return "undefined" if value is None else f"{value:.{1 if self.is_percentage or abs(value) > 10.001 else 3}f}"
-
-    def signed(self, value: float) -> str:
-        return "+" * (value > 0) + self.text(value)
-
-    def span(self, interval: Interval | None) -> str:
-        return " to ".join(map(self.text, interval or ()))
 
 
 @dataclass(frozen=True)
@@ -63,7 +25,7 @@ class Reading:
         assessment = outcome.assessment
         metric = metric or assessment.headline
         return cls(
-            Metric.of(outcome, metric),
+            outcome.metric(metric),
             assessment.metrics.get(metric),
             assessment.intervals.get(metric),
             assessment.baseline(metric),

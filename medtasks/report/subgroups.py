@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from medtasks.analysis.comparison import ALPHA
 from medtasks.analysis.subgroups import Breakdown, breakdowns
 from medtasks.core.messages import progress
+from medtasks.core.metric import Metric
 from medtasks.metrics.intervals import MIN_PATIENTS, Interval
 from medtasks.report.contents import Contents, Result
 from medtasks.report.entries import Entry
-from medtasks.report.scores import Axis, Metric
+from medtasks.report.scores import Axis
 from medtasks.runs.subgroups import Subgroup, attributes_of
 from medtasks.runs.task_run import TaskRun
 
@@ -76,7 +77,7 @@ def splits_of(contents: Contents, results: Sequence[Result]) -> tuple[list[Split
                 continue
             is_shown = any(group.name == each.reference for group in shown)
             notes = each.notes if len(shown) == len(each.subgroups) else [_hidden(len(each.subgroups) - len(shown))]
-            bare = Split(each.task, each.attribute, Metric.of(outcome, each.metric), each.reference * is_shown, {}, [])
+            bare = Split(each.task, each.attribute, outcome.metric(each.metric), each.reference * is_shown, {}, [])
             key = each.attribute, each.metric, bare.reference, outcome.fingerprints, *(group.name for group in shown)
             split = alike.get(key, bare)
             scores = {**split.scores, entry: dict(_scores(each, shown, is_shown))}

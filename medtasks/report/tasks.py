@@ -9,11 +9,12 @@ from typing import NamedTuple
 from medtasks.analysis.outcomes import Outcome
 from medtasks.analysis.ranking import Board, Place
 from medtasks.analysis.tables import Cell
+from medtasks.core.metric import Metric
 from medtasks.report.confusion import Confusion, confusions_of
 from medtasks.report.contents import Contents, Result
 from medtasks.report.entries import Entry
 from medtasks.report.plots import Figure, curve_figures
-from medtasks.report.scores import Axis, Metric, Reading, main_metrics
+from medtasks.report.scores import Axis, Reading, main_metrics
 from medtasks.report.settings import apart_from, in_words, shared_and_differing, stated, without_folders
 from medtasks.report.subgroups import Split, splits_of
 
@@ -94,7 +95,7 @@ class TaskView:
         holders = {name: each for each in outcomes for name in main_metrics(each)}
         holders |= {name: each for each in outcomes for name in each.assessment.values}
         return {
-            Metric.of(holder, name): [Reading.of(o, name) if name in o.assessment.values else None for o in outcomes]
+            holder.metric(name): [Reading.of(o, name) if name in o.assessment.values else None for o in outcomes]
             for name, holder in holders.items()
         }
 
@@ -113,7 +114,7 @@ class TaskView:
             yield from outcome.assessment.notes
             if (reading := Reading.of(outcome)).remark:
                 lack = "is undefined" if reading.value is None else "has no interval"
-                yield f"{reading.metric.title} {lack}: {reading.remark}."
+                yield f"{reading.metric.label} {lack}: {reading.remark}."
 
         return self._said(said)
 

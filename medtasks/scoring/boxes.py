@@ -4,8 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 
 from medtasks.parsing import answer_text
-from medtasks.scoring.base import Statistics, Verdict
+from medtasks.scoring.base import Statistics
 from medtasks.scoring.grounded import Grounded, GroundedAnswer, GroundedScorer
+from medtasks.scoring.protocols import Verdict
 
 _NO_BOX = re.compile(r"(?:`{3}\w*)?[\s`]*(?:\[[\s\[\]]*\]|none|no box(?:es)?)[\s.`]*", re.IGNORECASE)
 
@@ -37,5 +38,5 @@ class BoxScorer(GroundedScorer):
         counted = [f"{bare:,} items have no box. They count towards v_f1, and not towards v_score."] * bool(bare)
         return [*self._convention_notes(statistics), *counted]
 
-    def show(self, answer: GroundedAnswer) -> str:
+    def show_answer(self, gold: Grounded, answer: GroundedAnswer) -> str:
         return self._convention.write(answer.boxes) if answer.boxes else "no box"

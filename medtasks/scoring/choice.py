@@ -4,21 +4,40 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from string import ascii_uppercase
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field
 
 from medtasks.core.item import Item
+from medtasks.core.metric import Metric
 from medtasks.metrics.arrays import Floats
 from medtasks.metrics.classes import balanced_mean, quadratic_kappa
 from medtasks.metrics.ngrams import text_ids
 from medtasks.metrics.weighted import weighted_mean
 from medtasks.parsing import parse_choice
-from medtasks.scoring.base import Classes, Scorer, Statistics, Verdict
+from medtasks.scoring.base import Scorer, Statistics
 from medtasks.scoring.baselines import options as strategies
+from medtasks.scoring.protocols import Classes, Display, FittedBaselines, Likelihood, Resampling, Verdict
 
 INSTRUCTION = "Answer with the letter of the best option."
+
+ACCURACY = Metric("accuracy", "Accuracy", "the share of items answered rightly", "percent")
+_TWO_CLASSES = "it needs items of two classes"
+_BALANCED = Metric(
+    "balanced_accuracy",
+    "Balanced accuracy",
+    "the mean over the classes of each one's accuracy",
+    "percent",
+    undefined=_TWO_CLASSES,
+)
+_KAPPA = Metric(
+    "kappa",
+    "Quadratic kappa",
+    "agreement with ordered grades, where 0 is chance and 1 is perfect",
+    "correlation",
+    undefined=_TWO_CLASSES,
+)
 
 
 @dataclass(frozen=True)
@@ -92,10 +111,11 @@ def fitted_choice_baselines(choices: Sequence[Choice], items: Sequence[Item[Any]
     return {name: list(map(Choice.letter, choices, found)) for name, found in picks.items() if found}
 
 
-class OptionScorer(Scorer[Choice, str]):
+class OptionScorer(Scorer[Choice, str], Display[Choice, str], Likelihood[Choice], FittedBaselines[Choice, str]):
     """For questions that each have options of their own."""
 
     gold_type = Choice
+    metrics: ClassVar[tuple[Metric, ...]] = (ACCURACY,)
     unfingerprinted = frozenset({"scale"})
     methods = ("generation", "options")
 
@@ -136,8 +156,10 @@ class OptionScorer(Scorer[Choice, str]):
         return gold.shown(answer)
 
 
-class ChoiceScorer(OptionScorer):
+class ChoiceScorer(OptionScorer, Resampling):
     """For options that are classes. It adds balanced accuracy, and kappa where they are ordered."""
+
+    metrics = (ACCURACY, _BALANCED, _KAPPA)
 
     def statistics(self, golds: Sequence[Choice], answers: Sequence[str | None]) -> Statistics:
         places = {"places": np.array(list(map(_places, golds, answers)), float)} if _are_ordered(golds) else {}
@@ -165,9 +187,6 @@ class ChoiceScorer(OptionScorer):
         if metric != "balanced_accuracy":
             return ()
         return [statistics["class"] == each for each in np.unique(statistics["class"])]
-
-    def why_undefined(self, metric: str) -> str:
-        return "it needs items of two classes"
 
 
 def _classes(golds: Sequence[Choice]) -> Floats:

@@ -2,22 +2,29 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from medtasks.core.item import Item
+from medtasks.core.metric import Metric
 from medtasks.metrics.arrays import Floats
 from medtasks.metrics.bleu import bleu, bleu_statistics
 from medtasks.metrics.ngrams import count_ngrams
 from medtasks.metrics.overlap import rouge_l, token_recall
+from medtasks.metrics.reports import BLEUS, ROUGE_L
 from medtasks.parsing import final_answer, parse_choice
-from medtasks.scoring.base import Statistics, Verdict
+from medtasks.scoring.base import Statistics
 from medtasks.scoring.baselines.texts import MANY_WORDS, Solved, commonest_words
 from medtasks.scoring.choice import Choice, choice_baselines, fitted_choice_baselines
-from medtasks.scoring.judge import JudgedScorer
+from medtasks.scoring.closed import CLOSED_ACC
+from medtasks.scoring.judge import JUDGE_METRICS, OPEN_JUDGE, JudgedScorer
 from medtasks.scoring.judge_prompt import Brief
+from medtasks.scoring.protocols import FittedBaselines, Verdict
 
+_WORD_RECALL = Metric(
+    "word_recall", "word recall", "the share of the reference's distinct words that the answer holds", "fraction"
+)
 _BLEU_COUNTS = "bleu_counts"
 _ANSWER_TAG = re.compile(r"</?answer>", re.IGNORECASE)
 
@@ -35,9 +42,24 @@ class Said:
     letter: str | None = None
 
 
-class ClosedOrOpenScorer(JudgedScorer[ClosedOrOpen, Said]):
+class ClosedOrOpenScorer(JudgedScorer[ClosedOrOpen, Said], FittedBaselines[ClosedOrOpen, Said]):
     gold_type = ClosedOrOpen
-    judged = "open_judge"
+    judged = OPEN_JUDGE.name
+    metrics = (
+        CLOSED_ACC,
+        replace(
+            CLOSED_ACC,
+            name="closed_exact",
+            label="Closed exact match",
+            meaning="the share of closed questions answered in the reference's very words",
+        ),
+        *(
+            replace(each, name=f"open_{each.name}", label=f"Open {each.label}", undefined="no open item was run")
+            for each in (_WORD_RECALL, ROUGE_L, BLEUS[0], BLEUS[3])
+        ),
+        OPEN_JUDGE,
+        *JUDGE_METRICS,
+    )
 
     def parse(self, reply: str, gold: ClosedOrOpen) -> Said | None:
         text = _ANSWER_TAG.sub(" ", final_answer(reply) or "").strip()
@@ -66,18 +88,18 @@ class ClosedOrOpenScorer(JudgedScorer[ClosedOrOpen, Said]):
             "closed_exact": np.array(
                 [s.text.lower() == g.reference.lower() if g.choice else np.nan for g, s in pairs], float
             ),
-            "open_recall": overlap(token_recall),
+            "open_word_recall": overlap(token_recall),
             "open_rouge_l": overlap(rouge_l),
             _BLEU_COUNTS: bleu_statistics(count_ngrams(replies, references)),
         }
 
     def aggregate(self, statistics: Statistics, weights: Floats) -> dict[str, Floats]:
         means = super().aggregate({name: c for name, c in statistics.items() if name != _BLEU_COUNTS}, weights)
-        of_open = weights * ~np.isnan(statistics["open_recall"])
+        of_open = weights * ~np.isnan(statistics["open_word_recall"])
         return means | {f"open_bleu_{order}": bleu(statistics[_BLEU_COUNTS], of_open, order) for order in (1, 4)}
 
     def ceiling(self, golds: Sequence[ClosedOrOpen]) -> dict[str, float]:
-        closed, open_ = ["closed_acc", "closed_exact"], ["open_recall", "open_rouge_l"]
+        closed, open_ = ["closed_acc", "closed_exact"], ["open_word_recall", "open_rouge_l"]
         return {name: 1.0 for gold in golds for name in (closed if gold.choice else open_)}
 
     def chance(self, golds: Sequence[ClosedOrOpen]) -> dict[str, float]:
@@ -100,11 +122,6 @@ class ClosedOrOpenScorer(JudgedScorer[ClosedOrOpen, Said]):
             "the nearest question of another patient": _nearest(golds, patients),
         }
 
-    def why_undefined(self, metric: str) -> str:
-        if metric.startswith(("closed", "open")) and metric != self.judged:
-            return f"no {metric.partition('_')[0]} item was run"
-        return super().why_undefined(metric)
-
     def notes(self, golds: Sequence[ClosedOrOpen], statistics: Statistics) -> list[str]:
         closed = sum(gold.choice is not None for gold in golds)
         sizes = f"{closed:,} items are closed and {len(golds) - closed:,} open."
@@ -116,9 +133,6 @@ class ClosedOrOpenScorer(JudgedScorer[ClosedOrOpen, Said]):
 
     def show_answer(self, gold: ClosedOrOpen, answer: Said) -> str:
         return gold.choice.shown(answer.letter) if gold.choice and answer.letter else answer.text
-
-    def show(self, answer: Said) -> str:
-        return answer.letter or answer.text
 
 
 def _among_closed(golds: Sequence[ClosedOrOpen], picks: Mapping[str, Sequence[str]]) -> dict[str, list[Said | None]]:

@@ -8,11 +8,13 @@ from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from medtasks.core.errors import DataError
 from medtasks.core.hashing import stable_random
+from medtasks.core.metric import Metric
 from medtasks.metrics.arrays import Floats
 from medtasks.metrics.similarity import Similarity, cosine_similarity
 from medtasks.scoring.base import Statistics
 from medtasks.scoring.report import Report
 from medtasks.scoring.retrieval import RetrievalScorer
+from medtasks.scoring.scored import UNPARSED
 
 _TARGET_LENGTH = 16
 
@@ -32,7 +34,11 @@ class Vectors:
 
 class EmbeddingScorer(RetrievalScorer[Vectors]):
     method = "The similarity is the cosine between the embeddings of an image and of each report in the pool."
-    totals = ("unparsed", "truncated_texts")
+    metrics = (
+        *RetrievalScorer.metrics,
+        UNPARSED,
+        Metric.count("truncated_texts", "Cut reports", "reports that were too long for the text encoder"),
+    )
     methods = ("embedding",)
 
     def parse(self, reply: str, gold: Report) -> Vectors | None:
@@ -79,15 +85,12 @@ class EmbeddingScorer(RetrievalScorer[Vectors]):
             )
         return notes
 
-    def reference_text(self, gold: Report) -> str:
-        return gold.text
-
     def show_gold(self, gold: Report) -> str:
         return gold.text
 
     def show_reply(self, reply: str) -> str:
         return "(two vectors)" if self.parse(reply, Report("")) else reply
 
-    def show(self, answer: Vectors) -> str:
+    def show_answer(self, gold: Report, answer: Vectors) -> str:
         [[cosine]] = cosine_similarity([answer.image], [answer.text])(slice(None))
         return f"cosine {cosine:.3f} with its own report"

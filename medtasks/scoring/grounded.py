@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -10,25 +10,38 @@ import numpy as np
 from pydantic import field_validator
 
 from medtasks.core.item import Item
+from medtasks.core.metric import Metric
 from medtasks.core.notices import Notice
 from medtasks.core.options import option
 from medtasks.metrics.arrays import Floats, ratio
 from medtasks.metrics.boxes import matched_overlap
 from medtasks.parsing import answer_text, parse_choice, parse_choices, parse_yes_no
 from medtasks.parsing.boxes import Box, without_boxes
-from medtasks.scoring.base import Statistics, Verdict
+from medtasks.scoring.base import Statistics
 from medtasks.scoring.baselines.boxes import GRID_BOXES, fixed_boxes, grid_boxes_near
 from medtasks.scoring.baselines.texts import Solved
 from medtasks.scoring.box_conventions import SHOWN_SIDE, Convention
 from medtasks.scoring.choice import Choice, choice_baselines, fitted_choice_baselines
-from medtasks.scoring.judge import JudgedScorer
+from medtasks.scoring.closed import A_SCORE
+from medtasks.scoring.judge import JUDGE_METRICS, OPEN_JUDGE, JudgedScorer
 from medtasks.scoring.judge_options import JudgeOptions
 from medtasks.scoring.judge_prompt import Brief
+from medtasks.scoring.protocols import FittedBaselines, Verdict
+from medtasks.scoring.scored import UNPARSED
 
 Form = Literal["open", "closed", "single", "multi"]
 
 YES, NO = "Yes.", "No."
 _MANY_CLIPPED = 0.1
+_V_SCORE = Metric(
+    "v_score", "Box overlap", "the mean intersection over union of each gold box with its predicted box", "percent"
+)
+_AR_SCORE = replace(
+    OPEN_JUDGE,
+    name="ar_score",
+    label="Judged answer",
+    meaning="a judge model's rating of the reply, as a percentage of the reference's",
+)
 _BOUNDED = ("a_score", "v_score", "v_f1")
 
 
@@ -85,14 +98,37 @@ class GroundedOptions(JudgeOptions):
         return name.lower()
 
 
-class GroundedScorer(JudgedScorer[Grounded, GroundedAnswer]):
+class GroundedScorer(JudgedScorer[Grounded, GroundedAnswer], FittedBaselines[Grounded, GroundedAnswer]):
     options: GroundedOptions
     options_type = GroundedOptions
     gold_type = Grounded
     unfingerprinted = frozenset({"as_list"})
-    judged = "ar_score"
-    # Its own `unparsed` also counts the replies that have boxes, and so a V-score, but no answer.
-    totals = ("unparsed", "without_boxes", "clipped_boxes", "tiny_boxes", *JudgedScorer.totals)
+    judged = _AR_SCORE.name
+    metrics = (
+        A_SCORE,
+        _V_SCORE,
+        Metric("v_f1", "Box F1", "box overlap that charges for extra boxes as well as missed ones", "percent"),
+        Metric(
+            "box_precision",
+            "Box precision",
+            "the mean intersection over union of each predicted box with its gold box",
+            "percent",
+            undefined="no reply has a box",
+        ),
+        _AR_SCORE,
+        UNPARSED,  # also counts the replies that have boxes, and so a V-score, but no answer
+        Metric.count("without_boxes", "Without boxes", "replies that hold no box"),
+        Metric.count("clipped_boxes", "Clipped boxes", "boxes that were cut to the frame"),
+        Metric.count("tiny_boxes", "Tiny boxes", "replies whose boxes all lie within 0 to 1"),
+        *JUDGE_METRICS,
+    )
+
+    def describe(self, golds: Sequence[Grounded], statistics: Statistics) -> Sequence[Metric]:
+        topics = {gold.topic for gold in golds}
+        return [
+            *(each.of(topic, f"{each.name}_{topic}") for each in (A_SCORE, _V_SCORE, _AR_SCORE) for topic in topics),
+            *self.metrics,
+        ]
 
     @cached_property
     def _convention(self) -> Convention:
@@ -190,9 +226,6 @@ class GroundedScorer(JudgedScorer[Grounded, GroundedAnswer]):
             "the nearest question of another patient": solved.nearest(asked),
         }
 
-    def why_undefined(self, metric: str) -> str:
-        return "no reply has a box" if metric == "box_precision" else super().why_undefined(metric)
-
     def notes(self, golds: Sequence[Grounded], statistics: Statistics) -> list[str]:
         notes = [*super().notes(golds, statistics), *self._convention_notes(statistics)]
         if all(gold.filled == (1, 1) for gold in golds):
@@ -239,7 +272,7 @@ class GroundedScorer(JudgedScorer[Grounded, GroundedAnswer]):
     def boxes(self, gold: Grounded, answer: GroundedAnswer | None) -> tuple[Sequence[Box], Sequence[Box]]:
         return self.gold_boxes(gold), answer.boxes if answer else ()
 
-    def show(self, answer: GroundedAnswer) -> str:
+    def show_answer(self, gold: Grounded, answer: GroundedAnswer) -> str:
         boxes = self._convention.write(answer.boxes) if answer.boxes else "no box"
         return f"{answer.value or '(no answer)'}; {boxes}"
 

@@ -2,25 +2,52 @@
 
 from abc import abstractmethod
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 
 from medtasks.core.item import Item
+from medtasks.core.metric import Metric
 from medtasks.metrics.arrays import Floats, ratio
 from medtasks.scoring.base import A, G, Scorer, Statistics
 from medtasks.scoring.judge_client import JudgeClient
 from medtasks.scoring.judge_options import JudgeOptions
 from medtasks.scoring.judge_prompt import Brief, Ratings
+from medtasks.scoring.protocols import Display, External
 
 REPLY, REFERENCE, RATIO_OF_MEANS = "judge_reply_rating", "judge_reference_rating", "judge_ratio_of_means"
 
+_RATING = Metric(
+    REPLY,
+    "Judge's rating",
+    "the judge's mean rating of the replies, from 1 to 10",
+    undefined="the judge rated no reply",
+)
+OPEN_JUDGE = replace(
+    _RATING,
+    name="open_judge",
+    label="Judged open answers",
+    scale="percent",
+    meaning="a judge model's rating of each open answer, as a percentage of the reference's",
+)
+JUDGE_METRICS = (
+    _RATING,
+    replace(_RATING, name=REFERENCE, label="Judge's rating of the references", meaning="the same for the references"),
+    replace(
+        OPEN_JUDGE,
+        name=RATIO_OF_MEANS,
+        label="Judged ratio of means",
+        meaning="the mean rating as a percentage of the references' mean",
+    ),
+    Metric.count("unscored", "Unjudged", "replies that the judge gave no verdict on"),
+)
 
-class JudgedScorer(Scorer[G, A]):
+
+class JudgedScorer(Scorer[G, A], Display[G, A], External[G]):
     options: JudgeOptions
     options_type: ClassVar[type[JudgeOptions]] = JudgeOptions
     consult_options = tuple(JudgeOptions.model_fields)
-    totals: ClassVar[tuple[str, ...]] = ("unscored",)
     judged: ClassVar[str]
     """The name of the mean of reply / reference × 100."""
 
@@ -61,10 +88,6 @@ class JudgedScorer(Scorer[G, A]):
         if REPLY in means:
             means[RATIO_OF_MEANS] = np.where(means[REPLY] == 0, 0, 100 * ratio(means[REPLY], means[REFERENCE]))
         return means
-
-    def why_undefined(self, metric: str) -> str:
-        by_judge = metric.startswith((self.judged, "judge_"))
-        return "the judge rated no reply" if by_judge else super().why_undefined(metric)
 
     def notes(self, golds: Sequence[G], statistics: Statistics) -> list[str]:
         count = sum(self.brief(gold) is not None for gold in golds)

@@ -14,19 +14,22 @@ from pydantic import Field
 
 from medtasks.core.errors import DataError, some
 from medtasks.core.item import Item
+from medtasks.core.metric import Metric
 from medtasks.core.notices import Notice
 from medtasks.core.options import Options, option
 from medtasks.metrics.arrays import Floats, Indices
 from medtasks.metrics.calibration import calibration_bias
+from medtasks.metrics.confusion import RATES as RATE_METRICS
 from medtasks.metrics.confusion import Confusion, mean_of_defined
 from medtasks.metrics.intervals import Correction
 from medtasks.metrics.resampling import Aggregate
 from medtasks.parsing import parse_findings
 from medtasks.parsing.probabilities import parse_probabilities
-from medtasks.scoring.base import LabelScores, Rows, Scorer, Statistics, Verdict
+from medtasks.scoring.base import Scorer, Statistics
 from medtasks.scoring.baselines.attributes import from_attributes
 from medtasks.scoring.label_sums import LabelSums
 from medtasks.scoring.label_table import MISSING, LabelTable, metric_name
+from medtasks.scoring.protocols import Display, FittedBaselines, LabelScores, Likelihood, Resampling, Rows, Verdict
 
 __all__ = ["Findings", "LabelOptions", "LabelScorer", "Labels", "mean_over_labels", "metric_name"]
 
@@ -34,6 +37,25 @@ Findings = Mapping[str, float]
 """A score from 0 to 1 for each label. One whose probability was given as null is left out."""
 
 RATES = ("f1", "sensitivity", "specificity", "ppv")
+_BOTH = "it needs both a positive and a negative item"
+AUROC = Metric(
+    "auroc",
+    "AUROC",
+    "the chance that a positive outscores a negative, averaged over labels; 0.5 is chance",
+    "fraction",
+    undefined=_BOTH,
+)
+AUPRC = Metric(
+    "auprc", "AUPRC", "the area under the precision–recall curve, averaged over labels", "fraction", undefined=_BOTH
+)
+ECE = Metric(
+    "ece",
+    "Calibration error",
+    "the mean gap between the stated probability and the observed share",
+    "fraction",
+    True,
+    undefined="it needs probabilities, as the task's _ll variant gives",
+)
 _AUROC_TAIL = 0.6  # Ten positives often lack the rare one that looks like a negative.
 
 
@@ -62,13 +84,18 @@ def mean_over_labels(by_label: Mapping[str, Floats]) -> Floats:
     return mean_of_defined(np.column_stack(list(by_label.values())))
 
 
-class LabelScorer(Scorer[Labels, Findings]):
+class LabelScorer(
+    Scorer[Labels, Findings],
+    Display[Labels, Findings],
+    Likelihood[Labels],
+    FittedBaselines[Labels, Findings],
+    Resampling,
+):
     """Scores names or probabilities. Each metric is a mean over the labels, and its statistics are a `LabelTable`."""
 
     gold_type = Labels
     options_type = LabelOptions
-    totals = (MISSING,)
-    lower_is_better: ClassVar[tuple[str, ...]] = ("ece",)
+    metrics: ClassVar[tuple[Metric, ...]] = (AUROC, ECE, *RATE_METRICS, Metric.count(MISSING, "Missing probabilities"))
     areas: ClassVar[tuple[str, ...]] = ("auroc",)  # the properties of a `Ranking` that it reports
 
     def parse(self, reply: str, gold: Labels) -> Findings | None:
@@ -96,6 +123,14 @@ class LabelScorer(Scorer[Labels, Findings]):
         if set(metrics) <= sums.table.covered("auroc").keys():  # as for a subgroup's headline
             return partial(sums.areas, ["auroc"])
         return partial(self._metrics, sums)
+
+    def describe(self, golds: Sequence[Labels], statistics: Statistics) -> Sequence[Metric]:
+        table = LabelTable.of(statistics)
+        parts = [part.lower() for part in (*table.labels, *table.subsets)]
+        return [
+            *(each for area in (AUROC, AUPRC) for each in map(area.of, parts, table.names(area.name))),
+            *self.metrics,
+        ]
 
     def errors(self, sums: LabelSums, weights: Floats) -> dict[str, Floats]:
         """Return the metrics of the probabilities' own size."""
@@ -156,19 +191,8 @@ class LabelScorer(Scorer[Labels, Findings]):
         table = LabelTable.of(statistics)
         if metric == "ece":
             return Correction(*calibration_bias(table.truth, table.probability, patients), most=1)
-        if metric in ("sensitivity", "specificity"):
-            return Correction(is_rate=True)
         labels = (table.covered("auroc").get(metric, False) & table.mixed).sum()
         return Correction(tail=_AUROC_TAIL / labels**2 if labels else 0)  # Each label is but a part of their mean.
-
-    def why_undefined(self, metric: str) -> str:
-        return {
-            "ece": "it needs probabilities, as the task's _ll variant gives",
-            "f1": "it needs a positive item",
-            "sensitivity": "it needs a positive item",
-            "specificity": "it needs a negative item",
-            "ppv": "no score reaches the threshold",
-        }.get(metric, "it needs both a positive and a negative item")
 
     def notes(self, golds: Sequence[Labels], statistics: Statistics) -> list[str]:
         table, notes = LabelTable.of(statistics), []
@@ -218,7 +242,7 @@ class LabelScorer(Scorer[Labels, Findings]):
         columns = zip(table.labels, table.names("auroc"), table.truth.T, table.score.T, strict=False)
         return {label: LabelScores(name, truth, score) for label, name, truth, score in columns}
 
-    def show(self, answer: Findings) -> str:
+    def show_answer(self, gold: Labels, answer: Findings) -> str:
         named = (label if score == 1 else f"{label} {score:.2f}" for label, score in answer.items() if score)
         return ", ".join(named) or "no finding"
 

@@ -2,16 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from medtasks.core.item import Item
+from medtasks.core.metric import Metric
 from medtasks.metrics.arrays import Floats, ratio
 from medtasks.parsing import parse_choice
 from medtasks.parsing.boxes import Box
-from medtasks.scoring.base import Classes, Scorer, Statistics, Verdict
-from medtasks.scoring.choice import Choice, choice_baselines, fitted_choice_baselines
+from medtasks.scoring.base import Scorer, Statistics
+from medtasks.scoring.choice import ACCURACY, Choice, choice_baselines, fitted_choice_baselines
+from medtasks.scoring.protocols import Classes, Display, FittedBaselines, Likelihood, Verdict
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,15 @@ class Pick:
         return next((m.iou for key, m in zip(self.choice.options, self.masks, strict=True) if key == letter), 0.0)
 
 
+_TOP1 = replace(ACCURACY, name="top1_acc", undefined="no item is a classification item")
+_IOU = Metric(
+    "iou",
+    "IoU",
+    "the chosen mask's intersection over union with the true one",
+    "fraction",
+    undefined="no item is a segmentation item",
+)
+_CIOU = replace(_IOU, name="ciou", label="Class-mean IoU", meaning=f"{_IOU.meaning}, averaged by class")
 _QUARTERS: tuple[Box, ...] = ((0, 0, 0.5, 0.5), (0.5, 0, 1, 0.5), (0, 0.5, 0.5, 1), (0.5, 0.5, 1, 1))
 _PLACES: dict[str, Callable[[Candidate], float]] = {
     "the highest mask": lambda mask: -mask.y,
@@ -45,9 +56,14 @@ _PLACES: dict[str, Callable[[Candidate], float]] = {
 }
 
 
-class MaskScorer(Scorer[Pick, str]):
+class MaskScorer(Scorer[Pick, str], Display[Pick, str], Likelihood[Pick], FittedBaselines[Pick, str]):
     gold_type = Pick
     methods = ("generation", "options")
+    metrics = (_TOP1, _CIOU, _IOU)
+
+    def describe(self, golds: Sequence[Pick], statistics: Statistics) -> Sequence[Metric]:
+        by_domain = [each.of(domain) for domain in {gold.domain for gold in golds} for each in (_TOP1, _CIOU)]
+        return [*self.metrics, *by_domain, *map(_IOU.of, {gold.region for gold in golds if gold.region})]
 
     def parse(self, reply: str, gold: Pick) -> str | None:
         return parse_choice(reply, gold.choice.options)
@@ -83,9 +99,6 @@ class MaskScorer(Scorer[Pick, str]):
             return {} if own[0].gold.region else fitted_choice_baselines([item.gold.choice for item in own], own)
 
         return _by_kind([item.gold for item in items], picks)
-
-    def why_undefined(self, metric: str) -> str:
-        return f"no item is a {'classification' if metric.startswith('top1_acc') else 'segmentation'} item"
 
     def candidates(self, gold: Pick) -> Sequence[str]:
         return list(gold.choice.options)

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from medtasks.core.item import Item
+from medtasks.core.metric import Metric
 from medtasks.metrics.arrays import Floats
 from medtasks.metrics.weighted import weighted_mean
 from medtasks.parsing import parse_number
 from medtasks.scoring.base import Scorer, Statistics
 from medtasks.scoring.baselines.attributes import from_attributes
-from medtasks.scoring.number import Level, NumberScorer
+from medtasks.scoring.number import PEARSON, Level, NumberScorer
+from medtasks.scoring.protocols import FittedBaselines
 
 _FEW = 5  # a median of fewer answers would nearly be each item's own
 
@@ -22,9 +24,18 @@ class Measurement:
     question: str  # names the unit, to which a reply in another is converted
 
 
-class MeasurementScorer(Scorer[Measurement, float]):
+class MeasurementScorer(Scorer[Measurement, float], FittedBaselines[Measurement, float]):
     gold_type = Measurement
-    lower_is_better = ("mae",)
+    metrics = (
+        Metric(
+            "mae",
+            "Mean absolute error",
+            "the mean distance of the predicted from the true value",
+            lower_is_better=True,
+            undefined="no reply could be read",
+        ),
+        PEARSON,
+    )
 
     def parse(self, reply: str, gold: Measurement) -> float | None:
         return parse_number(reply, gold.question)
@@ -66,11 +77,6 @@ class MeasurementScorer(Scorer[Measurement, float]):
         shares = from_attributes(items, (truth - low) / span)
         return {} if shares is None else {"attributes alone": (low + span * shares[:, 0]).tolist()}
 
-    def why_undefined(self, metric: str) -> str:
-        if metric == "mae":
-            return "no reply could be read"
-        return "r needs two different readable replies, and two different true values"
-
     def notes(self, golds: Sequence[Measurement], statistics: Statistics) -> list[str]:
         notes = []
         if np.isnan(statistics["stated"]).any():
@@ -78,6 +84,3 @@ class MeasurementScorer(Scorer[Measurement, float]):
         if len({gold.question for gold in golds}) > 1:
             notes.append("The questions differ, and mae and pearson pool them. Give each unit a task of its own.")
         return notes
-
-    def show(self, answer: float) -> str:
-        return f"{answer:g}"

@@ -5,10 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from medtasks.core.metric import Metric
 from medtasks.metrics.arrays import Floats, ratio
 from medtasks.metrics.correlation import pearson
 from medtasks.parsing import parse_number
 from medtasks.scoring.base import Scorer, Statistics
+
+PEARSON = Metric(
+    "pearson",
+    "Pearson's r",
+    "the correlation of the predicted with the true values",
+    "correlation",
+    undefined="r needs two different readable replies, and two different true values",
+)
 
 
 @dataclass(frozen=True)
@@ -19,6 +28,7 @@ class Level:
 
 class NumberScorer(Scorer[Level, float]):
     gold_type = Level
+    metrics = (PEARSON,)
 
     def parse(self, reply: str, gold: Level) -> float | None:
         return parse_number(reply)
@@ -42,16 +52,10 @@ class NumberScorer(Scorer[Level, float]):
     def baselines(self, golds: Sequence[Level]) -> Mapping[str, Sequence[float]]:
         return {"each gene's mean": [gold.typical for gold in golds]}
 
-    def why_undefined(self, metric: str) -> str:
-        return "r needs two different readable replies, and two different true levels"
-
     def notes(self, golds: Sequence[Level], statistics: Statistics) -> list[str]:
         if np.isnan(statistics["stated"]).any():
             return ["An unreadable reply counts as the least or the greatest value stated, whichever lowers r more."]
         return []
-
-    def show(self, answer: float) -> str:
-        return f"{answer:g}"
 
 
 def _filled_at_worst(stated: Floats, truth: Floats) -> Floats:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from medtasks.core.metric import Metric
 from medtasks.metrics.arrays import Floats, Indices
 from medtasks.metrics.intervals import Correction
 from medtasks.metrics.ranking import average_precision_bias
@@ -11,11 +12,22 @@ from medtasks.parsing.probabilities import parse_probabilities
 from medtasks.scoring.base import Statistics
 from medtasks.scoring.label_sums import LabelSums
 from medtasks.scoring.label_table import LabelTable
-from medtasks.scoring.labels import Findings, Labels, LabelScorer, truth_of
+from medtasks.scoring.labels import AUPRC, Findings, Labels, LabelScorer, truth_of
 
 
 class ProbabilityScorer(LabelScorer):
-    lower_is_better = ("brier", "ece")
+    metrics = (
+        *LabelScorer.metrics,
+        AUPRC,
+        Metric(
+            "brier",
+            "Brier score",
+            "the mean squared error of the probabilities",
+            "fraction",
+            True,
+            undefined="every label is masked",
+        ),
+    )
     methods = ("generation", "labels")
     areas = (*LabelScorer.areas, "auprc")
 
@@ -48,6 +60,3 @@ class ProbabilityScorer(LabelScorer):
         mixed = [share for share in shares if 0 < share < 1]
         earned = {"auprc": mixed, "brier": [share * (1 - share) for share in shares], "ece": [0.0] * len(shares)}
         return super().chance(golds) | {name: float(np.mean(values)) for name, values in earned.items() if values}
-
-    def why_undefined(self, metric: str) -> str:
-        return "every label is masked" if metric in self.lower_is_better else super().why_undefined(metric)

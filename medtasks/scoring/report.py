@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import ClassVar
 
@@ -11,6 +11,7 @@ import numpy as np
 from medtasks.core.errors import MedtasksError
 from medtasks.core.item import Item
 from medtasks.core.messages import warn_once
+from medtasks.core.metric import Metric
 from medtasks.core.options import Options, option
 from medtasks.metrics.arrays import Floats, Indices
 from medtasks.metrics.cider import cider_statistics
@@ -21,11 +22,11 @@ from medtasks.metrics.folds import patient_folds
 from medtasks.metrics.intervals import Correction
 from medtasks.metrics.meteor import COLUMNS, meteor
 from medtasks.metrics.ngrams import text_ids
-from medtasks.metrics.reports import distinct_share, report_aggregates, report_statistics
+from medtasks.metrics.reports import BLEUS, CIDER, ROUGE_L, distinct_share, report_aggregates, report_statistics
 from medtasks.metrics.weighted import weighted_mean
 from medtasks.parsing.labeller import FINDINGS, label_report
 from medtasks.parsing.report import as_written, parse_report
-from medtasks.scoring.base import Rows, Scorer, Statistics
+from medtasks.scoring.base import Scorer, Statistics
 from medtasks.scoring.clinical import (
     EXTERNAL,
     METRICS,
@@ -36,9 +37,11 @@ from medtasks.scoring.clinical import (
     clinical_statistics,
 )
 from medtasks.scoring.meteor import meteor_statistics, unavailable
+from medtasks.scoring.protocols import Display, External, FittedBaselines, Resampling, Rows
 
 _CIDERS = ("cider_motor", "cider_r2gen")
 _CIDER_TAIL = 14  # Much of a mean CIDEr comes from the few reports that match word for word.
+_RADEVAL = "RadEval failed, or no reference has such a finding. Rescore with the weights to see which"
 _RESCORE = "`medtasks score RUN --metadata meteor=true`"
 
 
@@ -65,10 +68,49 @@ def constant_report(golds: Sequence[Report]) -> dict[str, list[str]]:
     return {"the commonest test report": [text] * len(golds)}
 
 
-class ReportScorer(Scorer[Report, str]):
+def _f1s(name: str, label: str, over: str, undefined: str) -> tuple[Metric, Metric]:
+    micro = Metric(name, label, f"F1 over {over} in both reports", "fraction", undefined=undefined)
+    return micro, replace(micro, name=f"{name}_macro", label=f"{label}, macro", meaning=f"the mean F1 of {over}")
+
+
+class ReportScorer(
+    Scorer[Report, str], Display[Report, str], External[Report], FittedBaselines[Report, str], Resampling
+):
     gold_type = Report
     options_type = ReportOptions
-    without_interval = ("distinct_share",)
+    metrics = (
+        CIDER,
+        *BLEUS,
+        ROUGE_L,
+        Metric(
+            "meteor",
+            "METEOR",
+            "words shared with the reference, allowing stems and synonyms",
+            "fraction",
+            undefined=f"its Java program failed. Check `java -version`, then run {_RESCORE}",
+        ),
+        *_f1s(
+            "finding_f1", "Finding F1", "the findings that a rule-based labeller reads", "no reference has a finding"
+        ),
+        *_f1s("chexbert_f1", "CheXbert F1", "the 14 labels that CheXbert reads", _RADEVAL),
+        *_f1s("chexbert_5_f1", "CheXbert-5 F1", "five of the labels that CheXbert reads", _RADEVAL),
+        Metric(
+            "radgraph_f1",
+            "RadGraph F1",
+            "F1 over the entities and relations in both reports",
+            "fraction",
+            undefined=_RADEVAL,
+        ),
+        CIDER.of("motor"),
+        CIDER.of("r2gen"),
+        Metric(
+            "distinct_share",
+            "Distinct reports",
+            "the number of different reports, as a share of all that were written",
+            "fraction",
+            interval="none",
+        ),
+    )
     r2gen: ClassVar[Cleaning] = "r2gen"  # the cleaning of `cider_r2gen`
 
     def parse(self, reply: str, gold: Report) -> str | None:
@@ -145,15 +187,6 @@ class ReportScorer(Scorer[Report, str]):
     def missed(self, gold: Report, answer: str | None) -> Sequence[str]:
         return sorted(label_report(gold.text) - label_report(as_written(answer)))
 
-    def why_undefined(self, metric: str) -> str:
-        if metric.startswith("finding_f1"):
-            return "no reference has a finding"
-        if any(metric in names for names in METRICS.values()):
-            return "RadEval failed, or no reference has such a finding. Rescore with the weights to see which"
-        if metric == "meteor":
-            return f"its Java program failed. Check `java -version`, then run {_RESCORE}"
-        return "CIDEr needs two reports or more"
-
     def notes(self, golds: Sequence[Report], statistics: Statistics) -> list[str]:
         notes = [f"Replies and references had the `{self.options.cleaning}` cleaning."]
         if len(golds) > 1:
@@ -176,12 +209,6 @@ class ReportScorer(Scorer[Report, str]):
         if self.options.meteor and "meteor" not in statistics:
             notes.append(unavailable() or f"METEOR was not installed for this run. Add it with {_RESCORE}.")
         return notes
-
-    def reference_text(self, gold: Report) -> str:
-        return gold.text
-
-    def written_report(self, answer: str | None) -> str:
-        return answer or ""
 
     def _meteor(self, golds: Sequence[Report], answers: Sequence[str | None]) -> Statistics:
         if not self._has_meteor():

@@ -6,22 +6,36 @@ from typing import ClassVar, TypeVar
 
 import numpy as np
 
+from medtasks.core.metric import Metric
 from medtasks.metrics.arrays import Floats, Indices
 from medtasks.metrics.ngrams import text_ids
 from medtasks.metrics.retrieval import KS, Hits, ceiling_hits, chance_hits, retrieval_hits
 from medtasks.metrics.similarity import Similarity, text_similarity
 from medtasks.parsing.report import parse_report
 from medtasks.scoring.base import Scorer, Statistics
+from medtasks.scoring.protocols import Display
 from medtasks.scoring.report import CleaningOptions, Report, cleaned, constant_report
 
 A = TypeVar("A")
 
+_RECALLS = [
+    Metric(
+        f"{direction}_r{k}",
+        f"{given.capitalize()}-to-{sought} R@{k}",
+        f"the share of {given}s whose own {sought} is ranked in the first {k}",
+        "fraction",
+    )
+    for direction, given, sought in (("i2r", "image", "report"), ("r2i", "report", "image"))
+    for k in KS
+]
 
-class RetrievalScorer(Scorer[Report, A]):
+
+class RetrievalScorer(Scorer[Report, A], Display[Report, A]):
     """Its statistics are each item's hits against the whole pool, so resampling holds the pool fixed."""
 
     gold_type = Report
     options_type = CleaningOptions
+    metrics: ClassVar[tuple[Metric, ...]] = (*_RECALLS, *(each.of("same_text") for each in _RECALLS))
     method: ClassVar[str]
     """The sentence in which a result says where its similarities came from."""
 

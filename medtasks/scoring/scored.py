@@ -11,15 +11,26 @@ import numpy as np
 
 from medtasks.core.errors import DataError, some
 from medtasks.core.item import Item
+from medtasks.core.metric import Metric
 from medtasks.core.reply import Reply
 from medtasks.metrics.arrays import Floats, Indices
 from medtasks.metrics.resampling import Aggregate, for_items
 from medtasks.metrics.weighted import weighted_mean
 from medtasks.parsing import reasoning_is_unclosed
 from medtasks.scoring.base import Scorer, Statistics
+from medtasks.scoring.protocols import Display, External, FittedBaselines, display, resampling
 
 UNREAD = ("unparsed", "unclosed_reasoning")
 ENDINGS = {"truncated": "length", "refused": "refused"}  # the count of each finish
+_OUTSIDE = "an outside score, which medtasks did not compute"
+UNPARSED = Metric.count("unparsed", "Unread", "replies in which no answer could be found; they count as wrong")
+COUNTS = (
+    UNPARSED,
+    Metric.count("unclosed_reasoning", "Still reasoning", "replies that ended before their reasoning did"),
+    Metric.count("truncated", "Truncated", "replies that were cut at their token budget"),
+    Metric.count("refused", "Refused", "items that the server would not answer; they count as wrong"),
+    Metric.count("ties", "Ties", "replies whose two likeliest options are equally likely"),
+)
 
 
 @dataclass(frozen=True)
@@ -47,9 +58,9 @@ class Scored:
         answers = [None if _finish(reply) == "refused" else scorer.parse(reply, gold) for reply, gold in pairs]
         own = scorer.statistics(golds, answers)
         if consulted is None:
-            consulted = scorer.consult(items, replies)
+            consulted = scorer.consult(items, replies) if isinstance(scorer, External) else {}
         elif consulted:
-            _check_external(scorer, golds, own, consulted)
+            _check_external(scorer, golds, consulted)
         scored = cls(scorer, items, replies, answers, {**own, **consulted}, consulted)
         return scored.with_outside(outside) if outside else scored
 
@@ -66,16 +77,27 @@ class Scored:
     def golds(self) -> list[Any]:
         return [item.gold for item in self.items]
 
+    @cached_property
+    def metrics(self) -> dict[str, Metric]:
+        """The declaration of each value and count."""
+        declared = {each.name: each for each in (*COUNTS, *self.scorer.describe(self.golds, self.statistics))}
+        declared |= {name: Metric(name, f"{name} (outside)", _OUTSIDE) for name in self.outside}
+        return {name: declared.get(name) or Metric.undeclared(name) for name in (*self.values, *self.counts)}
+
+    @property
+    def display(self) -> Display[Any, Any]:
+        return display(self.scorer)
+
     def aggregate(self, weights: Floats, statistics: Statistics | None = None) -> dict[str, Floats]:
         """Each metric but the counts, under each row of weights, from these replies' statistics or from others."""
         metrics = self.scorer.aggregate(self.statistics if statistics is None else statistics, weights)
         if statistics is None:
             metrics |= self._of_outside(weights)
-        return {name: values for name, values in metrics.items() if name not in self.scorer.totals}
+        return {name: values for name, values in metrics.items() if name not in self._totals}
 
     def aggregator(self, patients: Indices, metrics: Collection[str]) -> Aggregate:
         """Return `metrics` as a function of weights with a column for each patient, given each item's."""
-        own = self.scorer.aggregator(self.statistics, patients, metrics)
+        own = resampling(self.scorer).aggregator(self.statistics, patients, metrics)
         if not self.outside:
             return own
         return lambda weights: {**own(weights), **self._of_outside(for_items(weights, patients))}
@@ -109,8 +131,10 @@ class Scored:
         finishes = Counter(map(_finish, self.replies))
         endings = {} if finishes.keys() <= {"unknown"} else {name: finishes[end] for name, end in ENDINGS.items()}
         unread = sum(answer is None for answer in self.answers), sum(map(reasoning_is_unclosed, self.replies))
-        totals = {name: int(np.nansum(self.statistics[name])) for name in self.scorer.totals if name in self.statistics}
-        return dict(zip(UNREAD, unread, strict=True)) | endings | totals
+        totals = {name: int(np.nansum(self.statistics[name])) for name in self._totals if name in self.statistics}
+        chances = [sorted(r.probabilities.values()) for r in self.replies if isinstance(r, Reply) and r.probabilities]
+        ties = {"ties": sum(each[-2:-1] == each[-1:] for each in chances)} if chances else {}
+        return dict(zip(UNREAD, unread, strict=True)) | endings | ties | totals
 
     @cached_property
     def ceiling(self) -> dict[str, float]:
@@ -132,6 +156,10 @@ class Scored:
         }
         return {"chance": self.scorer.chance(golds)} | earned
 
+    @property
+    def _totals(self) -> list[str]:
+        return [each.name for each in self.scorer.metrics if each.scale == "count"]
+
     def _of_outside(self, weights: Floats) -> dict[str, Floats]:
         return {name: weighted_mean(column, weights) for name, column in self.outside.items()}
 
@@ -145,7 +173,8 @@ class Scored:
             name: [scorer.parse(item.guesses.get(name, ""), item.gold) for item in self.items]
             for name in dict.fromkeys(name for item in self.items for name in item.guesses)
         }
-        answers = {**scorer.baselines(self.golds), **scorer.item_baselines(self.items), **fitted}
+        from_items = scorer.item_baselines(self.items) if isinstance(scorer, FittedBaselines) else {}
+        answers = {**scorer.baselines(self.golds), **from_items, **fitted}
         return {name: scorer.statistics(self.golds, given) for name, given in answers.items()}
 
 
@@ -153,11 +182,9 @@ def _finish(reply: str) -> str:
     return reply.finish if isinstance(reply, Reply) else "unknown"
 
 
-def _check_external(scorer: Scorer[Any, Any], golds: Sequence[Any], own: Statistics, external: Statistics) -> None:
+def _check_external(scorer: Scorer[Any, Any], golds: Sequence[Any], external: Statistics) -> None:
     """Refuse saved columns that no judge or program of this Scorer gives, since they could stand in for a score."""
-    allowed = scorer.external_names(golds)
-    if allowed is None:
-        allowed = external.keys() - {*own, *scorer.aggregate(own, np.ones((1, len(golds)))), *UNREAD, *ENDINGS}
+    allowed = scorer.external_names(golds) if isinstance(scorer, External) else ()
     if foreign := [name for name, column in external.items() if name not in allowed or len(column) != len(golds)]:
         raise DataError(
             f"Its external scores (`consulted`) hold {some(foreign)}, which no judge or program gives for these "

@@ -10,19 +10,40 @@ from itertools import islice
 import numpy as np
 
 from medtasks.core.item import Item
+from medtasks.core.metric import Metric
 from medtasks.core.notices import Notice
 from medtasks.metrics.short_answers import published_recall, token_f1
 from medtasks.parsing import answer_text, parse_yes_no
 from medtasks.parsing.short_answer import gives_answer
 from medtasks.parsing.yes_no import as_yes_no
-from medtasks.scoring.base import Statistics, Verdict
+from medtasks.scoring.base import Statistics
 from medtasks.scoring.baselines.texts import MANY_WORDS, MOST_TRAINING_ITEMS, Solved, commonest_words
-from medtasks.scoring.judge import JudgedScorer
+from medtasks.scoring.choice import ACCURACY
+from medtasks.scoring.judge import JUDGE_METRICS, OPEN_JUDGE, JudgedScorer
 from medtasks.scoring.judge_prompt import Brief
+from medtasks.scoring.protocols import FittedBaselines, Verdict
 
 METRICS = ("accuracy", "closed_accuracy", "open_accuracy")
 OVERLAPS = ("token_f1", "open_recall")
 
+_NOT_ASKED = "no question of that kind was asked"
+_ACCURACIES = (
+    ACCURACY,
+    Metric(
+        "closed_accuracy",
+        "Closed accuracy",
+        "the share of closed questions answered rightly",
+        "percent",
+        undefined=_NOT_ASKED,
+    ),
+    Metric(
+        "open_accuracy",
+        "Open accuracy",
+        "the share of open questions whose answer matches the reference",
+        "percent",
+        undefined=_NOT_ASKED,
+    ),
+)
 _MANY_IN_PROSE = 0.02
 _LISTS_BOTH = re.compile(r"\b(?:yes\s++no|no\s++yes)\b", re.IGNORECASE)
 _gives_answer = lru_cache(maxsize=65536)(gives_answer)  # the baselines ask the same many times
@@ -52,9 +73,26 @@ class ShortAnswer:
         return answer is not None and _gives_answer(answer, self.answer, self.question)
 
 
-class ShortAnswerScorer(JudgedScorer[ShortAnswer, str]):
+class ShortAnswerScorer(JudgedScorer[ShortAnswer, str], FittedBaselines[ShortAnswer, str]):
     gold_type = ShortAnswer
-    judged = "open_judge"
+    judged = OPEN_JUDGE.name
+    metrics = (
+        *_ACCURACIES,
+        Metric("token_f1", "Token F1", "the overlap of the answer's words with the reference's", "percent"),
+        Metric(
+            "open_recall",
+            "Open recall",
+            "the share of the reference's words that an open answer holds, as LLaVA-Med counts them",
+            "percent",
+            undefined=_NOT_ASKED,
+        ),
+        OPEN_JUDGE,
+        *JUDGE_METRICS,
+    )
+
+    def describe(self, golds: Sequence[ShortAnswer], statistics: Statistics) -> Sequence[Metric]:
+        subsets = {gold.subset for gold in golds}
+        return [*self.metrics, *(each.of(part, f"{each.name}_{part}") for each in _ACCURACIES for part in subsets)]
 
     def parse(self, reply: str, gold: ShortAnswer) -> str | None:
         if gold.yes_or_no:
@@ -125,10 +163,6 @@ class ShortAnswerScorer(JudgedScorer[ShortAnswer, str]):
 
     def verdict(self, gold: ShortAnswer, answer: str | None) -> Verdict:
         return "unread" if answer is None else "right" if gold.accepts(answer) else "wrong"
-
-    def why_undefined(self, metric: str) -> str:
-        by_judge = metric.startswith((self.judged, "judge_"))
-        return super().why_undefined(metric) if by_judge else "no question of that kind was asked"
 
 
 def _nearest(solved: Sequence[Item[ShortAnswer]], items: Sequence[Item[ShortAnswer]]) -> list[str | None]:

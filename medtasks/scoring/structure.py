@@ -4,30 +4,38 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from medtasks.core.errors import DataError, require
-from medtasks.core.item import Item
+from medtasks.core.metric import Metric
 from medtasks.media.structures import SUFFIXES, UNKNOWN, Chain, is_structure, parse_chain
 from medtasks.metrics import tm_score
 from medtasks.metrics.arrays import Floats
 from medtasks.parsing import MAX_REPLY_CHARS, parse_coordinate_rows
 from medtasks.parsing.answer import answer_field
 from medtasks.scoring.base import Scorer, Statistics
+from medtasks.scoring.protocols import Display
 
 _STEP = 3.8  # Å from one Cα to the next
 _BREAK = 4.5  # a longer step passes over residues
 _HELIX_RADIUS, _HELIX_RISE, _HELIX_TURN = 2.3, 1.5, np.radians(100)
 
 
-class StructureScorer(Scorer[Chain, Floats]):
+class StructureScorer(Scorer[Chain, Floats], Display[Chain, Floats]):
     """An answer has a row for each residue of the reference, with NaN where the reply gives none."""
 
     gold_type = Chain
-    totals = ("incomplete",)
-    lower_is_better = ("incomplete",)
+    metrics = (
+        Metric("tm_score", "TM-score", "the likeness of the predicted to the true fold, from 0 to 1", "fraction"),
+        Metric.count("incomplete", "Incomplete", "replies that lack some residues"),
+    )
     reply_files = SUFFIXES
+
+    def __init__(self, options: Any) -> None:
+        require("gemmi", "multimed")
+        super().__init__(options)
 
     def parse(self, reply: str, gold: Chain) -> Floats | None:
         predicted = _stated_chain(reply)
@@ -46,9 +54,6 @@ class StructureScorer(Scorer[Chain, Floats]):
             "incomplete": np.array([answer is not None and np.isnan(answer).any() for answer in answers], dtype=float),
         }
 
-    def check(self, items: Sequence[Item[Chain]]) -> None:
-        require("gemmi", "multimed")
-
     def ceiling(self, golds: Sequence[Chain]) -> dict[str, float]:
         return {"tm_score": 1.0}
 
@@ -64,7 +69,7 @@ class StructureScorer(Scorer[Chain, Floats]):
             return [f"{count:,} replies lack residues, which add nothing. If they were cut short, raise max_gen_toks."]
         return []
 
-    def show(self, answer: Floats) -> str:
+    def show_answer(self, gold: Chain, answer: Floats) -> str:
         return f"coordinates for {np.isfinite(answer[:, 0]).sum()} of {len(answer)} residues"
 
 

@@ -26,7 +26,7 @@ from medtasks.sources.root import DataRoot
 Task = tuple[str, Scorer[Any, Any], list[Item[Any]], list[Item[Any]]]  # with its test and its training items
 
 LEAST = {("med_mim_odir", "closed_acc"): 0.78}
-SHOWN = ("closed_acc", "open_recall", "accuracy", "token_f1", "a_score", "v_score", "v_f1")
+SHOWN = ("closed_acc", "open_recall", "open_word_recall", "accuracy", "token_f1", "a_score", "v_score", "v_f1")
 MOST_TIME = 2
 
 

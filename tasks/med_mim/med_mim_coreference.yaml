@@ -10,6 +10,6 @@ medtasks:
   hooks: med_mim.MedMim
   arguments: {part: coreference}
   scorer: closed_or_open.ClosedOrOpenScorer
-  metrics: [closed_acc, closed_exact, open_recall, open_rouge_l, open_judge]
+  metrics: [closed_acc, closed_exact, open_word_recall, open_rouge_l, open_judge]
   sources: [med_mim, embed, lumiere, pmc_15m]
   group_weight: closed_acc

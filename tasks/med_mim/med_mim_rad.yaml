@@ -11,6 +11,6 @@ medtasks:
   hooks: med_mim.MedMim
   arguments: {part: rad}
   scorer: closed_or_open.ClosedOrOpenScorer
-  metrics: [closed_acc, closed_exact, open_recall, open_rouge_l, open_judge]
+  metrics: [closed_acc, closed_exact, open_word_recall, open_rouge_l, open_judge]
   sources: [med_mim, vqa_rad]
   group_weight: closed_acc

@@ -8,7 +8,7 @@ import pytest
 
 from medtasks.core.errors import MedtasksError
 from medtasks.exchange.items import export_tasks
-from medtasks.exchange.predictions import predicted_run, read_predictions, score_predictions
+from medtasks.exchange.predictions import score_predictions
 from tests.support.running import prepare, read_rows, write_rows
 from tests.support.tables import table_task
 
@@ -79,8 +79,6 @@ def test_a_released_export_confirms_or_refutes_the_settings(data, tmp_path):
     for options in {"seed": 1}, {"control": "blind"}:
         with pytest.raises(MedtasksError, match=r"items\.jsonl, line \d has"):
             score_predictions(answers, None, data | options, export=RELEASED)
-    prepared = {CHOICE: prepare(CHOICE, data["data_dir"], 3)}
-    assert predicted_run(answers, read_predictions(answers), prepared).results[CHOICE]["accuracy"] == 100
 
 
 def test_a_row_may_say_how_its_reply_ended(data):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from medtasks.metrics.boxes import iou_matrix, match_boxes
+from medtasks.metrics.boxes import iou_matrix, matched_overlap
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -23,11 +23,9 @@ def test_matching_equals_brute_force(predicted, gold):
     np.testing.assert_allclose(iou_matrix(predicted, gold), ious)
     padded = [*predicted, *[(0, 0, 0, 0)] * len(gold)]
     best = max(sum(map(iou_by_pixels, chosen, gold)) for chosen in permutations(padded, len(gold)))
-    match = match_boxes(predicted, gold)
-    assert match.v_score == pytest.approx(best / len(gold))
-    assert match.precision == pytest.approx(best / len(predicted) if predicted else np.nan, nan_ok=True)
+    assert matched_overlap(predicted, gold) == pytest.approx(best)
 
 
 def test_the_best_single_pair_is_given_up_for_a_better_total():
-    match = match_boxes([(0, 0, 10, 1), (0, 0, 6, 1)], [(0, 0, 9, 1), (4, 0, 10, 1)])
-    assert match.v_score == pytest.approx((6 / 10 + 6 / 9) / 2)
+    total = matched_overlap([(0, 0, 10, 1), (0, 0, 6, 1)], [(0, 0, 9, 1), (4, 0, 10, 1)])
+    assert total == pytest.approx(6 / 10 + 6 / 9)

@@ -29,7 +29,7 @@ def test_accuracy_compares_texts_and_exact_match_strings(reply, acc, exact, unpa
 def test_closed_and_open_items_are_scored_apart():
     values = scored([TWINS, TWINS, OPEN], ["C", "B. The lesion is larger.", "<think>is</think>LARGER lesion!"]).values
     assert values["closed_acc"] == 0.5
-    assert values["open_recall"] == 2 / 4
+    assert values["open_word_recall"] == 2 / 4
     precision, recall = 1 / 2, 1 / 4
     assert values["open_rouge_l"] == pytest.approx(2.44 * precision * recall / (recall + 1.44 * precision))
     assert values["open_bleu_1"] == pytest.approx(math.exp(1 - 4 / 2))
@@ -39,4 +39,4 @@ def test_floors_count_twin_options_and_an_echo():
     floors = scored([TWINS, OPEN], ["", ""]).floors()
     assert floors["chance"] == {"closed_acc": pytest.approx(2 / 3)}
     assert floors["the longest option"]["closed_acc"] == 0
-    assert floors["repeating the question"]["open_recall"] == 1
+    assert floors["repeating the question"]["open_word_recall"] == 1
