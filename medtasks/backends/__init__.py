@@ -1,1 +1,3 @@
-"""Our two back ends: `medtasks-hf` for generative models, and `medtasks-clip` for dual encoders."""
+"""The back ends: what answers a task's requests."""
+
+STOCK, HF, CLIP = "hf-multimodal", "medtasks-hf", "medtasks-clip"

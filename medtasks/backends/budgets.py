@@ -1,7 +1,9 @@
-"""How many tokens a reply may take, where the user has not said. docs/replies.md has the lengths of real replies."""
+"""Generation arguments: token budgets and sampling."""
 
 from collections.abc import Mapping
 from typing import Any
+
+from medtasks.core.errors import OptionError
 
 THINKING = 8192
 """Tokens for a thought, on top of the task's budget for the answer."""
@@ -31,3 +33,17 @@ def split_budget(generation: Mapping[str, Any]) -> tuple[int | None, dict[str, A
 
 def is_default(generation: Mapping[str, Any]) -> bool:
     return isinstance(split_budget(generation)[0], DefaultBudget)
+
+
+def samples(generation: Mapping[str, Any]) -> bool:
+    """Apply the harness's rule: a temperature implies sampling, unless `do_sample` says otherwise."""
+    stated = generation.get("do_sample")
+    return bool(generation.get("temperature") if stated is None else stated)
+
+
+def refuse_total_length(generation: Mapping[str, Any]) -> None:
+    if "max_length" in generation:
+        raise OptionError(
+            "max_length in --gen_kwargs counts the padded prompt, so a reply's budget would depend on its batch. "
+            "Use max_gen_toks=N."
+        )

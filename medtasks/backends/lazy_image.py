@@ -1,12 +1,18 @@
-"""An image that the harness can hold for a whole run without holding its pixels."""
+"""The images of requests: held without their pixels, and identified by their content."""
 
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
+from xxhash import xxh3_128
 
+from medtasks.core.errors import OptionError
+from medtasks.core.hashing import digest
 from medtasks.core.images import ImageRef
+from medtasks.core.messages import progress
 from medtasks.media import render
 
 
@@ -59,3 +65,25 @@ def _state(path: Path) -> object:
     """Changes with the file, so that no old picture of it is shown. `render` names a missing one."""
     status = path.stat() if path.exists() else None
     return status and (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def image_digests(images: Iterable[Image.Image]) -> dict[int, str]:
+    """Return each image's digest by its `id()`. A lazy image is not decoded: its files and recipe stand for it."""
+    distinct = {id(image): image for image in images}
+    with ThreadPoolExecutor(4) as pool:
+        digests = progress(pool.map(_image_digest, distinct.values()), "Identifying images", len(distinct))
+        return dict(zip(distinct, digests, strict=True))
+
+
+def _image_digest(image: Image.Image) -> str:
+    if isinstance(image, LazyImage) and image.is_as_drawn:
+        return image.ref.content_digest()
+    return digest(image.mode, image.size, image.getpalette(), xxh3_128(image.tobytes()).hexdigest())
+
+
+def refuse_surplus_images(what: str, count: int, limit: int | None) -> None:
+    if limit is not None and count > limit:
+        raise OptionError(
+            f"{what} has {count} images, and max_images={limit} would drop the rest. "
+            f"Give max_images={count} in --model_args, or lower --num_fewshot."
+        )

@@ -8,7 +8,7 @@ from typing import Any, Self
 from lm_eval.api.model import CachingLM
 from lm_eval.api.task import Task
 
-from medtasks.backends.preflight import STOCK
+from medtasks.backends import STOCK
 from medtasks.runs.identity import as_mapping
 
 _INNER, _OUTER = ("lm", "eval_tasks"), ("model", "model_args", "gen_kwargs", "evaluation_tracker")

@@ -17,8 +17,8 @@ from lm_eval.api.registry import get_model, model_registry
 from lm_eval.loggers import EvaluationTracker
 from lm_eval.tasks import TaskManager
 
+from medtasks.backends import CLIP, HF
 from medtasks.backends.function import FunctionBackend
-from medtasks.backends.preflight import CLIP, HF
 from medtasks.backends.served import API
 from medtasks.core.errors import OptionError
 from medtasks.core.folders import TASKS, cache_folder

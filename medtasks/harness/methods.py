@@ -10,9 +10,17 @@ from typing import Any, ClassVar
 import numpy as np
 from lm_eval.api.model import CachingLM
 
-from medtasks.backends.budgets import FITS_WINDOW, OPENED_THOUGHT, THINKING, THOUGHT_BUDGET, DefaultBudget, is_default
+from medtasks.backends import CLIP, HF, STOCK
+from medtasks.backends.budgets import (
+    FITS_WINDOW,
+    OPENED_THOUGHT,
+    THINKING,
+    THOUGHT_BUDGET,
+    DefaultBudget,
+    is_default,
+    refuse_total_length,
+)
 from medtasks.backends.lazy_image import LazyImage
-from medtasks.backends.preflight import CLIP, HF, STOCK, refuse_total_length
 from medtasks.backends.served import API, Messages, for_a_server, is_for_a_server, with_usage
 from medtasks.core.errors import OptionError
 from medtasks.core.item import Item

@@ -11,8 +11,7 @@ from typing import Any, Self
 from lm_eval.models.utils import postprocess_generated_text
 
 from medtasks.backends.budgets import DefaultBudget, split_budget
-from medtasks.backends.draft import Decoding, Draft
-from medtasks.backends.transcript import Transcriber, end_tokens
+from medtasks.backends.hf.decoding import Decoding, Draft, Transcriber, end_tokens
 from medtasks.core.errors import OptionError
 from medtasks.core.messages import warn_once
 from medtasks.core.reply import Reply

@@ -10,8 +10,8 @@ from lm_eval.api.instance import Instance
 from lm_eval.api.task import Task, TaskConfig
 from lm_eval.filters import build_filter_ensemble
 
+from medtasks.backends import CLIP
 from medtasks.backends.budgets import default_generation
-from medtasks.backends.preflight import CLIP, UNCHECKED, check_backend, check_images
 from medtasks.backends.served import API, warn_of_stock_backend
 from medtasks.core.errors import NoItemsError, OptionError
 from medtasks.core.folders import TASKS
@@ -21,6 +21,7 @@ from medtasks.core.options import refuse_near_misses
 from medtasks.core.reply import Reply
 from medtasks.harness.evaluation import Evaluation
 from medtasks.harness.methods import method_type, warn_of_ignored_arguments
+from medtasks.harness.preflight import UNCHECKED, check_backend, check_images
 from medtasks.harness.prompting import Prompter
 from medtasks.harness.ranks import share
 from medtasks.harness.recording import Recorder

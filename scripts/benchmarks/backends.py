@@ -14,8 +14,8 @@ import torch
 from lm_eval.api.instance import Instance
 from lm_eval.models.hf_vlms import HFMultimodalLM
 
-from medtasks.backends.cpu import onednn_layers
 from medtasks.backends.hf import MedtasksHF
+from medtasks.backends.hf.precision import onednn_layers
 from medtasks.backends.lazy_image import LazyImage
 from medtasks.core.images import ImageRef
 from medtasks.core.item import IMAGE_MARK

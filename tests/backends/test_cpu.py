@@ -3,9 +3,8 @@ from threading import get_ident
 import pytest
 import torch
 
-from medtasks.backends.cpu import onednn_layers
-from medtasks.backends.jobs import Jobs
-from medtasks.backends.patching import float32_head
+from medtasks.backends.hf.jobs import Jobs
+from medtasks.backends.hf.precision import float32_head, onednn_layers
 from tests.support.requests import prompts, to_generate
 
 
@@ -51,6 +50,6 @@ def test_the_next_batch_is_prepared_in_another_thread_unless_the_model_is_on_a_c
     replies = lm.generate_until(requests)
     assert set(threads) == {get_ident()}
     threads.clear()
-    monkeypatch.setattr("medtasks.backends.hf.input_device", lambda _: torch.device("cuda"))
+    monkeypatch.setattr("medtasks.backends.hf.engine.input_device", lambda _: torch.device("cuda"))
     assert lm.generate_until(requests) == replies
     assert len(set(threads) - {get_ident()}) == len(set(threads)) == 1

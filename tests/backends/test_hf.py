@@ -5,8 +5,8 @@ import torch
 from lm_eval.models.hf_vlms import HFMultimodalLM
 from lm_eval.models.huggingface import HFLM
 
-from medtasks.backends.encoding import Prompts
 from medtasks.backends.hf import MedtasksHF
+from medtasks.backends.hf.encoding import Prompts
 from medtasks.core.errors import MedtasksError, OptionError
 from medtasks.harness.prompting import Prompter
 from medtasks.runs.storage import read_run
@@ -34,8 +34,8 @@ DIAGNOSIS = "motor_diagnosis_chestxray14"
 def test_an_answer_has_the_tokens_that_it_has_in_a_conversation(name, backend):
     lm, images = backend(name), [noise(0)]
     context, answer = Prompter(None, lm.apply_chat_template, False).answered(chat(lm, "<image>Mass?"), "Yes")
-    prompt, tokens = lm._encoder.split(context, answer)
-    ours = [*lm._encoder.shared([Prompts(images, [prompt])]).rows[0], *tokens]
+    prompt, tokens = lm.engine.encoder.split(context, answer)
+    ours = [*lm.engine.encoder.shared([Prompts(images, [prompt])]).rows[0], *tokens]
     turns = [
         {"role": "user", "content": [{"type": "image", "image": images[0]}, {"type": "text", "text": "Mass?"}]},
         {"role": "assistant", "content": [{"type": "text", "text": "Yes"}]},
@@ -199,14 +199,14 @@ def test_mixed_precision_reaches_requests_with_images(backend):
     layer.register_forward_hook(lambda _, __, output: seen.add(output.dtype))
     lm.generate_until([to_generate("<image>Mass?", [noise(0)])])
     lm.loglikelihood([to_score("<image>Mass?", " No", [noise(0)])])
-    assert (lm.model.dtype, seen, lm.shares) == (torch.float32, {torch.bfloat16}, True)
+    assert (lm.model.dtype, seen, lm.engine.shares) == (torch.float32, {torch.bfloat16}, True)
 
 
 def test_device_map_places_the_model(backend, tmp_path):
     places = {"model.vision_tower": "disk", "model.multi_modal_projector": "cpu", "model.language_model": "cpu"}
     lm = backend(device_map=places | {"lm_head": "disk"}, offload_folder=str(tmp_path))
     assert lm.model.lm_head.weight.is_meta
-    assert lm.shares
+    assert lm.engine.shares
     assert "weights_hash" not in lm.get_model_info()
     requests = scoring(lm)[:6]
     for other in (backend(), backend(device_map="auto")):

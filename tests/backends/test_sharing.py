@@ -4,8 +4,8 @@ from itertools import pairwise
 import pytest
 import torch
 
-from medtasks.backends import past
-from medtasks.backends.kept import Kept
+from medtasks.backends.hf import cache as past
+from medtasks.backends.hf.cache import TensorCache
 from tests.support.families import FAMILIES, KINDS, noise
 from tests.support.requests import (
     QUESTIONS,
@@ -84,7 +84,7 @@ def test_other_settings_give_the_same_results(name, arguments, backend):
 def test_prompts_with_no_chat_template_equal_plain_passes(name, backend):
     lm, images = backend(name), [noise(0)]
     texts = ["<image>", "<image>Mass?\n", "<image>Edema?\n", "<image>\nMass? "]
-    marked = [text.replace("<image>", lm._encoder._mark) for text in texts]
+    marked = [text.replace("<image>", lm.engine.encoder._mark) for text in texts]
     values = values_of(lm, [to_score(text, "No", images) for text in texts[1:]])
     assert values == plain_values(lm, [to_score(text, "No", images) for text in marked[1:]])
     replies = lm.generate_until([to_generate(text, images) for text in texts])
@@ -102,13 +102,13 @@ def test_examples_are_read_once_across_batches_and_images_once_across_examples(b
 
     lm.generate_until(requests)
     assert (len(pictures), images_read()) == (3 + 3, 2 * 2 + 6)
-    lm.keep_mb = 0
+    lm.engine.keep_mb = 0
     assert lm.generate_until(requests) == replies
     assert (len(pictures), images_read()) == (6 + 18, 10 + 18)
 
 
 def test_what_is_kept_stays_within_its_bound():
-    kept, made = Kept(room=1000), []
+    kept, made = TensorCache(room=1000), []
     for key in "abacbadd":  # two fit, and the last is too large
         kept.get(key, lambda key=key: made.append(key) or {"tensors": [torch.zeros(300 if key == "d" else 100)]})
     assert "".join(made) == "abcbadd"

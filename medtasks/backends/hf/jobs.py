@@ -1,24 +1,30 @@
-"""From a batch of requests to the job that answers it."""
+"""Answers one batch of requests, by generation or by likelihood."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate, cycle
+from typing import Any
 
+import torch
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 
-from medtasks.backends.batching import Batch, Job
-from medtasks.backends.decoding import continue_from, generate, is_row_by_row
-from medtasks.backends.draft import Decoding, Draft
-from medtasks.backends.encoding import Encoder, Plain, Prompts, Shared, unpadded
-from medtasks.backends.likelihood import forced_logits, likelihoods
-from medtasks.backends.patching import float32_head
-from medtasks.backends.placement import placed
-from medtasks.backends.preflight import refuse_total_length
-from medtasks.backends.repeats import Repeats
-from medtasks.backends.request import Request
-from medtasks.backends.sharing import Reader
-from medtasks.backends.transcript import Transcriber, end_tokens
+from medtasks.backends.budgets import refuse_total_length
+from medtasks.backends.hf.batching import Batch, Job, Repeats, Request
+from medtasks.backends.hf.decoding import (
+    Decoding,
+    Draft,
+    Transcriber,
+    continue_from,
+    end_tokens,
+    generate,
+    is_row_by_row,
+)
+from medtasks.backends.hf.encoding import Encoder, Plain, Prompts, Shared, unpadded
+from medtasks.backends.hf.precision import float32_head
+from medtasks.backends.hf.sharing import Reader
+from medtasks.backends.tensors import placed
 from medtasks.core.errors import OptionError
 from medtasks.core.reply import Reply
 
@@ -35,13 +41,16 @@ class Jobs:
     repeats: Mapping[str, Repeats]  # by request key
 
     def kin(self, request: Request) -> Hashable:
+        """Return what the requests of a family have in common."""
         return request.image_keys, None if self._may_share(request) else request.text
 
     def lead(self, request: Request) -> str:
+        """Return a name for the request's beginning. Those that begin alike run one after another."""
         return self.repeats[request.key].lead_key
 
     def release(self) -> bool:
-        return self.reader.kept.release()
+        """Free what is cached for speed, and return whether there was any."""
+        return self.reader.cached.release()
 
     def prepare(self, batch: Batch) -> Job:
         """Encode a batch, in another thread, beside the model. The job that this returns runs in the main one."""
@@ -137,3 +146,41 @@ class Jobs:
                 f"takes {self.lm.max_length:,} in all. Lower --num_fewshot or the tokens of an image (image_max_side=N "
                 "or processor options in --model_args), or raise max_length if the model allows it."
             )
+
+
+def forced_logits(model: Any, inputs: Mapping[str, Any], answers: Sequence[Sequence[int]]) -> list[Any]:
+    """Return, for each row of `inputs`, the float32 logits from which each token of its answer would be drawn.
+
+    The answers are forced through `generate`, which knows each architecture's positions and masks, and makes logits
+    only for the token that comes next.
+    """
+    steps = max(map(len, answers))
+    forced = torch.tensor([[*answer, *[0] * (steps - len(answer))] for answer in answers])
+    columns = cycle(forced.T)  # on an accelerator, `generate` may look a step ahead
+
+    def force(_: Any, scores: Any) -> Any:
+        return torch.full_like(scores, -torch.inf).scatter(1, next(columns).to(scores.device)[:, None], 0.0)
+
+    settings = {"do_sample": False, "num_beams": 1, "eos_token_id": None, "use_cache": True}
+    with float32_head(model):
+        output = model.generate(
+            **inputs,
+            **settings,
+            max_new_tokens=steps,
+            logits_processor=[force],
+            output_logits=True,
+            return_dict_in_generate=True,
+        )
+    return [row[: len(answer)] for row, answer in zip(torch.stack(output.logits, dim=1), answers, strict=True)]
+
+
+def likelihoods(logits: Sequence[Any], continuations: Sequence[tuple[int, Sequence[int]]]) -> list[tuple[float, bool]]:
+    """Return, for each (row of `logits`, tokens), their log-probability and whether greedy decoding writes them."""
+    firsts = [0, *accumulate(map(len, logits))]
+    log_probabilities = torch.cat(list(logits)).log_softmax(dim=-1)
+    places = [(firsts[row] + step, token) for row, tokens in continuations for step, token in enumerate(tokens)]
+    at, wanted = torch.tensor(places, device=log_probabilities.device).T
+    lengths = [len(tokens) for _, tokens in continuations]
+    values = log_probabilities[at, wanted].cpu().double().split(lengths)
+    are_greedy = (log_probabilities.argmax(dim=-1)[at] == wanted).cpu().split(lengths)
+    return [(float(value.sum()), bool(is_greedy.all())) for value, is_greedy in zip(values, are_greedy, strict=True)]

@@ -11,8 +11,8 @@ from typing import Any
 from PIL import Image
 from transformers.processing_utils import ImagesKwargs
 
-from medtasks.backends.past import TOKEN_TYPES
-from medtasks.backends.repeats import Repeats
+from medtasks.backends.hf.batching import Repeats
+from medtasks.backends.hf.cache import TOKEN_TYPES
 from medtasks.core.errors import OptionError, did_you_mean
 from medtasks.core.item import IMAGE_MARK
 
@@ -63,6 +63,8 @@ class Shared:
 
 
 class Encoder:
+    """Encodes prompts with images. `processor` is the tokenizer, for a model that takes no images."""
+
     def __init__(
         self,
         processor: Any,
@@ -71,12 +73,12 @@ class Encoder:
         options: Mapping[str, Any],
         resized: Callable[[Image.Image], Image.Image],
     ) -> None:
-        known = _image_options(processor.image_processor)
+        known = _image_options(getattr(processor, "image_processor", None))
         for name in options.keys() - known:
             advice = did_you_mean(name, known) or f" It takes: {', '.join(sorted(known))}."
             raise OptionError(f"This model's image processor has no option {name!r}.{advice}")
         self._processor = deepcopy(processor)  # a tokenizer cannot serve two threads
-        self._tokenizer = self._processor.tokenizer
+        self._tokenizer = getattr(self._processor, "tokenizer", self._processor)
         self._tokenizer.padding_side = "left"
         self._mark = mark
         self._image_token = image_token

@@ -1,10 +1,9 @@
-"""The start-up check: does the shared path give this model's own log-probabilities, but for rounding?
-
-It cannot know every architecture, so it tries the loaded model on a few prompts, beside one plain pass for each.
-"""
+"""Runs the common start of several prompts once, and checks at start-up that this gives the model's own logits."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,19 +11,75 @@ import numpy as np
 import torch
 from PIL import Image
 
-from medtasks.backends.cpu import onednn_layers
-from medtasks.backends.encoding import Encoder, Prompts, of_tokens
-from medtasks.backends.kept import Kept
-from medtasks.backends.patching import float32_head, mixed_precision, wrapped
-from medtasks.backends.placement import placed
-from medtasks.backends.repeats import Repeats
-from medtasks.backends.sharing import Reader
+from medtasks.backends.hf.batching import Repeats
+from medtasks.backends.hf.cache import Past, TensorCache, preallocate_cache
+from medtasks.backends.hf.encoding import Encoder, Part, Prompts, Shared, Start, of_tokens
+from medtasks.backends.hf.precision import float32_head, mixed_precision, onednn_layers
+from medtasks.backends.patching import wrapped
+from medtasks.backends.tensors import placed
 from medtasks.core.item import IMAGE_MARK
 
 # Differences are in nats. Between these two, the allowance is a multiple of what rounding does to this model.
 _ALWAYS_ALLOWED, _NEVER_ALLOWED, _TIMES_ROUNDING = 0.005, 0.5, 3
 _LIKELIEST = 20
 _QUESTIONS = ("Is it dark?", "Which of these findings does it show? Answer in a word.", "Describe the picture.")
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads each start once, and lets each prompt go on from its cache."""
+
+    model: Any
+    cached: TensorCache
+
+    def logits(self, encoded: Shared, answers: Sequence[Sequence[int]]) -> list[Any]:
+        """Return, for each text, the float32 logits from which each token of its answer would be drawn."""
+        past = self._starts(encoded).rows([start for start, _ in encoded.endings])
+        endings = [ending for _, ending in encoded.endings]
+        rows = [[*ending, *answer[:-1]] for ending, answer in zip(endings, answers, strict=True)]
+        width = max(map(len, rows))
+        padded = [row + row[-1:] * (width - len(row)) for row in rows]  # on the right, where no real token sees it
+        places = [(at, column) for at, row in enumerate(rows) for column in range(len(endings[at]) - 1, len(row))]
+        with float32_head(self.model, ([at for at, _ in places], [column for _, column in places])):
+            _, logits = past.read_text(self.model, padded, logits_to_keep=0)
+        return list(logits[:, 0].split(list(map(len, answers))))
+
+    def before_last_tokens(self, encoded: Shared) -> Past:
+        """Return a row for each text, which holds all of it but its last token."""
+        starts = self._starts(encoded)
+        by_length = defaultdict(list)
+        for number, (_, ending) in enumerate(encoded.endings):
+            by_length[len(ending)].append(number)
+        pasts = []
+        for length, numbers in by_length.items():
+            past = _in_order(starts, [encoded.endings[number][0] for number in numbers], may_reuse=len(by_length) == 1)
+            if length > 1:
+                past, _ = past.read_text(self.model, [encoded.endings[number][1][:-1] for number in numbers])
+            pasts.append(past)
+        order = [number for numbers in by_length.values() for number in numbers]
+        joined = _in_order(Past.joined(pasts), sorted(range(len(order)), key=order.__getitem__), may_reuse=True)
+        preallocate_cache(joined.cache)
+        return joined
+
+    def _starts(self, encoded: Shared) -> Past:
+        return Past.joined(list(map(self._start, encoded.starts)))
+
+    def _start(self, start: Start) -> Past:
+        past = Past.empty(self.model)
+        if start.lead:
+            past = self.cached.get(start.lead_key, lambda: self._after(past, start.parts[: start.lead])).rows([0])
+        return self._after(past, start.parts[start.lead :])
+
+    def _after(self, past: Past, parts: Sequence[Part]) -> Past:
+        for part in parts:
+            with self.cached.features(self.model) if part.is_repeated else nullcontext():
+                past, _ = past.read(self.model, placed(part.inputs, self.model))
+        return past
+
+
+def _in_order(past: Past, rows: list[int], may_reuse: bool) -> Past:
+    """Return those rows, with no copy where they stand so already and `past` is needed no more."""
+    return past if may_reuse and rows == list(range(len(past.mask))) else past.rows(rows)
 
 
 @dataclass(frozen=True)
@@ -36,6 +91,8 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Check:
+    """Tries the loaded model on a few prompts, shared and in one plain pass each."""
+
     model: Any
     encoder: Encoder
     as_prompt: Callable[[str], str]  # applies the chat template, which may put tokens of its own around an image
@@ -54,35 +111,35 @@ class Check:
         return self._verdict(texts, Repeats((True, True), lead=1))
 
     def _verdict(self, questions: Sequence[str], repeats: Repeats) -> Verdict:
-        kept, allowance = Kept(math.inf), _ALWAYS_ALLOWED
+        cached, allowance = TensorCache(math.inf), _ALWAYS_ALLOWED
         try:
             texts = list(map(self.as_prompt, questions))
             prompts = Prompts([_picture()] * len(repeats.images), texts, dict.fromkeys(texts, repeats))
             with torch.inference_mode(), mixed_precision(self.model, self.mixed_dtype):
-                plain = self._plain(prompts, kept)
+                plain = self._plain(prompts, cached)
                 with onednn_layers(self.model):
-                    difference = self._difference(prompts, kept, plain)
+                    difference = self._difference(prompts, cached, plain)
                 if difference > allowance:
-                    rounding = _distance(plain, self._nudged(prompts, kept))
+                    rounding = _distance(plain, self._nudged(prompts, cached))
                     allowance = min(max(allowance, _TIMES_ROUNDING * rounding), _NEVER_ALLOWED)
         except Exception as error:  # whatever it is, plain passes remain
             return Verdict(fault=f"the shared path raised {error!r}")
         fault = f"shared and plain passes differ by {difference:.2g} nats, where rounding explains {allowance:.2g}"
         return Verdict(difference, allowance, "" if difference <= allowance else fault)
 
-    def _plain(self, prompts: Prompts, kept: Kept) -> Any:
+    def _plain(self, prompts: Prompts, cached: TensorCache) -> Any:
         """Return the logits of two steps of each text: after its end, and after its last token is repeated."""
         logits = []
         for text in prompts.texts:
             inputs = placed(self.encoder.plain([Prompts(prompts.images, [text])]).inputs, self.model)
             longer = {name: torch.cat([value, value[:, -1:]], dim=1) for name, value in of_tokens(inputs).items()}
-            with kept.features(self.model), float32_head(self.model):
+            with cached.features(self.model), float32_head(self.model):
                 logits.append(self.model(**{**inputs, **longer}, use_cache=False, logits_to_keep=2).logits[0, -2:])
         return torch.stack(logits)
 
-    def _difference(self, prompts: Prompts, kept: Kept, plain: Any) -> float:
+    def _difference(self, prompts: Prompts, cached: TensorCache, plain: Any) -> float:
         """Take those two steps as a likelihood does and as a generation does, and return how far off they are."""
-        reader, encoded = Reader(self.model, kept), self.encoder.shared([prompts])
+        reader, encoded = Reader(self.model, cached), self.encoder.shared([prompts])
         if encoded is None:
             raise ValueError("the processor changes the text that follows an image")
         last = [row[-1:] for row in encoded.rows]
@@ -93,7 +150,7 @@ class Check:
         pairs = [(plain, scored), (plain[:, :1], first), (plain[1:, 1:], second)]
         return float(np.max([_distance(*pair) for pair in pairs]))  # unlike `max`, this passes a NaN on
 
-    def _nudged(self, prompts: Prompts, kept: Kept) -> Any:
+    def _nudged(self, prompts: Prompts, cached: TensorCache) -> Any:
         """Repeat the plain passes with each token's embedding changed in its last bit, so that all rounds otherwise."""
         bit = max(torch.finfo(dtype).eps for dtype in (self.model.dtype, self.mixed_dtype) if dtype)
 
@@ -103,7 +160,7 @@ class Check:
             return vectors + vectors * bit * torch.from_numpy(signs).to(vectors)
 
         with wrapped(self.model.get_input_embeddings(), "forward", nudge):
-            return self._plain(prompts, kept)
+            return self._plain(prompts, cached)
 
 
 def _distance(plain: Any, other: Any) -> float:

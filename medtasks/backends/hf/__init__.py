@@ -1,19 +1,21 @@
-"""Loads a model as `hf-multimodal` does, but honours the arguments which that takes and then ignores."""
+"""`--model medtasks-hf`: the stock multimodal back end, with likelihoods, shared images and stored replies."""
 
-from collections.abc import Callable
 from contextlib import nullcontext
 from copy import deepcopy
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
+from lm_eval.api.instance import Instance
 from lm_eval.models.hf_vlms import HFMultimodalLM
 from transformers import PretrainedConfig
 from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
 
+from medtasks.backends import HF
+from medtasks.backends.hf.engine import Engine
 from medtasks.backends.patching import wrapped
-from medtasks.backends.placement import input_device
+from medtasks.backends.tensors import input_device
 from medtasks.core.errors import OptionError
-from medtasks.core.messages import warn_once
 
 # These were published with code of their own, which no release of transformers has taken in.
 _CONVERSIONS = {
@@ -22,15 +24,56 @@ _CONVERSIONS = {
     "maira2": "a Python function that calls its own code (docs/python.md)",
 }
 _SERVER = "serve it and use --model medtasks-api"
+_PROCESSOR = "processor."
 
 
-class LoadedModel(HFMultimodalLM):
-    """`pretrained` may also be a model in memory, and `processor` its processor. Neither is changed."""
+class MedtasksHF(HFMultimodalLM):
+    """Takes the stock arguments, these five, and `processor.NAME=VALUE` for each option of the image processor.
 
+    `pretrained` may also be a model in memory, and `processor` its processor. Neither is changed.
+    """
+
+    backend_name = HF
     chat_template_args: Any
 
-    def __init__(self, pretrained: Any, processor: Any = None, **arguments: Any) -> None:
+    def __init__(
+        self,
+        pretrained: Any,
+        reply_store: str | Path | bool = True,
+        share_prefix: bool = True,
+        keep_special_tokens: bool = False,
+        keep_mb: float = 1024,
+        processor: Any = None,
+        **arguments: Any,
+    ) -> None:
+        if str(arguments.get("batch_size")).startswith("auto"):
+            raise OptionError("Give a number as --batch_size. A batch that exhausts the memory is halved.")
+        if not isinstance(keep_mb, int | float) or keep_mb < 0:
+            raise OptionError(f"keep_mb is {keep_mb!r}. Give a number of megabytes, or 0 to keep nothing.")
+        options = {n.removeprefix(_PROCESSOR): arguments.pop(n) for n in list(arguments) if n.startswith(_PROCESSOR)}
         self._given_processor = processor
+        self._load(pretrained, arguments)
+        if not isinstance(processor, str | None):  # it was not loaded with `min_pixels` and `max_pixels`
+            options |= self.pixels
+        self.engine = Engine(self, reply_store, share_prefix, keep_special_tokens, keep_mb, options)
+
+    def generate_until(self, requests: list[Instance], disable_tqdm: bool = False) -> list[Any]:
+        return self.engine.answer(requests, disable_tqdm)
+
+    loglikelihood = generate_until
+
+    def apply_chat_template(self, chat_history: list[dict[str, str]], add_generation_prompt: bool = True) -> str:
+        return self.engine.apply_chat_template(chat_history, add_generation_prompt)
+
+    def set_cache_hook(self, cache_hook: Any) -> None:
+        raise OptionError(f"Leave out --use_cache, which cannot tell models apart. {HF} stores its replies itself.")
+
+    def get_model_info(self) -> dict[str, Any]:
+        """Return what the harness saves in the results file, under `config`."""
+        return {**super().get_model_info(), **self.engine.info()}
+
+    def _load(self, pretrained: Any, arguments: dict[str, Any]) -> None:
+        """Load as the stock class does, but honour the arguments which that takes and then ignores."""
         thinking = arguments.pop("enable_thinking", None)  # the stock class would demand a `think_end_token`
         if arguments.get("device_map") is not None and isinstance(pretrained, str):
             arguments["parallelize"] = True  # or the stock class moves the loaded model to one device
@@ -47,23 +90,9 @@ class LoadedModel(HFMultimodalLM):
             self._device = input_device(self.model)
         if hasattr(self, "accelerator"):  # the stock class counts only the GPUs of one node
             self._rank, self._world_size = self.accelerator.process_index, self.accelerator.num_processes
-        if not isinstance(self.chat_template_args, dict):
-            raise OptionError("Give chat_template_args as a mapping, in --model_args '{\"chat_template_args\": {…}}'.")
-        if thinking is not None:
+        if thinking is not None and isinstance(self.chat_template_args, dict):
             self.enable_thinking = thinking
             self.chat_template_args = self.chat_template_args | {"enable_thinking": thinking}
-        for name in self.chat_template_args:
-            if name not in str(self.processor.chat_template):
-                warn_once(f"{name} changes nothing, because this model's chat template does not read it.")
-
-    def apply_chat_template(self, chat_history: list[dict[str, str]], add_generation_prompt: bool = True) -> str:
-        """Render as the stock class does, but with `chat_template_args`, which that leaves out."""
-
-        def with_arguments(render: Callable[..., str], *arguments: Any, **keywords: Any) -> str:
-            return render(*arguments, **keywords, **self.chat_template_args)
-
-        with wrapped(self.processor, "apply_chat_template", with_arguments):
-            return str(super().apply_chat_template(chat_history, add_generation_prompt))
 
     def _create_tokenizer(self, pretrained: Any, tokenizer: Any, **arguments: Any) -> None:
         """Take the processor that `processor` or `tokenizer` gives. The stock class keeps neither."""

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 from lm_eval.api.task import Task
 
+from medtasks.backends import HF, STOCK
+from medtasks.backends.lazy_image import refuse_surplus_images
 from medtasks.core.errors import OptionError, some
 from medtasks.core.messages import warn_once
 
 if TYPE_CHECKING:
     from medtasks.harness.evaluation import Evaluation
-
-STOCK, HF, CLIP = "hf-multimodal", "medtasks-hf", "medtasks-clip"
 
 
 UNCHECKED = (
@@ -36,22 +36,6 @@ def check_images(run: "Evaluation", task: str, requests: Iterable[Sequence[Any]]
     lists = (request[-1].get("visual", ()) for request in requests if isinstance(request[-1], dict))
     most = max(map(len, lists), default=0)
     refuse_surplus_images(f"An item of {task}", most, getattr(run.model, "max_images", None))
-
-
-def refuse_surplus_images(what: str, count: int, limit: int | None) -> None:
-    if limit is not None and count > limit:
-        raise OptionError(
-            f"{what} has {count} images, and max_images={limit} would drop the rest. "
-            f"Give max_images={count} in --model_args, or lower --num_fewshot."
-        )
-
-
-def refuse_total_length(generation: Mapping[str, Any]) -> None:
-    if "max_length" in generation:
-        raise OptionError(
-            "max_length in --gen_kwargs counts the padded prompt, so a reply's budget would depend on its batch. "
-            "Use max_gen_toks=N."
-        )
 
 
 def _refuse_mixed(tasks: Mapping[str, Task]) -> None:

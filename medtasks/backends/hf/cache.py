@@ -1,25 +1,35 @@
-"""The cache of what a language model has read, with rows that can be copied, dropped and joined.
+"""Caches: of what a language model has read, and of tensors that later batches use again.
 
 The model reads with its own forward pass, and never reads padding between two real tokens, which a sliding window would
 count and a recurrent layer would absorb. Rows of unequal length are read apart, and their caches are then joined.
 """
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from dataclasses import dataclass
 from typing import Any, Self
 
 import torch
 from torch.nn.functional import pad
+from transformers.cache_utils import DynamicLayer
+from transformers.utils import ModelOutput
 
-from medtasks.backends.placement import input_device
+from medtasks.backends.patching import wrapped
+from medtasks.backends.tensors import input_device, tensors_digest
 
 TOKEN_TYPES = ("token_type_ids", "mm_token_type_ids")  # a processor's marks of the tokens that stand for images
+_LEAST_SPARE, _SPARE_SHARE = 64, 0.25  # in tokens, and of those held
+_FEATURES = "get_image_features"
+_UNREAD = ("last_hidden_state", "hidden_states", "attentions")  # the vision tower's own, which are much the larger
 
 
 @dataclass(frozen=True)
 class Past:
+    """What a language model has read, in rows that can be copied, dropped and joined."""
+
     cache: Any
     mask: Any  # (rows, columns), padded on the left
     position: Any  # (rows,): that of the next token, which M-RoPE makes smaller than the number of tokens
@@ -110,3 +120,91 @@ def _stacked(tensors: Sequence[Any]) -> Any:
     for rows, tensor in zip(stack.split(list(map(len, tensors))), tensors, strict=True):
         rows[..., length - tensor.shape[-2] :, :] = tensor
     return stack
+
+
+def preallocate_cache(cache: Any) -> None:
+    """Let a filled cache's layers of full attention grow in place. Other kinds of layer are of a bounded size."""
+    for number, layer in enumerate(getattr(cache, "layers", ())):
+        if type(layer) is DynamicLayer and layer.get_seq_length():
+            cache.layers[number] = _PreallocatedLayer()
+            DynamicLayer.update(cache.layers[number], layer.keys, layer.values)
+
+
+class _PreallocatedLayer(DynamicLayer):
+    """Appends in place, where the stock layer copies all its keys and values for each new token."""
+
+    def update(self, key_states: Any, value_states: Any, *_: Any, **__: Any) -> tuple[Any, Any]:
+        self.keys: Any = _appended(self.keys, key_states)
+        self.values: Any = _appended(self.values, value_states)
+        return self.keys, self.values
+
+
+def _appended(held: Any, new: Any) -> Any:
+    """Return the start of a longer tensor, which it carries as `room`. A copy has none, and gets its own."""
+    before, after = held.shape[-2], held.shape[-2] + new.shape[-2]
+    room = getattr(held, "room", held)
+    if room.shape[-2] < after:
+        room = held.new_empty(*held.shape[:-2], after + max(_LEAST_SPARE, int(_SPARE_SHARE * after)), held.shape[-1])
+        room[..., :before, :] = held
+    room[..., before:after, :] = new
+    longer = room[..., :after, :]
+    longer.room = room
+    return longer
+
+
+class TensorCache:
+    """Holds tensors up to a number of bytes, and lets go of those unused for longest."""
+
+    def __init__(self, room: float) -> None:
+        self.room = room
+        self._things: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._size = 0
+
+    def get(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        """Return what is kept under `key`, or else make it, and keep it if it fits."""
+        if key in self._things:
+            self._things.move_to_end(key)
+            return self._things[key][0]
+        thing = make()
+        storages = (tensor.untyped_storage() for tensor in _leaves(thing) if isinstance(tensor, torch.Tensor))
+        size = sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
+        if size <= self.room:
+            self._things[key] = thing, size
+            self._size += size
+            while self._size > self.room:
+                self._size -= self._things.popitem(last=False)[1][1]
+        return thing
+
+    def release(self) -> bool:
+        """Let go of everything and keep no more. Return whether that freed any memory."""
+        held, self.room, self._size = self._size, 0, 0
+        self._things.clear()
+        return held > 0
+
+    def features(self, model: Any) -> AbstractContextManager[None]:
+        """Within this block, the model runs its vision tower only on arguments that it has not had before."""
+
+        def remembered(compute: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+            given = list(_leaves([arguments, keywords]))
+            tensors = ((str(place), leaf) for place, leaf in enumerate(given) if isinstance(leaf, torch.Tensor))
+            key = tensors_digest(tensors), repr([leaf for leaf in given if not isinstance(leaf, torch.Tensor)])
+            return self.get(key, lambda: _trimmed(compute(*arguments, **keywords)))
+
+        owner = innermost(model, _FEATURES)
+        return wrapped(owner, _FEATURES, remembered) if owner and self.room else nullcontext()
+
+
+def _trimmed(features: Any) -> Any:
+    if isinstance(features, ModelOutput) and features.get("pooler_output") is not None:
+        return type(features)(**{name: value for name, value in features.items() if name not in _UNREAD})
+    return features
+
+
+def _leaves(thing: Any) -> Iterator[Any]:
+    if isinstance(thing, Mapping | list | tuple):
+        for part in thing.values() if isinstance(thing, Mapping) else thing:
+            yield from _leaves(part)
+    elif hasattr(thing, "__dict__") and not callable(thing) and not isinstance(thing, torch.Tensor):
+        yield from _leaves(vars(thing))
+    else:
+        yield thing
