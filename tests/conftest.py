@@ -11,6 +11,7 @@ from hypothesis import settings
 
 from medtasks.core.hashing import digest, file_digest
 from medtasks.core.messages import warn_once
+from medtasks.core.notices import notify
 from medtasks.harness.one_tile import save_one_tile_model
 from medtasks.sources import samples
 from medtasks.sources.catalog import SOURCES
@@ -97,6 +98,7 @@ def _isolated(monkeypatch, tmp_path_factory):
     monkeypatch.delenv("MEDTASKS_DATA", raising=False)
     monkeypatch.setenv("MEDTASKS_CACHE", str(tmp_path_factory.mktemp("cache")))
     warn_once.cache_clear()
+    notify.cache_clear()
 
 
 @pytest.fixture(scope="session")
