@@ -1,21 +1,31 @@
-"""Paired comparisons of two results on the same items."""
+"""Paired comparisons of results on the same items. Every verdict that medtasks shows comes from `ComparisonTable`."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, compress, product
+from math import nan
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from medtasks.analysis.outcomes import Outcome, outcomes
 from medtasks.core.errors import DataError, OptionError, did_you_mean
 from medtasks.metrics.intervals import Interval, holm, sign_test
+from medtasks.runs.frames import frame
 from medtasks.runs.identity import INFERENCE, differences
 from medtasks.runs.run import Run
 from medtasks.runs.task_run import RESCORED, TaskRun
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 ALPHA = 0.05
 _LEAVE_FINGERPRINTS = (
     *("seed", "control", "shots", "regime", "version", "example_sets", "instruction", "prompt_template"),
     *INFERENCE,
 )
+
+
+Pair = tuple[Outcome, Outcome]
 
 
 @dataclass(frozen=True)
@@ -31,31 +41,168 @@ class Difference:
     interval: Interval | None
     no_interval: str | None  # why there is neither an interval nor a test
     p: float | None
-    p_holm: float | None  # corrected for all the tests that were made with it
+    p_holm: float | None  # corrected over its family of pairs
 
     @property
     def separates(self) -> bool:
         return self.p_holm is not None and self.p_holm < ALPHA
 
+    @property
+    def verdict(self) -> Literal["separated", "not separated", "not tested"]:
+        return "not tested" if self.p_holm is None else "separated" if self.separates else "not separated"
+
+    def negated(self) -> Self:
+        return replace(
+            self, difference=-self.difference, interval=self.interval and (-self.interval[1], -self.interval[0])
+        )
+
 
 @dataclass(frozen=True)
-class Comparison:
-    first: Outcome
-    second: Outcome
-    differences: Sequence[Difference]
-    notes: Sequence[str]
+class GainOverControl:
+    """How much of a run's headline is lost under a control, such as blank images."""
 
-
-@dataclass(frozen=True)
-class ImageCredit:
-    """A run's gain over its control: how much of a score is lost when the images are blank, say."""
-
+    run: Outcome
     control: str
     gain: Difference  # positive where the image helps
     share: float | None  # the gain as a fraction of the score; None unless that is positive, and higher is better
 
 
-def pairs(first: Run, second: Run, names: Sequence[str] = ()) -> list[tuple[Outcome, Outcome]]:
+@dataclass(frozen=True)
+class JointGain:
+    """The gain of image and text together over the better one alone."""
+
+    both: Outcome
+    better: Outcome
+    gain: Difference  # of the headline: `both` less `better`
+
+    @property
+    def better_input(self) -> str:
+        return str(self.better.settings["inputs"])
+
+
+class ComparisonTable:
+    """The paired tests between results, each made once, with Holm's correction within its family.
+
+    A family is the pairs on one task, set of items and metric. Pairs of two tasks that hold the same items, such as
+    CrossMed's conditions, are a family of their own.
+    """
+
+    def __init__(self, results: Iterable[Outcome], further: Iterable[Pair] = ()) -> None:
+        """Pair the results that share their task and items, and add any `further` pairs."""
+        self.results = list(results)
+        alike = (pair for pair in combinations(self.results, 2) if pair[0].name == pair[1].name)
+        families: dict[object, dict[frozenset[object], Pair]] = defaultdict(dict)
+        self._family_of: dict[frozenset[object], dict[frozenset[object], Pair]] = {}
+        self._tested: dict[tuple[object, object, str], Difference | None] = {}
+        for first, second in (*(pair for pair in alike if not _why_other_items(*pair)), *further):
+            key = frozenset((_key(first), _key(second)))
+            family = self._family_of[key] = families[first.name if first.name == second.name else None, _ids(first)]
+            family[key] = first, second
+
+    @classmethod
+    def of(cls, runs: Iterable[Run], further: Iterable[Pair] = ()) -> Self:
+        return cls((each for run in runs for each in outcomes(run.current()).values()), further)
+
+    def difference(self, first: Outcome, second: Outcome, metric: str) -> Difference | None:
+        """Return the first less the second. None if they are no pair here, or the metric is undefined for either."""
+        ours, theirs = _key(first), _key(second)
+        if (family := self._family_of.get(frozenset((ours, theirs)))) and (ours, theirs, metric) not in self._tested:
+            pairs = family.values()
+            gaps = [_uncorrected(a, b, metric) for a, b in pairs]
+            for (a, b), gap, p in zip(pairs, gaps, holm([gap.p if gap else None for gap in gaps]), strict=True):
+                back = gap and replace(gap.negated(), first=gap.second, second=gap.first, p_holm=p)
+                self._tested[_key(b), _key(a), metric] = back
+                self._tested[_key(a), _key(b), metric] = gap and replace(gap, p_holm=p)
+        return self._tested.get((ours, theirs, metric))
+
+    def gain_over_control(self, run: Outcome, control: Outcome) -> GainOverControl | None:
+        """Return the headline's gain over a control. None unless that ran the same model, asked the same way."""
+        if not _is_a_control(run, control) or why_no_gain(run, control):
+            return None
+        if (gain := self.difference(run, control, run.assessment.headline)) is None:
+            return None
+        if gain.metric in run.assessment.lower_is_better:
+            return GainOverControl(run, control.settings["control"], gain.negated(), None)
+        share = gain.difference / gain.first if gain.first > 0 else None
+        return GainOverControl(run, control.settings["control"], gain, share)
+
+    def joint_gains(self) -> Iterator[JointGain]:
+        """Yield a gain wherever one model, asked the same way, ran a task with inputs=both, image and text."""
+        for both in (each for each in self.results if each.settings.get("inputs") == "both" and not each.group):
+            metric = both.assessment.headline
+            alone = {
+                kind: (each, gap)
+                for each in self.results
+                if (kind := each.settings.get("inputs")) in ("image", "text")
+                and (each.name, each.fingerprints) == (both.name, both.fingerprints)
+                and not both.unlike(each, but=["inputs"])
+                and (gap := self.difference(both, each, metric))
+            }
+            if len(alone) == 2:
+                best = min if metric in both.assessment.lower_is_better else max
+                better, gain = best(alone.values(), key=lambda each: each[1].second)
+                # Both must beat each input, so the weaker of the two tests decides.
+                weaker = max((gap for _, gap in alone.values()), key=lambda gap: (gap.p is None, gap.p))
+                yield JointGain(both, better, replace(gain, p=weaker.p, p_holm=weaker.p_holm))
+
+
+def compare(runs: Sequence[Run], names: Sequence[str] = ()) -> "DataFrame":
+    """Return a row for each main metric of every two runs or, given one run, of every two of its tasks."""
+    if len(names) > 2 or (len(names) == 2 and len(runs) > 2) or (len(names) == 1 and len(runs) == 1):
+        raise OptionError("Give --tasks one name that the runs share, or two names: the first run's and the second's.")
+    paired = [pair for two in list(combinations(runs, 2)) or [(runs[0], runs[0])] for pair in _pairs(*two, names)]
+    for pair in paired:
+        require_same_items(*pair)
+    table, rows = ComparisonTable.of(runs, paired), []
+    for first, second in paired:
+        gaps = [gap for metric in first.metrics if (gap := table.difference(first, second, metric))]
+        notes = "\n".join(_notes(first, second, gaps, table))
+        undefined = Difference(first.metrics[0], nan, nan, nan, 0, 0, None, "it is undefined", None, None)
+        rows += [_row(first, second, gap, notes) for gap in gaps or [undefined]]
+    for each in table.joint_gains():
+        if not names or each.both.name in names:
+            row = _row(each.both, each.better, each.gain, "The gain of both inputs over the better one.")
+            rows.append(row | {"better_input": each.better_input})
+    numbers = ["first_value", "second_value", "difference", "low", "high", "p", "p_holm", "worse_by"]
+    found = frame((list(row.values()) for row in rows), list(rows[0]), numbers)
+    alone = {name for run in runs for name in run.tasks} - {each.name for pair in paired for each in pair}
+    found.attrs["unpaired"] = sorted(alone) if len(runs) > 1 and not names else []
+    return found
+
+
+def _row(first: Outcome, second: Outcome, gap: Difference, notes: str) -> dict[str, Any]:
+    low, high = gap.interval or (None, None)
+    loss = gap if gap.metric in first.assessment.lower_is_better else gap.negated()
+    return {
+        "task": " against ".join(dict.fromkeys((first.name, second.name))),
+        "first": first.run.model,
+        "second": second.run.model,
+        "metric": gap.metric,
+        "first_value": gap.first,
+        "second_value": gap.second,
+        "difference": gap.difference,
+        "low": low,
+        "high": high,
+        "p": gap.p,
+        "p_holm": gap.p_holm,
+        "tested": gap.p_holm is not None,
+        "separated": gap.separates,
+        "items": gap.items,
+        "patients": gap.patients,
+        "notes": notes,
+        "verdict": gap.verdict,
+        "why_not_tested": gap.no_interval or "",
+        "is_headline": gap.metric == first.assessment.headline,
+        "worse_by": max(loss.interval[0], 0) if loss.interval and loss.separates and loss.difference > 0 else None,
+        "first_task": first.name,
+        "second_task": second.name,
+        "first_run": str(first.run.origin),
+        "second_run": str(second.run.origin),
+        "better_input": "",
+    }
+
+
+def _pairs(first: Run, second: Run, names: Sequence[str]) -> list[Pair]:
     """Return the results to compare: those named, or else those of one name and any others on the same items."""
     first, second = first.current(), second.current()
     left, right = outcomes(first), outcomes(second)
@@ -80,26 +227,7 @@ def pairs(first: Run, second: Run, names: Sequence[str] = ()) -> list[tuple[Outc
     return found
 
 
-def all_pairs(runs: Sequence[Run], names: Sequence[str] = ()) -> list[tuple[Outcome, Outcome]]:
-    """Return the results to compare between every two runs or, given one run, among its own tasks."""
-    if len(names) > 2 or (len(names) == 2 and len(runs) > 2) or (len(names) == 1 and len(runs) == 1):
-        raise OptionError("Give --tasks one name that the runs share, or two names: the first run's and the second's.")
-    return [pair for two in list(combinations(runs, 2)) or [(runs[0], runs[0])] for pair in pairs(*two, names)]
-
-
-def compare(paired: Sequence[tuple[Outcome, Outcome]], beside: Sequence[Difference] = ()) -> list[Comparison]:
-    """Test every main metric of every pair, with one correction over all of them and any tests `beside` them."""
-    for pair in paired:
-        require_same_items(*pair)
-    found = [[each for metric in a.metrics if (each := difference(a, b, metric))] for a, b in paired]
-    corrected = iter(holm([each.p for row in (*found, beside) for each in row]))
-    return [
-        Comparison(a, b, [replace(each, p_holm=next(corrected)) for each in row], list(_notes(a, b, row)))
-        for (a, b), row in zip(paired, found, strict=True)
-    ]
-
-
-def difference(first: Outcome, second: Outcome, metric: str) -> Difference | None:
+def _uncorrected(first: Outcome, second: Outcome, metric: str) -> Difference | None:
     """Return one uncorrected test, of results on the same items. None if the metric is undefined on what both count."""
     masks = [(a.scored.counted(metric), b.scored.counted(metric)) for a, b in _members(first, second)]
     both = [a & b for a, b in masks] if any((a != b).any() for a, b in masks) else []
@@ -116,20 +244,7 @@ def difference(first: Outcome, second: Outcome, metric: str) -> Difference | Non
     )
 
 
-def image_credit(run: Outcome, control: Outcome) -> ImageCredit | None:
-    """Return the headline's gain over a control. None unless that ran the same model, asked the same way."""
-    if not _is_a_control(run, control) or why_no_credit(run, control):
-        return None
-    kind, gain = control.settings["control"], difference(run, control, run.assessment.headline)
-    if gain is None:
-        return None
-    if gain.metric in run.assessment.lower_is_better:
-        turned = gain.interval and (-gain.interval[1], -gain.interval[0])
-        return ImageCredit(kind, replace(gain, difference=-gain.difference, interval=turned), None)
-    return ImageCredit(kind, gain, gain.difference / gain.first if gain.first > 0 else None)
-
-
-def why_no_credit(run: Outcome, control: Outcome) -> str | None:
+def why_no_gain(run: Outcome, control: Outcome) -> str | None:
     """Say why a control under the same model's name does not measure this run's gain, if it does not."""
     if not _is_a_control(run, control):
         return None
@@ -145,27 +260,30 @@ def _is_a_control(run: Outcome, control: Outcome) -> bool:
 
 
 def require_same_items(first: Outcome, second: Outcome) -> None:
-    """Raise unless two results are on the same items. Fingerprints may differ only where an option explains it."""
+    if cause := _why_other_items(first, second):
+        raise DataError(
+            f"{first.name} in {first.run.origin} and {second.name} in {second.run.origin} are on different items: "
+            f"{cause}. Run both with the same data, --tasks, --limit and version of medtasks."
+        )
+
+
+def _why_other_items(first: Outcome, second: Outcome) -> str | None:
+    """Say how two results' items differ, if they do. Fingerprints may differ only where an option explains it."""
     ours, theirs = _ids(first), _ids(second)
     reworded = first.name != second.name or differences(first.settings, second.settings, but=_LEAVE_FINGERPRINTS)
     versions_differ = first.settings["version"] != second.settings["version"]
     if first.name == second.name and (first.tasks.keys() != second.tasks.keys()):
-        cause = f"only one has {', '.join(sorted(first.tasks.keys() ^ second.tasks.keys()))}"
-    elif first.name == second.name and versions_differ and first.fingerprints != second.fingerprints:
-        cause = "they ran different versions of the task (item_version=N builds an earlier one)"
-    elif ours != theirs:
+        return f"only one has {', '.join(sorted(first.tasks.keys() ^ second.tasks.keys()))}"
+    if first.name == second.name and versions_differ and first.fingerprints != second.fingerprints:
+        return "they ran different versions of the task (item_version=N builds an earlier one)"
+    if ours != theirs:
         a, b = ({id_ for ids in each for id_ in ids} for each in (ours, theirs))
-        cause = f"they have {len(a):,} and {len(b):,}, with {len(a & b):,} in common"
-    elif ("sample" in first.stamps) != ("sample" in second.stamps):
-        cause = "only one is on sample data"
-    elif first.fingerprints != second.fingerprints and not reworded:
-        cause = "the ids agree, but the questions, answers or image files do not"
-    else:
-        return
-    raise DataError(
-        f"{first.name} in {first.run.origin} and {second.name} in {second.run.origin} are on different items: "
-        f"{cause}. Run both with the same data, --tasks, --limit and version of medtasks."
-    )
+        return f"they have {len(a):,} and {len(b):,}, with {len(a & b):,} in common"
+    if ("sample" in first.stamps) != ("sample" in second.stamps):
+        return "only one is on sample data"
+    if first.fingerprints != second.fingerprints and not reworded:
+        return "the ids agree, but the questions, answers or image files do not"
+    return None
 
 
 def asked_differently(first: Outcome, second: Outcome) -> list[str]:
@@ -177,7 +295,7 @@ def asked_differently(first: Outcome, second: Outcome) -> list[str]:
     return differences(ours, theirs)
 
 
-def _notes(first: Outcome, second: Outcome, found: Sequence[Difference]) -> Iterator[str]:
+def _notes(first: Outcome, second: Outcome, found: Sequence[Difference], table: ComparisonTable) -> Iterator[str]:
     is_one_name = first.run.identity.name == second.run.identity.name
     if unlike := first.unlike(second) if is_one_name else asked_differently(first, second):
         yield f"The two differ in {', '.join(unlike)}."
@@ -200,10 +318,10 @@ def _notes(first: Outcome, second: Outcome, found: Sequence[Difference]) -> Iter
         elif metric not in compared and any(counts):
             yield f"{metric} is not compared: it is undefined for one of the two, or cannot be resampled."
     for run, control in (first, second), (second, first):
-        if credit := image_credit(run, control):
-            gain, share = credit.gain, "" if credit.share is None else f", or {credit.share:.0%} of the score"
-            yield f"The gain over the {credit.control} control is {gain.difference:.4g} {gain.metric}{share}."
-        elif reason := why_no_credit(run, control):
+        if over := table.gain_over_control(run, control):
+            gain, share = over.gain, "" if over.share is None else f", or {over.share:.0%} of the score"
+            yield f"The gain over the {over.control} control is {gain.difference:.4g} {gain.metric}{share}."
+        elif reason := why_no_gain(run, control):
             yield reason
 
 
@@ -226,8 +344,12 @@ def _members(first: Outcome, second: Outcome) -> list[tuple[TaskRun, TaskRun]]:
     return list(zip(first.tasks.values(), second.tasks.values(), strict=True))
 
 
-def _ids(outcome: Outcome) -> list[list[str]]:
-    return [[item.id for item in task.items] for task in outcome.tasks.values()]
+def _key(outcome: Outcome) -> tuple[int, str]:
+    return id(outcome.run), outcome.name
+
+
+def _ids(outcome: Outcome) -> tuple[tuple[str, ...], ...]:
+    return tuple(tuple(item.id for item in task.items) for task in outcome.tasks.values())
 
 
 def _named(known: dict[str, Outcome], name: str, run: Run) -> Outcome:

@@ -2,16 +2,14 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
-from medtasks.analysis.comparison import ALPHA, asked_differently, difference
-from medtasks.analysis.outcomes import Outcome, outcomes
-from medtasks.metrics.intervals import holm
+from medtasks.analysis.comparison import ComparisonTable, asked_differently
+from medtasks.analysis.outcomes import Outcome
 from medtasks.runs.identity import INFERENCE
-from medtasks.runs.run import Run
 
 
 @dataclass(frozen=True)
@@ -42,10 +40,10 @@ class Unranked:
     reasons: tuple[str, ...]  # the kinds of the warnings that bar it, or "undefined"
 
 
-def rank(runs: Iterable[Run]) -> tuple[list[Board], list[Unranked]]:
-    """Rank the runs on each task and group, by this release's scores."""
+def rank(table: ComparisonTable) -> tuple[list[Board], list[Unranked]]:
+    """Rank a table's results on each task and group."""
     classes, unranked = defaultdict(list), []
-    for outcome in (each for run in runs for each in outcomes(run.current()).values()):
+    for outcome in table.results:
         headline = outcome.assessment.headline
         if reasons := outcome.barred_by + (("undefined",) if outcome.assessment.values[headline] is None else ()):
             unranked.append(Unranked(outcome, reasons))
@@ -53,25 +51,24 @@ def rank(runs: Iterable[Run]) -> tuple[list[Board], list[Unranked]]:
             settings = json.dumps(_shared_settings(outcome), sort_keys=True)
             classes[outcome.name, headline, outcome.fingerprints, settings].append(outcome)
     boards = [
-        Board(name, metric, _shared_settings(alike[0]), fingerprints, places(alike, metric), _notes(alike))
+        Board(name, metric, _shared_settings(alike[0]), fingerprints, _places(alike, metric, table), _notes(alike))
         for (name, metric, fingerprints, _), alike in sorted(classes.items())
     ]
     return boards, unranked
 
 
-def places(alike: Sequence[Outcome], metric: str) -> list[Place]:
-    """Order results on the same items by a metric, and test every pair, with Holm's correction."""
+def _places(alike: Sequence[Outcome], metric: str, table: ComparisonTable) -> list[Place]:
+    """Order results on the same items by a metric, with the places that the table's verdicts allow."""
     better = -1 if metric in alike[0].assessment.lower_is_better else 1
     ordered = sorted(alike, key=lambda each: -better * (each.assessment.values[metric] or 0))
     scores = [round(better * (each.assessment.values[metric] or 0), 9) for each in ordered]
-    pairs = list(combinations(range(len(ordered)), 2))
-    gaps = [difference(ordered[a], ordered[b], metric) for a, b in pairs]
     wins, ties = set(), set()
-    for pair, gap, p in zip(pairs, gaps, holm([gap.p if gap else None for gap in gaps]), strict=True):
-        if gap and p is not None and p < ALPHA and better * gap.difference > 0:
-            wins.add(pair)
-        elif p is not None:
-            ties |= {pair, pair[::-1]}
+    for a, b in combinations(range(len(ordered)), 2):
+        gap = table.difference(ordered[a], ordered[b], metric)
+        if gap and gap.separates and better * gap.difference > 0:
+            wins.add((a, b))
+        elif gap and gap.p_holm is not None:
+            ties |= {(a, b), (b, a)}
     return [
         Place(
             outcome,

@@ -1,4 +1,4 @@
-"""For whom a model fails: each subgroup's score, and its gap to the largest subgroup."""
+"""Subgroup scores and gaps."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

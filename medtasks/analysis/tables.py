@@ -1,7 +1,8 @@
 """Tables and charts as plain data, which the terminal, the page and LaTeX only format."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 from medtasks.metrics.intervals import Interval
 
@@ -13,7 +14,24 @@ class Table:
     name: str  # of its file
     caption: str
     columns: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
+    rows: Sequence[Sequence[Cell]]  # a last column called `notes` holds what qualifies a row
+
+    @classmethod
+    def pivot(
+        cls, name: str, caption: str, records: Iterable[Mapping[str, Cell]], index: Sequence[str], by: str
+    ) -> Self:
+        """Return a row for each distinct `index`, with each record's `value` in the column that its `by` names."""
+        rows: dict[tuple[Cell, ...], dict[str, Cell]] = {}
+        spread: dict[str, None] = {}
+        for record in records:
+            spread[str(record[by])] = None
+            row = rows.setdefault(tuple(record[column] for column in index), dict(record))
+            row[str(record[by])] = record["value"]
+        columns = [*index, *spread, "notes"]
+        return cls(name, caption, columns, [list(map(row.get, columns)) for row in rows.values()])
+
+    def records(self) -> list[dict[str, Any]]:
+        return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,10 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
-from medtasks.analysis.inputs import compare_runs
+from medtasks.analysis import comparison
 from medtasks.analysis.replicates import Replicates, group_replicates
 from medtasks.analysis.subgroups import Breakdown, breakdowns
+from medtasks.analysis.tables import Table
 from medtasks.api.arguments import Names, Place, Runs, as_list, as_names, as_options, as_path, as_runs
 from medtasks.benchmarks import studies
 from medtasks.core.errors import OptionError
@@ -17,7 +18,6 @@ from medtasks.exchange.item_scores import with_item_scores
 from medtasks.exchange.pairs import write_pairs
 from medtasks.exchange.predictions import score_predictions
 from medtasks.protocol.catalog import is_yaml, select
-from medtasks.runs.frames import frame
 from medtasks.runs.run import Run, narrowed, require_empty
 from medtasks.runs.storage import read_run
 
@@ -31,7 +31,7 @@ class Study:
 
     runs: Sequence[Run]  # those that stand alone
     replicates: Sequence[Replicates] = ()
-    tables: tuple[str, dict[str, Any]] | None = None  # a benchmark's own, such as CrossMed's conditions
+    tables: Sequence[Table] = ()  # a benchmark's own, such as CrossMed's conditions
 
 
 @overload
@@ -196,7 +196,8 @@ def compare(*runs: Run | Place, tasks: Names = (), quiet: bool = False, **option
         A row for each pair and main metric: task, first, second, metric, first_value, second_value, difference (the
         first less the second), low, high, p, p_holm, tested, separated, items, patients and notes, which name every
         other way in which the two differ. `p_holm` is corrected over the pairs of models on that task and metric, and
-        `verdict` puts it in words. `attrs["unpaired"]` lists the tasks that only one run has.
+        `verdict` puts it in words. Where the test shows the first to be worse, `worse_by` is the least loss that the
+        interval allows. `attrs["unpaired"]` lists the tasks that only one run has.
 
     Examples
     --------
@@ -205,40 +206,9 @@ def compare(*runs: Run | Place, tasks: Names = (), quiet: bool = False, **option
     ['A', 'B', 'accuracy']
     """
     with silenced(quiet):
-        opened, names = as_runs(runs, tasks, options), [name for name in as_names(tasks) if not is_yaml(name)]
-        comparisons, gains = compare_runs(opened, names)
-    found = [(each.first, each.second, gap, each.notes, "") for each in comparisons for gap in each.differences]
-    found += [
-        (g.both, g.better, g.gain, ["The gain of both inputs over the better one."], g.better_input) for g in gains
-    ]
-    rows = []
-    for first, second, gap, notes, better_input in found:
-        task = " against ".join(dict.fromkeys((first.name, second.name)))
-        figures = gap.first, gap.second, gap.difference, *(gap.interval or (None, None)), gap.p, gap.p_holm
-        about = gap.p is not None, gap.separates, gap.items, gap.patients, "\n".join(notes)
-        verdict = "not tested" if gap.p_holm is None else "separated" if gap.separates else "not separated"
-        sides = first.name, second.name, str(first.run.origin), str(second.run.origin), better_input
-        rows.append(
-            (
-                task,
-                first.run.model,
-                second.run.model,
-                gap.metric,
-                *figures,
-                *about,
-                verdict,
-                gap.no_interval or "",
-                *sides,
-            )
+        return comparison.compare(
+            as_runs(runs, tasks, options), [name for name in as_names(tasks) if not is_yaml(name)]
         )
-    numbers = ["first_value", "second_value", "difference", "low", "high", "p", "p_holm"]
-    columns = ["task", "first", "second", "metric", *numbers, "tested", "separated", "items", "patients", "notes"]
-    columns += ["verdict", "why_not_tested", "first_task", "second_task", "first_run", "second_run", "better_input"]
-    table = frame(rows, columns, numbers)
-    paired = {outcome.name for each in comparisons for outcome in (each.first, each.second)}
-    alone = {name for run in opened for name in run.tasks} - paired
-    table.attrs["unpaired"] = sorted(alone) if len(opened) > 1 and not names else []
-    return table
 
 
 def table(

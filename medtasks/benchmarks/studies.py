@@ -1,24 +1,19 @@
 """What a benchmark makes of several runs together. Commands and the report come here, and name no benchmark."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
-from typing import Any
 
 from medtasks.analysis.tables import Chart, Table
-from medtasks.benchmarks.crossmed import results as crossmed
-from medtasks.benchmarks.crossmed.results import exhibits
-from medtasks.benchmarks.crossmed.results.architectures import architectures
-from medtasks.benchmarks.crossmed.results.merge import with_targets_merged
+from medtasks.benchmarks.crossmed.results import tables as crossmed
+from medtasks.benchmarks.crossmed.results.merge import are_targets, merge_targets, with_targets_merged
 from medtasks.benchmarks.crossmed.results.models import base_name, crossmed_tasks
-from medtasks.benchmarks.crossmed.results.text import architectures_as_text
 from medtasks.core.errors import OptionError
 from medtasks.runs.run import Run
 
 
 def merged(runs: Sequence[Run]) -> Run | None:
     """Return the one run of which these are the parts, or None if they are not parts. Faulty parts are refused."""
-    are_parts = len(runs) > 1 and not _is_a_study(runs) and crossmed.are_targets(runs)
-    return crossmed.merge_targets(runs) if are_parts else None
+    are_parts = len(runs) > 1 and not _is_a_study(runs) and are_targets(runs)
+    return merge_targets(runs) if are_parts else None
 
 
 def with_parts_merged(runs: Sequence[Run]) -> list[Run]:
@@ -26,31 +21,28 @@ def with_parts_merged(runs: Sequence[Run]) -> list[Run]:
     return list(with_targets_merged(runs))
 
 
-def summary(runs: Sequence[Run]) -> tuple[str, dict[str, Any]] | None:
-    """Return a study of these runs as text and as JSON values, or None if they are no study."""
+def summary(runs: Sequence[Run]) -> list[Table]:
+    """Return the tables that `score` prints for a study, or none if these runs are no study."""
     if not _is_a_study(runs):
-        return None
-    if not (found := crossmed.tables(runs)):
+        return []
+    if not (scores := crossmed.score_table(runs)).rows:
         raise OptionError("These runs have no conditions to compare: they are controls, or declare no training set.")
-    models = architectures(runs)
-    text = crossmed.as_text(found) + (f"\n\n{architectures_as_text(models)}" if models else "")
-    return text, {"tables": list(map(asdict, found)), "models": models and asdict(models)}
+    return [table for table in (*crossmed.pivots(scores), crossmed.model_table(runs)) if table.rows]
 
 
 def tables(runs: Sequence[Run], shown: Callable[[str], str] = str) -> list[Table]:
-    """Return every table. One that these runs do not call for has no rows.
-
-    `shown` turns a model's name, which may be a path, into a cell. A last column `notes` holds what qualifies a row.
-    """
-    return list(exhibits.plain_tables(runs, shown))
+    """Return the report's tables, some of which may have no rows. `shown` turns a model's name or path into a cell."""
+    return [crossmed.score_table(runs, shown), crossmed.model_table(runs, shown)]
 
 
 def charts(runs: Sequence[Run]) -> list[Chart]:
     """Return the charts that these runs call for, with all their models together. One run is enough."""
-    return list(exhibits.charts(runs))
+    return list(crossmed.charts(runs))
 
 
 def _is_a_study(runs: Sequence[Run]) -> bool:
     """Whether the runs differ in condition, or are several models' runs that each hold several conditions."""
-    each_compares = all(len(run.tasks) == len(crossmed_tasks(run)) > 1 for run in runs)
-    return crossmed.are_conditions(runs) or (each_compares and len(set(map(base_name, runs))) > 1)
+    if any(run.tasks.keys() != crossmed_tasks(run).keys() for run in runs):
+        return False
+    kinds = {frozenset((name, task.setup.options["fraction"]) for name, task in run.tasks.items()) for run in runs}
+    return len(kinds) > 1 or (all(len(run.tasks) > 1 for run in runs) and len(set(map(base_name, runs))) > 1)

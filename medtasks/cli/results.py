@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import math
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +33,14 @@ def add(commands: Commands) -> None:
     parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="given one, its own tasks are paired")
     add_tasks(parser, "one task, or one from each run")
     parser.add_argument("--json", action="store_true", help="print the comparisons as JSON")
+    parser.add_argument(
+        "--fail-if-worse",
+        nargs="?",
+        type=_margin,
+        const=0.0,
+        metavar="MARGIN",
+        help="exit with 1 if the first of two runs is shown to be worse on a headline, by more than MARGIN",
+    )
 
     parser = add_command(commands, "table", _table, "print a paper's table, with a row for each model")
     _add_runs(parser)
@@ -92,9 +102,26 @@ def _score(arguments: argparse.Namespace) -> None:
         _print(arguments, text.run_text(scored), text.run_json(scored))
 
 
-def _compare(arguments: argparse.Namespace) -> None:
+def _compare(arguments: argparse.Namespace) -> bool:
+    if (margin := arguments.fail_if_worse) is not None and len(arguments.runs) != 2:
+        raise OptionError("--fail-if-worse takes two runs: the new one, and then the old one.")
     table = api.compare(*arguments.runs, **keywords(arguments, "tasks"))
     _print(arguments, text.comparison_text(table), text.comparison_json(table))
+    if margin is None:
+        return False
+    headlines = table[table["is_headline"]]
+    for row in headlines[~headlines["tested"]].itertuples():
+        print(f"{row.task} was not tested, so it may be worse: {row.why_not_tested}.", file=sys.stderr)
+    worse = headlines[headlines["worse_by"] >= margin]
+    for row in worse.itertuples():
+        print(f"{row.task} is worse: {row.metric} by at least {row.worse_by:.3g}.", file=sys.stderr)
+    return not worse.empty
+
+
+def _margin(given: str) -> float:
+    if not 0 <= (margin := float(given)) < math.inf:
+        raise argparse.ArgumentTypeError(f"{given!r} is not a number of 0 or more")
+    return margin
 
 
 def _table(arguments: argparse.Namespace) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from medtasks.analysis.outcomes import Outcome, outcomes
 from medtasks.analysis.replicates import Replicates
 from medtasks.analysis.subgroups import Breakdown, Gap
+from medtasks.analysis.tables import Cell, Table
 from medtasks.api import Run, Study
 from medtasks.api.tasks import TaskList
 from medtasks.core.messages import aligned
@@ -94,7 +95,7 @@ def verified_json(run: Run) -> dict[str, Any]:
 
 def study_text(study: Study) -> str:
     if study.tables:
-        return study.tables[0]
+        return "\n\n".join(map(_table_text, study.tables))
     parts = [
         *map(_replicates_text, study.replicates),
         *(f"{run.model} in {run.origin}\n{run_text(run)}" for run in study.runs),
@@ -109,12 +110,25 @@ def study_text(study: Study) -> str:
 
 def study_json(study: Study) -> dict[str, Any]:
     if study.tables:
-        return study.tables[1]
+        return {"tables": {table.name: table.records() for table in study.tables}}
     parts = [
         *map(_replicates_json, study.replicates),
         *({"run": str(run.origin)} | run_json(run) for run in study.runs),
     ]
     return {"runs": parts} if len(parts) > 1 else parts[0]
+
+
+def _table_text(table: Table) -> str:
+    def shown(column: str, cell: Cell) -> str:
+        if isinstance(cell, float):
+            return f"{cell:.2g}" if column == "p_holm" else number(cell)
+        return "-" if cell is None else str(cell)
+
+    records = table.records()
+    columns = [name for name in table.columns if name != "notes" and any(each[name] is not None for each in records)]
+    rows = aligned([columns, *([shown(name, each[name]) for name in columns] for each in records)])
+    notes = dict.fromkeys(each["notes"] for each in records if each.get("notes"))
+    return "\n  ".join([table.caption, *rows, *(f"Note: {note}" for note in notes)])
 
 
 def comparison_text(table: "DataFrame") -> str:

@@ -2,20 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
 from typing import NamedTuple, Self
 
-from medtasks.analysis.comparison import ImageCredit, image_credit, why_no_credit
-from medtasks.analysis.inputs import JointGain, joint_gains
+from medtasks.analysis.comparison import ComparisonTable, GainOverControl, JointGain, why_no_gain
 from medtasks.analysis.outcomes import Outcome
 from medtasks.analysis.ranking import Board, Unranked, rank
-from medtasks.analysis.replicates import Replicates
+from medtasks.analysis.replicates import Replicates, group_replicates
 from medtasks.analysis.tables import Table
 from medtasks.benchmarks import studies
-from medtasks.core.errors import DataError, OptionError
+from medtasks.core.errors import OptionError
 from medtasks.exchange.submitting import public_name
 from medtasks.report.entries import Entry, entries_of, told_apart
 from medtasks.report.scores import title_of
@@ -41,7 +39,7 @@ class Contents:
         shown = [run for entry in entries for run in entry.runs]
         if replicates and len(shown) < 2:
             raise OptionError("--replicates needs two runs or more.")
-        repeats = [Replicates.of(shown)] if replicates else _over_seeds(shown)
+        repeats = group_replicates(shown, replicates)
         return cls(runs, entries, repeats, restricted and items, items)
 
     @property
@@ -66,26 +64,30 @@ class Contents:
         return dict(zip(self.results, told_apart(titles, list(self.results)), strict=True))
 
     @cached_property
+    def comparisons(self) -> ComparisonTable:
+        return ComparisonTable(outcome for entry in self.entries for outcome in entry.outcomes.values())
+
+    @cached_property
     def ranking(self) -> tuple[list[Board], list[Unranked]]:
-        return rank(self.runs) if len(self.entries) > 1 else ([], [])
+        return rank(self.comparisons) if len(self.entries) > 1 else ([], [])
 
     def boards(self, name: str) -> list[Board]:
         """Return a task's boards, the fullest first."""
         return sorted((each for each in self.ranking[0] if each.name == name), key=lambda each: -len(each.places))
 
     @cached_property
-    def credits(self) -> list[tuple[Outcome, ImageCredit]]:
-        return [(run, credit) for run, control in self._pairs() if (credit := image_credit(run, control))]
+    def control_gains(self) -> list[GainOverControl]:
+        return [gain for pair in self._pairs() if (gain := self.comparisons.gain_over_control(*pair))]
 
     @cached_property
-    def no_credits(self) -> list[str]:
+    def no_control_gains(self) -> list[str]:
         """Why each control that measures no gain does not."""
-        reasons = ((run, why_no_credit(run, control)) for run, control in self._pairs())
+        reasons = ((run, why_no_gain(run, control)) for run, control in self._pairs())
         return list(dict.fromkeys(f"{self.entry(run.run).label}: {reason}" for run, reason in reasons if reason))
 
     @cached_property
     def joint_gains(self) -> list[JointGain]:
-        return joint_gains(self.runs)
+        return list(self.comparisons.joint_gains())
 
     @cached_property
     def study_tables(self) -> list[Table]:
@@ -99,20 +101,3 @@ class Contents:
     def _pairs(self) -> Iterator[tuple[Outcome, Outcome]]:
         for results in self.results.values():
             yield from permutations((outcome for _, outcome in results), 2)
-
-
-def _over_seeds(runs: Sequence[Run]) -> list[Replicates]:
-    """Find the runs that differ in their seed alone. A mean over two models is no result."""
-    families: list[list[Run]] = []
-    for run in runs:
-        if family := next((each for each in families if _repeats(each, run)), None):
-            family.append(run)
-        else:
-            families.append([run])
-    return [Replicates.of(family) for family in families if len(family) > 1]
-
-
-def _repeats(family: Sequence[Run], run: Run) -> bool:
-    with suppress(DataError):
-        return family[0].model == run.model and Replicates.of([*family, run]).kind == "seeds"
-    return False

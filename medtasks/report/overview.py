@@ -9,8 +9,9 @@ from statistics import fmean
 from string import ascii_lowercase
 from typing import Literal, Self
 
+from medtasks.analysis.comparison import ComparisonTable
 from medtasks.analysis.outcomes import Outcome
-from medtasks.analysis.ranking import Board, Place, places
+from medtasks.analysis.ranking import Board
 from medtasks.analysis.replicates import Spread
 from medtasks.core.errors import OptionError, did_you_mean
 from medtasks.core.metric import Metric
@@ -188,7 +189,7 @@ def _column(contents: Contents, rows: Sequence[Row], task: str, metric: str) -> 
             settings = in_words(apart_from(board, [classes[0][0]]) or {"headline": board.metric})
             caution = f"Ranked apart, with {'; '.join(map(': '.join, settings.items()))}."
             cells |= {row: replace(cells[row], cautions=(*cells[row].cautions, caution)) for row in members}
-        standings = dict(_standings(board, {row: held[row] for row in members}, metric, scores))
+        standings = dict(_standings(contents.comparisons, {row: held[row] for row in members}, shown, scores))
         none_tested = set(standings.values()) == {"best", "not tested"}
         for row, standing in standings.items():
             cautions = cells[row].cautions + (_NOT_TESTED,) * (none_tested or standing == "not tested")
@@ -237,24 +238,18 @@ def _classes(
 
 
 def _standings(
-    board: Board, members: Mapping[Row, Sequence[Outcome]], metric: str, scores: Mapping[Row, float]
+    table: ComparisonTable, members: Mapping[Row, Sequence[Outcome]], metric: Metric, scores: Mapping[Row, float]
 ) -> Iterator[tuple[Row, Standing]]:
-    """A row is below the best only if the tests put each of its replicates below each of the best's."""
+    """Yield each row's standing. It is below the best only if each of its replicates is below each of the best's."""
     if len(members) < 2:
         return
-    outcomes = [outcome for each in members.values() for outcome in each]
-    is_the_board = metric == board.metric and {id(o.run) for o in outcomes} == {id(p.outcome.run) for p in board.places}
-    placed = board.places if is_the_board else places(outcomes, metric)
-    position = {id(place.outcome.run): number for number, place in enumerate(placed)}
-    best = max(members, key=scores.__getitem__)
+    best, better = max(members, key=scores.__getitem__), -1 if metric.lower_is_better else 1
     for row, own in members.items():
-        pairs = [(position[id(a.run)], position[id(b.run)]) for a, b in product(members[best], own)]
-        yield row, "best" if scores[row] == scores[best] else _against(placed, pairs)
-
-
-def _against(placed: Sequence[Place], pairs: Sequence[tuple[int, int]]) -> Standing:
-    if any(other in placed[best].tied_with for best, other in pairs):
-        return "not told apart"
-    if not all(placed[best].tested or placed[other].tested for best, other in pairs):
-        return "not tested"
-    return "below the best" if all(best < other for best, other in pairs) else "not told apart"
+        gaps = [table.difference(a, b, metric.name) for a, b in product(members[best], own)]
+        wins = [gap.separates and better * gap.difference > 0 for gap in gaps if gap and gap.p_holm is not None]
+        if scores[row] == scores[best]:
+            yield row, "best"
+        elif not all(wins):
+            yield row, "not told apart"
+        else:
+            yield row, "below the best" if len(wins) == len(gaps) else "not tested"

@@ -34,8 +34,8 @@ def summaries(contents: Contents) -> list[Table]:
         _table(
             "controls",
             "Gain over the control",
-            "run task metric control value control_value gain low high stamps",
-            _credits(contents),
+            "run task metric control value control_value gain low high stamps p_holm",
+            _control_gains(contents),
         ),
         _table(
             "inputs",
@@ -106,11 +106,11 @@ def _places(contents: Contents) -> _Rows:
         yield outcome.name, "", None, label, *_cells(outcome), "", seen(outcome), reasons, None, None, "false"
 
 
-def _credits(contents: Contents) -> _Rows:
-    for outcome, credit in contents.credits:
-        gain, label = credit.gain, contents.entry(outcome.run).label
+def _control_gains(contents: Contents) -> _Rows:
+    for each in contents.control_gains:
+        outcome, gain, label = each.run, each.gain, contents.entry(each.run.run).label
         scores = gain.first, gain.second, gain.difference, *_ends(gain.interval)
-        yield label, outcome.name, gain.metric, credit.control, *scores, ", ".join(outcome.stamps)
+        yield label, outcome.name, gain.metric, each.control, *scores, ", ".join(outcome.stamps), gain.p_holm
 
 
 def _joint_gains(contents: Contents) -> _Rows:

@@ -5,10 +5,8 @@ import json
 import pytest
 
 import medtasks
-from medtasks.analysis.comparison import compare, image_credit, pairs, why_no_credit
-from medtasks.analysis.inputs import compare_runs, joint_gains
-from medtasks.analysis.outcomes import outcomes
-from medtasks.analysis.ranking import rank
+from medtasks.analysis import ranking
+from medtasks.analysis.comparison import ComparisonTable, why_no_gain
 from medtasks.runs.storage import write_run
 from tests.support.results import quiz, run_of
 from tests.support.running import command
@@ -22,6 +20,10 @@ def ran(percent, harness=None, config=None, model="org/model", size=100, **optio
     return run_of(
         task, model=model, config=CONFIG | {"model_args": {"pretrained": model}} | (config or {}), **(harness or {})
     )
+
+
+def rank(runs):
+    return ranking.rank(ComparisonTable.of(runs))
 
 
 def arguments(**given):
@@ -44,10 +46,10 @@ def arguments(**given):
     ],
 )
 def test_a_difference_bars_the_gain_over_a_control_and_is_named(change, named):
-    run, control = outcomes(ran(80))["quiz"], outcomes(ran(30, control="blind", **change))["quiz"]
-    assert image_credit(run, control) is None
-    assert named in why_no_credit(run, control)
-    assert named in " ".join(compare(pairs(ran(80), ran(30, **change)))[0].notes)
+    table = ComparisonTable.of([ran(80), ran(30, control="blind", **change)])
+    assert table.gain_over_control(*table.results) is None
+    assert named in why_no_gain(*table.results)
+    assert named in medtasks.compare(ran(80), ran(30, **change))["notes"][0]
     [board], _ = rank([ran(80), ran(30, **change)])
     assert named in board.notes[0]
 
@@ -62,8 +64,8 @@ def test_a_difference_bars_the_gain_over_a_control_and_is_named(change, named):
     ],
 )
 def test_what_shapes_no_reply_or_is_unknown_is_no_difference(change):
-    run, control = outcomes(ran(80))["quiz"], outcomes(ran(30, control="blind", **change))["quiz"]
-    assert image_credit(run, control).gain.difference == 50
+    table = ComparisonTable.of([ran(80), ran(30, control="blind", **change)])
+    assert table.gain_over_control(*table.results).gain.difference == 50
 
 
 def test_two_models_own_chat_templates_are_no_difference():
@@ -101,9 +103,10 @@ def test_any_number_of_runs_share_one_correction(tmp_path, capsys):
 
 def test_both_inputs_are_set_against_the_better_one():
     runs = [ran(percent, inputs=inputs) for inputs, percent in (("image", 40), ("both", 85), ("text", 70))]
-    [found] = joint_gains(runs)
+    [found] = ComparisonTable.of(runs).joint_gains()
     assert (found.better_input, found.gain.difference, found.gain.separates) == ("text", 15, True)
-    comparisons, [corrected] = compare_runs(runs)
-    assert len(comparisons) == 3
-    assert corrected.gain.p_holm > found.gain.p_holm
-    assert joint_gains(runs[1:]) == joint_gains([*runs[:2], ran(70, inputs="text", seed=2)]) == []
+    *_, against_text, joint = medtasks.compare(*runs).itertuples()
+    assert (joint.Index, joint.better_input) == (3, "text")
+    assert joint.p_holm == against_text.p_holm == found.gain.p_holm
+    for lacking in runs[1:], [*runs[:2], ran(70, inputs="text", seed=2)]:
+        assert not list(ComparisonTable.of(lacking).joint_gains())

@@ -1,7 +1,12 @@
 import numpy as np
 
-from medtasks.analysis.ranking import rank
+from medtasks.analysis import ranking
+from medtasks.analysis.comparison import ComparisonTable
 from tests.support.results import quiz, run_of
+
+
+def rank(runs):
+    return ranking.rank(ComparisonTable.of(runs))
 
 
 def entry(model, right, **settings):

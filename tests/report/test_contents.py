@@ -45,7 +45,7 @@ def test_the_released_tables_keep_their_columns(report):
     released = {
         "leaderboard": "task class rank run metric value low high tied_with seen_in_training unranked",
         "scores": "run task metric value low high floor items patients fidelity stamps flags",
-        "controls": "run task metric control value control_value gain low high stamps",
+        "controls": "run task metric control value control_value gain low high stamps p_holm",
         "seeds": "runs varying task metric mean sd stamps",
         "items": "run task id verdict scores withheld patient gold answer reply",
     }

@@ -35,3 +35,16 @@ def test_judged_scores_use_the_items_judged_in_both(sample, tmp_path, capsys):
     assert (gap["metric"], gap["items"]) == ("ar_score", len(prepared.items) - len(some))
     assert (gap["first"], gap["second"]) == pytest.approx((50, 50))
     assert "Warning: The judge left" in command(capsys, "score", tmp_path / "b").out
+
+
+@pytest.mark.parametrize(
+    ("new", "margin", "code"),
+    [(260, [], 1), (260, [5], 1), (260, [8], 0), (297, [], 0), (300, [], 0), (340, [], 0), (260, [-1], 2)],
+)
+def test_fail_if_worse_needs_the_whole_interval_beyond_the_margin(tmp_path, capsys, new, margin, code):
+    """SciPy's paired t interval for 40 items lost of 400 is 7.0 to 13.0 points."""
+    for name, right in ("new", new), ("old", 300):
+        write_run(run_of(quiz([number < right for number in range(400)]), model=name), tmp_path / name)
+    done = command(capsys, "compare", tmp_path / "new", tmp_path / "old", "--fail-if-worse", *margin)
+    assert done.code == code
+    assert ("quiz is worse: accuracy by at least" in done.err) == (code == 1)

@@ -1,125 +1,243 @@
-"""One model's conditions side by side, its low-data curves and its cross-task gains.
+"""CrossMed's tables and charts, as pivots of its scores and of the comparison table.
 
 Everything is by target, because a pool depends on the target, and so does what its answer format teaches.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import get_args
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import combinations
+from typing import NamedTuple, get_args
 
-from medtasks.benchmarks.crossmed.results.cells import ZERO_SHOT, Lesson, cells, common_items, joined, task_of
-from medtasks.benchmarks.crossmed.results.models import Family, crossmed_tasks, families
+from medtasks.analysis.comparison import ComparisonTable
+from medtasks.analysis.outcomes import Outcome
+from medtasks.analysis.tables import Cell, Chart, Point, Series, Table
+from medtasks.benchmarks.crossmed.results.models import (
+    ZERO_SHOT,
+    Family,
+    ItemKey,
+    TrainingCondition,
+    by_condition,
+    common_items,
+    families,
+    joined,
+    task_of,
+)
 from medtasks.benchmarks.crossmed.triplets import COMPARED, TRIPLETS, Condition, Triplet
 from medtasks.metrics.intervals import Interval
 from medtasks.runs.estimates import estimates
 from medtasks.runs.run import Run
 
+_HEADLINES = {"classification": "top1_acc", "segmentation": "ciou"}
+_UNITS = "top-1 accuracy (%) for classification, cIoU for segmentation"
+_FIGURES = {
+    "crossmed_conditions": ("CrossMed: each target's score by what the model learned from", "condition"),
+    "crossmed_low_data": ("CrossMed with little data: 0% is the zero-shot score", "share of the pool (%)"),
+}
 
-@dataclass(frozen=True)
-class Score:
+_Grid = Mapping[Triplet, Mapping[TrainingCondition, Outcome]]  # one family's results
+
+
+class _Score(NamedTuple):
     """A value of the target's own metric."""
 
     value: float
     interval: Interval | None
     chance: float
     items: int
-    rows: int | None  # of the declared training set
 
 
-@dataclass(frozen=True)
-class Comparison:
-    target: Triplet
-    learning: str  # such as "trained" or "in-context, 2 shots"
-    zero_shot: Score | None
-    scores: Mapping[str, Score]  # by condition, each at the whole of its pool
-
-    @property
-    def equal_sizes(self) -> bool:
-        return len({score.rows for condition, score in self.scores.items() if condition in COMPARED}) <= 1
-
-
-@dataclass(frozen=True)
-class Curve:
-    target: Triplet
-    condition: str
-    learning: str
-    zero_shot: Score | None
-    points: Sequence[tuple[float, Score]]  # by rising fraction
-
-
-@dataclass(frozen=True)
-class Gain:
-    target: Triplet
-    learning: str
-    zero_shot: Score
-    cross_task: Score
-
-    @property
-    def gain(self) -> float:
-        return self.cross_task.value - self.zero_shot.value
+def score_table(runs: Sequence[Run], shown: Callable[[str], str] = str) -> Table:
+    """Return a row for each model, target and training condition, beside the model's zero-shot score."""
+    rows: list[Sequence[Cell]] = []
+    for family in families(runs):
+        own, notes = [], [*family.notes, *_marks([family])]
+        for target in TRIPLETS.values():
+            scores = _scores(family, target, notes)
+            untuned = scores.pop(ZERO_SHOT, None)
+            if scores and not untuned:
+                notes.append("Add the untuned model's run of crossmed_zero_shot, with the same settings.")
+            for training, score in sorted(scores.items(), key=lambda each: _order(each[0])):
+                figures = (
+                    score.value,
+                    *(score.interval or (None, None)),
+                    score.chance,
+                    untuned.value if untuned else None,
+                )
+                own.append((shown(family.name), target.name, *training, *figures, score.items))
+        rows += [(*row, " ".join(dict.fromkeys(notes))) for row in own]
+    columns = "model target learning condition fraction value low high chance zero_shot items notes"
+    return Table("crossmed", "CrossMed by target and condition", columns.split(), rows)
 
 
-@dataclass(frozen=True)
-class Tables:
-    model: str
-    conditions: Sequence[Comparison]
-    low_data: Sequence[Curve]
-    cross_task: Sequence[Gain]
-    notes: Sequence[str]
+def pivots(scores: Table) -> list[Table]:
+    """Return the score table's conditions side by side, its low-data curves and its cross-task gains."""
+    records, curve = scores.records(), ("model", "target", "learning", "condition")
+    whole = [each for each in records if each["fraction"] == 1]
+    curves = {tuple(map(each.get, curve)) for each in records if each["fraction"] < 1}
+    points = [
+        each | {"share": f"{100 * each['fraction']:g}%"} for each in records if tuple(map(each.get, curve)) in curves
+    ]
+    gains = [
+        (
+            each["model"],
+            each["target"],
+            each["learning"],
+            each["zero_shot"],
+            each["value"],
+            each["value"] - each["zero_shot"],
+        )
+        for each in whole
+        if each["condition"] == "cross_task" and each["zero_shot"] is not None
+    ]
+    by_share = sorted(points, key=lambda each: each["fraction"])
+    return [
+        Table.pivot("conditions", f"Conditions: {_UNITS}", whole, [*curve[:3], "chance", "zero_shot"], "condition"),
+        Table.pivot("low_data", f"Low data: {_UNITS}", by_share, [*curve, "zero_shot"], "share"),
+        Table("cross_task", "Cross-task gain", [*curve[:3], "zero_shot", "cross_task", "gain"], gains),
+    ]
 
-    @property
-    def conditions_run(self) -> list[str]:
-        return [name for name in get_args(Condition) if any(name in each.scores for each in self.conditions)]
+
+def model_table(runs: Sequence[Run], shown: Callable[[str], str] = str) -> Table:
+    """Return the base models against the compared conditions, all on the same items.
+
+    It has no rows if there is neither a second model nor a drop from Related to Zero-Overlap.
+    """
+    grids = [(family, grid) for family in families(runs) if (grid := _grid(family))]
+    notes = _marks([family for family, _ in grids])
+    for (one, _), (other, _) in combinations(grids, 2):
+        if unlike := one.asked_unlike(other):
+            notes.append(f"Two of the models were asked differently: {', '.join(unlike)}.")
+    common = {
+        target: common_items((each for _, grid in grids for each in grid.get(target, {}).values()), target, notes)
+        for target in TRIPLETS.values()
+    }
+    scopes = {f"all {task}": [each for each in common if each.task == task] for task in _HEADLINES}
+    rows = [
+        {"target": name, "model": shown(family.name), **row}
+        for name, targets in (scopes | {target.name: [target] for target in common}).items()
+        for family, grid in grids
+        if all(target in grid and common[target] for target in targets)
+        for row in _against_conditions(name, grid, {target: common[target] for target in targets}, notes)
+    ]
+    is_called_for = len({row["model"] for row in rows}) > 1 or any("drop" in row for row in rows)
+    gains = " ".join(f"{name} {name}_gain" for name in COMPARED)
+    columns = f"target metric learning model zero_shot {gains} drop low high p_holm items patients verdict".split()
+    return Table(
+        "crossmed_models",
+        "CrossMed by model: gains over its own zero-shot score, and the drop from Related to Zero-Overlap",
+        [*columns, "notes"],
+        [(*map(row.get, columns), " ".join(dict.fromkeys(notes))) for row in rows if is_called_for],
+    )
 
 
-def are_conditions(runs: Sequence[Run]) -> bool:
-    """Whether these are CrossMed's runs under different conditions or fractions, which only `tables` can join."""
-    kinds = {frozenset((n, task.setup.options["fraction"]) for n, task in crossmed_tasks(run).items()) for run in runs}
-    return len(kinds) > 1 and all(run.tasks.keys() == crossmed_tasks(run).keys() for run in runs)
+def charts(runs: Sequence[Run]) -> Iterator[Chart]:
+    """Yield a panel for each target with every model's conditions, and then one with their low-data curves."""
+    panels: dict[tuple[str, Triplet], list[Series]] = defaultdict(list)
+    chances = {}
+    for family in families(runs):
+        for target in TRIPLETS.values():
+            if scores := _scores(family, target, []):
+                chances[target] = next(iter(scores.values())).chance
+            for figure, variant, points in _lines(scores):
+                variant = ", ".join(filter(None, (family.variant, variant)))
+                drawn = [Point(x, score.value, score.interval) for x, score in points]
+                panels[figure, target].append(Series(family.base.model.name, drawn, variant))
+    for figure, (caption, x_label) in _FIGURES.items():
+        for target in TRIPLETS.values():
+            if series := panels[figure, target]:
+                y_label, top = ("top-1 accuracy (%)", 100) if target.task == "classification" else ("cIoU", 1)
+                title = " · ".join(target.elements)
+                yield Chart(figure, caption, title, x_label, y_label, series, top, chances[target])
 
 
-def tables(runs: Sequence[Run]) -> list[Tables]:
-    """Return the tables of each base model and way of asking. Controls, and runs with nothing to compare, have none."""
-    return [each for each in map(_tables, families(runs)) if each.conditions or each.low_data]
+def _lines(
+    scores: Mapping[TrainingCondition, _Score],
+) -> Iterator[tuple[str, str, Sequence[tuple[str | float, _Score]]]]:
+    """Yield the figure, the variant and the points of each of one family's series for one target."""
+    untuned = [scores[ZERO_SHOT]] if ZERO_SHOT in scores else []
+    learned = {cell: scores[cell] for cell in sorted(scores) if cell != ZERO_SHOT}
+    whole = [cell for cell in learned if cell.fraction == 1]
+    for learning in dict.fromkeys(cell.learning for cell in whole) or [ZERO_SHOT.learning] * len(untuned):
+        own = {cell.condition: learned[cell] for cell in whole if cell.learning == learning}
+        named = [(name, own[name]) for name in get_args(Condition) if name in own]
+        named[:0] = [(ZERO_SHOT.condition, score) for score in untuned]
+        yield "crossmed_conditions", learning, [(name.replace("_", " "), score) for name, score in named]
+    for learning, condition in dict.fromkeys(cell[:2] for cell in learned if cell.fraction < 1):
+        points = [(100 * cell.fraction, score) for cell, score in learned.items() if cell[:2] == (learning, condition)]
+        yield "crossmed_low_data", f"{condition.replace('_', ' ')}, {learning}", [(0.0, s) for s in untuned] + points
 
 
-def scores_of(family: Family, target: Triplet, notes: list[str]) -> dict[Lesson, Score]:
-    """Return the target's score in each cell, on the items that all the cells have."""
-    results = cells(family, target, notes)
+def _scores(family: Family, target: Triplet, notes: list[str]) -> dict[TrainingCondition, _Score]:
+    """Return the target's score under each training condition, on the items that all of them have."""
+    results, sizes = by_condition(family, target, notes), defaultdict(set)
     common, scores = common_items(results.values(), target, notes), {}
-    for cell, result in results.items() if common else ():
+    for training, result in results.items() if common else ():
         part = task_of(joined([result], [common]))
         estimate = estimates(part, {target.metric})[target.metric]
         chance = part.scored.scorer.chance(part.scored.golds)[target.metric]
-        rows = part.setup.facts.get("training", {}).get(target.name, {}).get("rows")
-        scores[cell] = Score(estimate.value, estimate.interval, chance, len(common), rows)
+        scores[training] = _Score(estimate.value, estimate.interval, chance, len(common))
+        if _is_compared(training):
+            sizes[training.learning].add(part.setup.facts.get("training", {}).get(target.name, {}).get("rows"))
+    if any(len(each) > 1 for each in sizes.values()):
+        notes.append(f"The training sets compared for {target.name} differ in size.")
     return scores
 
 
-def _tables(family: Family) -> Tables:
-    conditions, gains, notes = [], [], list(family.notes)
-    curves: list[Curve] = []
-    if stamps := sorted({stamp for result in family.results for stamp in result.stamps}):
-        notes.append(f"Some of these runs are marked: {', '.join(stamps)}.")
-    for target in TRIPLETS.values():
-        scores = scores_of(family, target, notes)
-        zero_shot = scores.pop(ZERO_SHOT, None)
-        for learning in sorted({cell.learning for cell in scores}):
-            own = {cell: score for cell, score in scores.items() if cell.learning == learning}
-            curves += _curves(target, learning, zero_shot, own)
-            if whole := {cell.condition: score for cell, score in own.items() if cell.fraction == 1}:
-                conditions.append(Comparison(target, learning, zero_shot, whole))
-            if zero_shot and "cross_task" in whole:
-                gains.append(Gain(target, learning, zero_shot, whole["cross_task"]))
-    for each in conditions:
-        if not each.equal_sizes:
-            notes.append(f"The training sets compared for {each.target.name} differ in size.")
-    if any(each.zero_shot is None for each in conditions):
-        notes.append("Add the untuned model's run of crossmed_zero_shot, with the same settings, to compare with.")
-    return Tables(family.name, conditions, curves, gains, list(dict.fromkeys(notes)))
+def _grid(family: Family) -> _Grid:
+    """Return the results at zero shots and under the compared conditions, for each target that has the latter."""
+    found = {target: by_condition(family, target, []) for target in TRIPLETS.values()}  # `score_table` has the notes
+    return {
+        target: {
+            training: each for training, each in results.items() if training == ZERO_SHOT or _is_compared(training)
+        }
+        for target, results in found.items()
+        if any(map(_is_compared, results))
+    }
 
 
-def _curves(target: Triplet, learning: str, zero_shot: Score | None, scores: Mapping[Lesson, Score]) -> Iterator[Curve]:
-    for condition in dict.fromkeys(cell.condition for cell in scores if cell.fraction < 1):
-        points = [(cell.fraction, scores[cell]) for cell in sorted(scores) if cell.condition == condition]
-        yield Curve(target, condition, learning, zero_shot, points)
+def _against_conditions(
+    name: str, grid: _Grid, items: Mapping[Triplet, set[ItemKey]], notes: list[str]
+) -> Iterator[dict[str, Cell]]:
+    """Yield one model's row for each way of learning, on some targets' items taken together."""
+    first, *_ = items
+    metric = _HEADLINES[first.task]
+    results = {
+        training: joined([grid[target][training] for target in items], list(items.values()))
+        for training in grid[first]
+        if all(training in grid[target] for target in items)
+    }
+    table = ComparisonTable(results.values(), combinations(results.values(), 2))
+    untuned = results.pop(ZERO_SHOT, None)
+    for learning in sorted({training.learning for training in results}):
+        own = {training.condition: each for training, each in results.items() if training.learning == learning}
+        row: dict[str, Cell] = {"metric": metric, "learning": learning, "items": sum(map(len, items.values()))}
+        row["zero_shot"] = task_of(untuned).values[metric] if untuned else None
+        for condition, result in own.items():
+            row[condition] = task_of(result).values[metric]
+            if untuned and (gain := table.difference(result, untuned, metric)):
+                row[f"{condition}_gain"] = gain.difference
+        if own.keys() >= {"related", "zero_overlap"} and (
+            drop := table.difference(own["related"], own["zero_overlap"], metric)
+        ):
+            row["low"], row["high"] = drop.interval or (None, None)
+            row |= {"drop": drop.difference, "p_holm": drop.p_holm, "patients": drop.patients, "verdict": drop.verdict}
+            if drop.no_interval:
+                notes.append(f"The drop on {name} is not tested: {drop.no_interval}.")
+            else:
+                notes.append(
+                    "Each p is paired by patient, and Holm-corrected over the pairs of that model's conditions."
+                )
+        yield row
+
+
+def _is_compared(training: TrainingCondition) -> bool:
+    return training.condition in COMPARED and training.fraction == 1
+
+
+def _order(training: TrainingCondition) -> tuple[str, int, float]:
+    return training.learning, get_args(Condition).index(training.condition), training.fraction
+
+
+def _marks(found: Sequence[Family]) -> list[str]:
+    stamps = sorted({stamp for family in found for result in family.results for stamp in result.stamps})
+    return [f"Some of these runs are marked: {', '.join(stamps)}."] if stamps else []

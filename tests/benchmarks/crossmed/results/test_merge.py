@@ -1,6 +1,7 @@
 import pytest
 
-from medtasks.benchmarks.crossmed.results import are_conditions, are_targets, merge_targets
+from medtasks.benchmarks import studies
+from medtasks.benchmarks.crossmed.results.merge import are_targets, merge_targets
 from medtasks.core.errors import DataError
 from medtasks.runs.storage import read_run, write_run
 from tests.support.crossmed import CHEXPERT, SIIM, TARGETS
@@ -46,7 +47,7 @@ def test_models_tuned_in_full_merge_with_a_note(tuned):
 
 def test_targets_replicates_and_conditions_are_told_apart(tuned):
     def kind(other):
-        return are_targets([tuned(SIIM), other]), are_conditions([tuned(SIIM), other])
+        return are_targets([tuned(SIIM), other]), bool(studies.summary([tuned(SIIM), other]))
 
     assert kind(tuned(CHEXPERT)) == (True, False)
     assert kind(tuned(SIIM, seed=1)) == (False, False)

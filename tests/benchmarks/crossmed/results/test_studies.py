@@ -5,16 +5,14 @@ from dataclasses import replace
 
 import pytest
 
+import medtasks
 from medtasks.benchmarks import studies
+from medtasks.cli.text import study_json, study_text
 from tests.support.crossmed import GRADE, TARGETS
 
 
 def silent(item):
     return ""
-
-
-def rows_of(table):
-    return [dict(zip(table.columns, row, strict=True)) for row in table.rows]
 
 
 def test_whole_sets_of_parts_merge_and_the_others_stay(tuned, untuned):
@@ -66,7 +64,7 @@ def test_models_stand_against_the_conditions_with_gains_and_a_test_of_the_drop(t
     labelled = [item for item in whole.items if item.gold.region is None]
     always_a = 100 * sum(item.target == "A" for item in labelled) / len(labelled)
     found = defaultdict(dict)
-    for row in rows_of(studies.tables(two_models)[1]):
+    for row in studies.tables(two_models)[1].records():
         found[row["target"]][row["model"]] = row
     assert list(found) == ["all classification", "all segmentation", *TARGETS]
     forgets, keeps = found["all classification"].values()
@@ -75,14 +73,15 @@ def test_models_stand_against_the_conditions_with_gains_and_a_test_of_the_drop(t
     assert (forgets["drop"], keeps["drop"], keeps["p_holm"]) == (100, 0, 1)
     assert forgets["p_holm"] < 0.05
     assert (found[GRADE]["base"]["drop"], found[GRADE]["base"]["p_holm"]) == (100, None)
-    text, values = studies.summary(two_models)
-    assert f"The drop on {GRADE} is not tested: too few patients" in text
-    assert len(values["models"]["standings"]) == 14
+    assert (forgets["verdict"], keeps["verdict"]) == ("separated", "not separated")
+    study = medtasks.score(runs=two_models)
+    assert f"The drop on {GRADE} is not tested: too few patients" in study_text(study)
+    assert len(study_json(study)["tables"]["crossmed_models"]) == 14
 
 
 def test_models_are_compared_on_the_items_that_all_have(tuned):
     runs = [tuned(GRADE), tuned(GRADE, model="pretrained=other,peft=a", limit=4, seed=1)]
-    rows = rows_of(studies.tables(runs)[1])
+    rows = studies.tables(runs)[1].records()
     assert [row["items"] for row in rows] == [4, 4]
     assert all(words in rows[0]["notes"] for words in ("different items", "seed (1234 against 1)"))
 
@@ -92,5 +91,7 @@ def test_one_run_of_all_conditions_for_each_model_is_a_study(tuned):
         one, other = (tuned(GRADE, condition=name, model=model) for name in ("related", "zero_overlap"))
         return replace(one, tasks=one.tasks | other.tasks)
 
-    assert "CrossMed by model" in studies.summary([both("pretrained=a,peft=x"), both("pretrained=b,peft=y")])[0]
-    assert studies.summary([both("pretrained=a,peft=x"), both("pretrained=a,peft=y")]) is None
+    assert (
+        "CrossMed by model" in studies.summary([both("pretrained=a,peft=x"), both("pretrained=b,peft=y")])[-1].caption
+    )
+    assert studies.summary([both("pretrained=a,peft=x"), both("pretrained=a,peft=y")]) == []

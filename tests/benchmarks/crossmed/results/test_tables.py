@@ -1,7 +1,14 @@
 from dataclasses import replace
 
-from medtasks.benchmarks.crossmed.results import as_text, merge_targets, tables
+import medtasks
+from medtasks.benchmarks.crossmed.results.merge import merge_targets
+from medtasks.benchmarks.crossmed.results.tables import model_table, score_table
+from medtasks.cli.text import study_text
 from tests.support.crossmed import GRADE, TARGETS
+
+
+def rows(*runs):
+    return score_table(runs).records()
 
 
 def always_a(item):
@@ -22,32 +29,43 @@ def test_conditions_curve_and_gain_stand_against_the_zero_shot_score(tuned, untu
         tuned(GRADE, silent, "unrelated", control="blind"),
         untuned,
     ]
-    [found] = tables(runs)
-    [row], [curve], [gain] = found.conditions, found.low_data, found.cross_task
-    assert (found.model, row.target.name, row.learning, row.equal_sizes) == ("base", GRADE, "trained", True)
-    assert (row.zero_shot.value, row.zero_shot.chance, row.zero_shot.items) == (50, 50, 16)
-    assert {name: s.value for name, s in row.scores.items()} == {"related": 100, "zero_overlap": 0, "cross_task": 100}
-    assert [(at, score.value, score.rows) for at, score in curve.points] == [(0.1, 0, 4), (0.5, 50, 20), (1, 100, 40)]
-    assert gain.gain == 50
-    assert f"{GRADE} trained 50.0 50.0 100.0 0.000 100.0" in " ".join(as_text([found]).split())
+    study = medtasks.score(runs=runs)
+    conditions, low_data, cross_task, _ = study.tables
+    assert conditions.columns[3:-1] == ["chance", "zero_shot", "related", "zero_overlap", "cross_task"]
+    assert conditions.rows == [
+        ["base", GRADE, "trained", 50, 50, 100, 0, 100, "Some of these runs are marked: sample."]
+    ]
+    [curve] = low_data.records()
+    assert [curve[name] for name in ("condition", "zero_shot", "10%", "50%", "100%")] == ["related", 50, 0, 50, 100]
+    assert [each["gain"] for each in cross_task.records()] == [50]
+    assert f"{GRADE} trained 50.0 50.0 100.0 0.000 100.0" in " ".join(study_text(study).split())
+
+
+def test_the_drop_has_the_verdict_of_compare(tuned):
+    runs = [
+        tuned("xray_chest_classification", *each) for each in ((), (silent, "zero_overlap"), (always_a, "unrelated"))
+    ]
+    [row], same = model_table(runs).records(), medtasks.compare(*runs).iloc[0]
+    assert (same["task"], same["metric"]) == ("crossmed_related against crossmed_zero_overlap", "top1_acc")
+    assert row["p_holm"] == same["p_holm"] > same["p"]
 
 
 def test_a_merged_run_gives_the_tables_of_its_parts(tuned, untuned):
     parts = [tuned(target, always_a) for target in TARGETS]
     merged = merge_targets(parts)
-    assert tables([merged, untuned]) == tables([*parts, untuned]) == tables([merged, *parts, untuned])
+    assert rows(merged, untuned) == rows(*parts, untuned) == rows(merged, *parts, untuned)
 
 
 def test_another_model_is_no_baseline(tuned, untuned):
-    [found] = tables([tuned(GRADE, model="pretrained=other,peft=a"), untuned])
-    assert found.conditions[0].zero_shot is None
-    assert tables([untuned]) == []
+    [row] = rows(tuned(GRADE, model="pretrained=other,peft=a"), untuned)
+    assert row["zero_shot"] is None
+    assert rows(untuned) == []
 
 
 def test_unequal_sets_other_items_and_repeats_are_said(tuned):
-    [found] = tables([tuned(GRADE), tuned(GRADE, silent), tuned(GRADE, condition="unrelated", rows=9, limit=4)])
-    assert {score.items for score in found.conditions[0].scores.values()} == {4}
-    assert all(words in " ".join(found.notes) for words in ("differ in size", "different items", "is left out"))
+    found = rows(tuned(GRADE), tuned(GRADE, silent), tuned(GRADE, condition="unrelated", rows=9, limit=4))
+    assert [row["items"] for row in found] == [4, 4]
+    assert all(words in found[0]["notes"] for words in ("differ in size", "different items", "is left out"))
 
 
 def test_likelihood_and_generation_never_share_a_table(tuned):
@@ -55,14 +73,14 @@ def test_likelihood_and_generation_never_share_a_table(tuned):
     [(name, task)] = run.tasks.items()
     setup = task.setup.model_copy(update={"task": task.setup.task.model_copy(update={"method": "likelihood"})})
     by_likelihood = replace(run, tasks={name: replace(task, setup=setup)})
-    found = {each.model: list(each.conditions[0].scores) for each in tables([tuned(GRADE), by_likelihood])}
-    assert found == {"base": ["related"], "base, by likelihood": ["zero_overlap"]}
+    found = {row["model"]: row["condition"] for row in rows(tuned(GRADE), by_likelihood)}
+    assert found == {"base": "related", "base, by likelihood": "zero_overlap"}
 
 
 def test_another_revision_or_system_prompt_is_no_baseline_and_is_named(tuned, untuned):
     pinned = tuned(GRADE, condition="unrelated", model="pretrained=base,revision=v2,peft=a")
-    first, second = tables([tuned(GRADE, model="pretrained=base,revision=v1,peft=b"), pinned])
-    assert (first.model, second.model) == ("base", "base, setting 2")
-    assert "differ in revision (v2 against v1)" in second.notes[0]
+    first, second = rows(tuned(GRADE, model="pretrained=base,revision=v1,peft=b"), pinned)
+    assert (first["model"], second["model"]) == ("base", "base, setting 2")
+    assert "differ in revision (v2 against v1)" in second["notes"]
     instructed = replace(untuned, harness=untuned.harness | {"system_instruction_sha": "abc"})
-    assert tables([tuned(GRADE), instructed])[0].conditions[0].zero_shot is None
+    assert rows(tuned(GRADE), instructed)[0]["zero_shot"] is None
