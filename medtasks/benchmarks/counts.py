@@ -1,5 +1,6 @@
 """Compares a copy of a release with the count that its authors give."""
 
+from medtasks.core.hashing import digest
 from medtasks.protocol.hooks import Context
 
 
@@ -11,3 +12,10 @@ def check_count(context: Context, what: str, found: int, *official: int) -> None
             f"This copy has {found:,} {what}, and the official release has {' or '.join(f'{n:,}' for n in official)}. "
             "Its scores do not compare with published ones: check that the download is whole.",
         )
+
+
+def patient_of(context: Context | None, source: str, patient: str, image: str) -> str:
+    """Return a case's patient. An image that stands in for one is hashed, because its name may hold its class."""
+    if context and not patient:
+        context.note(f"{source} has no patient ids, so each image stands in for a patient.")
+    return f"{source}/{patient or digest(image)[:16]}"

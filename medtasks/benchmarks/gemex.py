@@ -8,7 +8,7 @@ from medtasks.benchmarks.counts import check_count
 from medtasks.benchmarks.lettering import relettered
 from medtasks.core.hashing import digest
 from medtasks.core.images import ImageRef
-from medtasks.media.letterbox import filled_share, letterbox
+from medtasks.media.images import filled_share, letterbox
 from medtasks.protocol.hooks import Case, Context, Hooks, Question, Split
 from medtasks.protocol.order import Order
 from medtasks.scoring import choice

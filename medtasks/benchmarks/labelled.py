@@ -8,13 +8,11 @@ from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import model_validator
 
-from medtasks.benchmarks.declared import Name
 from medtasks.benchmarks.table import Table
-from medtasks.benchmarks.table.arguments import TaskArguments
-from medtasks.benchmarks.table.classes import offered
-from medtasks.benchmarks.table.entries import Declared
+from medtasks.benchmarks.table.arguments import Name, TaskArguments
+from medtasks.benchmarks.table.choices import choice_question, offered
+from medtasks.benchmarks.table.hooks import Declared
 from medtasks.benchmarks.table.kinds import Entry
-from medtasks.benchmarks.table.kinds.choice import choice_question
 from medtasks.benchmarks.table.views import Scan
 from medtasks.core.errors import DataError, some
 from medtasks.core.images import ImageRef

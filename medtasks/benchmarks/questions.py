@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
-from medtasks.benchmarks.declared import patient_of
+from medtasks.benchmarks.counts import patient_of
 from medtasks.benchmarks.table import Table
-from medtasks.benchmarks.table.kinds.base import instructed
-from medtasks.benchmarks.table.kinds.written import SHORT_INSTRUCTION, kind_of
+from medtasks.benchmarks.table.kinds import SHORT_INSTRUCTION, instructed, kind_of
 from medtasks.core.hashing import digest
 from medtasks.core.images import ImageRef
 from medtasks.media import load_image

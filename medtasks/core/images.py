@@ -22,8 +22,7 @@ class ImageRef:
 
     @classmethod
     def of(cls, picture: Callable[..., object], /, *files: Path, **parameters: Any) -> Self:
-        module = picture.__module__.removeprefix("medtasks.media.")
-        return cls(f"{module}.{picture.__name__}", files, parameters)
+        return cls(vars(picture)["picture_name"], files, parameters)
 
     def content_digest(self) -> str:
         """Return a hash of what is drawn, whatever the files are called and wherever they lie. It reads the files."""

@@ -1,6 +1,7 @@
 """Files to pictures."""
 
-from medtasks.media.images import load_image
+from medtasks.media import charts, eeg, panels, series  # noqa: F401 (they declare pictures)
+from medtasks.media.images import load_image, revision
 from medtasks.media.pictures import render
 
-__all__ = ["load_image", "render"]
+__all__ = ["load_image", "render", "revision"]

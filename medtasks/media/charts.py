@@ -33,7 +33,7 @@ def drawn(draw: Callable[[Any], None], width: int, height: int) -> Image.Image:
     return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
 
-@picture
+@picture("charts.gene_bars")
 def gene_bars(genes: Sequence[str], levels: Sequence[float], unit: str) -> Image.Image:
     def draw(figure: Any) -> None:
         axes = figure.add_axes((0.24, 0.07, 0.73, 0.88), title="Most expressed genes", xlabel=f"Level, {unit}")
@@ -46,7 +46,7 @@ def gene_bars(genes: Sequence[str], levels: Sequence[float], unit: str) -> Image
     return drawn(draw, 640, 768)
 
 
-@picture
+@picture("charts.residue_grid")
 def residue_grid(sequence: str) -> Image.Image:
     """A protein's sequence in numbered rows, coloured by the chemistry of the side chains."""
     rows = -(-len(sequence) // _ROW)

@@ -16,6 +16,8 @@ MAX_PIXELS = 80_000_000  # the largest mammograms have under 30 million
 MAX_VOXELS = 2**30  # a whole-body CT of 2,000 slices has half as many
 REPLACE = "Replace it with a sound copy."
 
+_FEW_LEVELS = 16
+
 
 def require_file(path: Path) -> None:
     try:
@@ -60,13 +62,43 @@ def _too_large(path: Path) -> DataError:
 
 
 def windowed(values: NDArray[Any], low: float, high: float) -> NDArray[np.uint8]:
-    """Black at `low` and below, white at `high` and above. A value that is not a number is black."""
+    """Return grey levels: black at `low` and below, white at `high` and above. NaN is black."""
     shares = (values.astype(np.float32) - low) / (high - low) if high > low else values > low
     grey: NDArray[np.uint8] = np.rint(np.nan_to_num(np.clip(shares, 0, 1)) * 255).astype(np.uint8)
     return grey
 
 
 def stretched(values: NDArray[Any]) -> NDArray[np.uint8]:
-    """Black at the least value and white at the greatest, so that nothing is clipped."""
+    """Return grey levels from black at the least value to white at the greatest."""
     finite = values[np.isfinite(values)]
     return windowed(values, float(finite.min()), float(finite.max())) if finite.size else windowed(values, 0, 1)
+
+
+def auto_windowed(values: NDArray[Any]) -> NDArray[np.uint8]:
+    """Return `stretched` grey levels, but let no burnt-in label or padding take the contrast from the anatomy."""
+    finite = values[np.isfinite(values)].astype(np.float32)
+    if not finite.size:
+        return stretched(values)
+    return windowed(values, -_highest(-finite), _highest(finite))
+
+
+def _highest(values: NDArray[np.float32]) -> float:
+    """Return the greatest value, unless one value far above the rest makes up much of what lies that far out.
+
+    A label is one value. Sparse signal, such as a few bright cells, has many, and a mask has too few levels below.
+    """
+    top = values.max()
+    rest = values[values < top]
+    sample = rest[:: 1 + rest.size // 100_000]
+    if len(np.unique(sample)) < _FEW_LEVELS:
+        return float(top)
+    low, high = np.percentile(sample, [2, 98])
+    near = values <= high + (high - low)
+    is_label = high > low and 3 * (values.size - rest.size) >= np.count_nonzero(~near)
+    return float(values[near].max() if is_label else top)
+
+
+def square_size(columns: int, rows: int, across: float, down: float) -> tuple[int, int]:
+    """Return the width and height at which a slice whose pixels measure `across` by `down` has square ones."""
+    pixel = min(across, down)
+    return round(columns * across / pixel), round(rows * down / pixel)

@@ -1,13 +1,19 @@
 """An image file of any format as a picture, and a check that it will decode."""
 
-from functools import cache
+from contextlib import suppress
+from functools import cache, lru_cache
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps, ImageSequence
 
+from medtasks.core.errors import DataError, some
+from medtasks.core.hashing import file_digest
+from medtasks.core.images import ImageRef
 from medtasks.media import dicom, volumes
-from medtasks.media.decoding import decoding, limit_pixels, stretched
+from medtasks.media.decoding import auto_windowed, decoding, limit_pixels, windowed
 from medtasks.media.pictures import picture
 
 # Pillow knows these by name, but needs another program to draw them.
@@ -15,17 +21,61 @@ _NOT_DRAWN = frozenset({"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"})
 _QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
 
 
-@picture
+@picture("images.load_image")
 def load_image(path: Path | str) -> Image.Image:
-    """Return a DICOM, a NIfTI's middle axial slice, or any image that Pillow reads, as 8-bit RGB."""
+    """Return a DICOM, a NIfTI or any image that Pillow reads, as 8-bit RGB. Of a volume or clip, return the middle."""
     path = Path(path)
     if volumes.is_nifti(path):
         return volumes.middle_slice(path)
     with decoding(path):
-        if dicom.is_dicom(path):
-            return dicom.draw(path)
+        return dicom.draw(path) if dicom.is_dicom(path) else draw_page(path)
+
+
+def draw_page(path: Path, page: int | None = None, window: tuple[float, float] | None = None) -> Image.Image:
+    """Draw a page of a plain image, by default the middle one. `window` applies to more than 8 bits."""
+    with _open(path) as image:
+        if len(pages := _pages(image)) > 1:
+            image.seek(pages[len(pages) // 2 if page is None else page])
+        shown = _eight_bit(path, image, window) if _is_deep(image) else image
+        ImageOps.exif_transpose(shown, in_place=True)
+        shown = (_flattened(shown.convert("RGBA")) if shown.has_transparency_data else shown).convert("RGB")
+    shown.info = {}  # text chunks and EXIF can name the patient, and would follow the picture into an export
+    return shown
+
+
+def page_count(path: Path) -> int:
+    with _open(path) as image:
+        return len(_pages(image))
+
+
+def value_kind(path: Path) -> Literal["display", "unsigned", "measured"]:
+    """Return what a file's values are: 8-bit levels for display, deeper ones that cannot be negative, or a scan's."""
+    with decoding(path):
+        if volumes.is_nifti(path) or dicom.is_dicom(path):
+            return "measured"
         with _open(path) as image:
-            return _shown(image)
+            return "measured" if image.mode in ("I", "F") else "unsigned" if _is_deep(image) else "display"
+
+
+def revision(ref: ImageRef) -> int:
+    """Return 0 if release 0.2 drew this picture as it is drawn now, and 1 if it may not have.
+
+    A reply store keys on it, so whoever changes how some files are drawn must give those a higher number.
+    """
+    if not ref.files or volumes.is_nifti(path := ref.files[0]):
+        return 0
+    with suppress(DataError), decoding(path):  # a faulty file is reported when it is drawn
+        if dicom.is_dicom(path):
+            data = dicom.header(ref.files[len(ref.files) // 2])
+            is_as_stored = dicom.geometry(data) == dicom.Geometry((data.Columns, data.Rows))
+            is_stretched = data.BitsAllocated > 8 and not dicom.stated_window(data)
+            is_enhanced = "PerFrameFunctionalGroupsSequence" in data
+            is_changed = len(ref.files) == 1 and (is_stretched or is_enhanced or not is_as_stored)
+            return int(is_changed or dicom.padding(data) is not None)
+        if path.suffix.lower() in _image_suffixes() or not path.suffix:
+            with _open(path) as image:
+                return int(_is_deep(image) or image.has_transparency_data or len(_pages(image)) > 1)
+    return 0
 
 
 def check_file(path: Path) -> None:
@@ -40,24 +90,31 @@ def check_file(path: Path) -> None:
             _check_image(path)
 
 
-def shown_size(path: Path) -> tuple[int, int]:
-    """Return the width and height of `load_image`'s picture of a DICOM or a plain image, from its header."""
+def geometry(path: Path) -> tuple[tuple[int, int], dicom.Geometry]:
+    """Return the width and height in which boxes on an image are given, and how that frame is shown.
+
+    A DICOM's boxes are in its stored pixels, and a plain image's in those of the upright picture.
+    """
     with decoding(path):
         if dicom.is_dicom(path):
             data = dicom.header(path)
-            return data.Columns, data.Rows
+            return (data.Columns, data.Rows), dicom.geometry(data)
         with _open(path) as image:
             is_turned = image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
-            return (image.height, image.width) if is_turned else image.size
+            size = (image.height, image.width) if is_turned else image.size
+            return size, dicom.Geometry(size)
 
 
 def _check_image(path: Path) -> None:
     with _open(path) as image:
         if image.format == "PNG":
             image.verify()  # every chunk has a checksum
-        else:
-            image.draft(None, (1, 1))  # a JPEG is still read to its end, at an eighth of its size
-            _shown(image)
+            return
+        image.draft(None, (1, 1))  # a JPEG is still read to its end, at an eighth of its size
+        for page in _pages(image):
+            image.seek(page)
+            image.load()
+        image.getexif()
 
 
 @cache
@@ -77,12 +134,109 @@ def _open(path: Path) -> Image.Image:
     return image
 
 
-def _shown(image: Image.Image) -> Image.Image:
-    ImageOps.exif_transpose(image, in_place=True)
-    if image.mode.startswith(("I", "F")):  # Pillow's own conversion turns all above 255 white
-        image = Image.fromarray(stretched(np.asarray(image)))
-    elif image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
-    shown = image.convert("RGB")
-    shown.info = {}  # text chunks and EXIF can name the patient, and would follow the picture into an export
+def _pages(image: Image.Image) -> list[int]:
+    """Return the frames that are slices or a clip's. A thumbnail, a pyramid's level or a camera's preview is none."""
+    if image.format != "TIFF":
+        return list(range(1 if image.format == "MPO" else getattr(image, "n_frames", 1)))
+    sizes = [page.size for page in ImageSequence.Iterator(image)]
+    image.seek(0)
+    return [page for page, size in enumerate(sizes) if size == sizes[0]]
+
+
+def _is_deep(image: Image.Image) -> bool:
+    """Whether an image that is not yet loaded has more than 8 bits a channel."""
+    return image.mode.startswith(("I", "F")) or _is_deep_colour(image)
+
+
+def _is_deep_colour(image: Any) -> bool:
+    if image.mode not in ("RGB", "RGBA"):
+        return False
+    if image.format == "TIFF":
+        return bool(image.tag_v2[ExifTags.Base.BitsPerSample][0] > 8)
+    return image.format == "PNG" and ";16" in str(image.tile)
+
+
+def _eight_bit(path: Path, image: Any, window: tuple[float, float] | None) -> Image.Image:
+    """Return a deep image at 8 bits. Pillow would clip grey values at 255, and keep only a colour's high byte."""
+    alpha = None
+    if _is_deep_colour(image):
+        import SimpleITK
+
+        values = SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(str(path), imageIO=f"{image.format}ImageIO"))
+        values = values[image.tell()] if values.ndim == 4 else values
+        if values.shape[2] in (2, 4):
+            values, alpha = values[..., :-1], windowed(values[..., -1], 0, 65535)
+        values = np.broadcast_to(values, (*values.shape[:2], 3))
+    else:
+        values = np.asarray(image)
+    levels = windowed(values, *window) if window else auto_windowed(values)
+    is_negative = image.format == "TIFF" and image.tag_v2.get(ExifTags.Base.PhotometricInterpretation) == 0
+    shown = Image.fromarray(255 - levels if is_negative else levels)
+    if alpha is not None:
+        shown.putalpha(Image.fromarray(alpha))
+    shown.info["exif"] = _orientation(image)
     return shown
+
+
+def _orientation(image: Image.Image) -> bytes:
+    """Return EXIF data with the image's orientation alone."""
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = image.getexif().get(ExifTags.Base.Orientation, 1)
+    return exif.tobytes()
+
+
+def _flattened(image: Image.Image) -> Image.Image:
+    """Lay an image on black, or a line drawing on a ground that shows all its ink: white, or grey if some is white."""
+    inked, ground = np.asarray(image.getchannel("A")) > 0, "black"
+    if 0 < inked.mean() < 0.5:
+        ink = np.asarray(image.convert("L"))[inked]
+        if np.mean(ink < 48) > 0.01:
+            ground = "gray" if np.mean(ink > 224) > 0.01 else "white"
+    return Image.alpha_composite(Image.new("RGBA", image.size, ground), image)
+
+
+@picture("letterbox.letterbox")
+def letterbox(path: Path, side: int) -> Image.Image:
+    return ImageOps.pad(load_image(path), (side, side), Image.Resampling.BICUBIC, color="black")
+
+
+def filled_share(path: Path) -> tuple[float, float]:
+    """Return the shares of the square's width and height that an image fills."""
+    width, height = geometry(path)[1].size
+    return width / max(width, height), height / max(width, height)
+
+
+MAX_ARRAY_BYTES = 2**28  # BreastMNIST's largest array has 27 MB
+SHOWN_SIDE = 224
+
+
+@picture("npz.stacked_image")
+def stacked_image(path: Path, array: str, index: int) -> Image.Image:
+    """One image of a stack, enlarged smoothly if it is too small to read."""
+    image = Image.fromarray(read_array(path, array)[index]).convert("RGB")
+    scale = max(1, SHOWN_SIDE / max(image.size))
+    return image.resize((round(image.width * scale), round(image.height * scale)), Image.Resampling.BICUBIC)
+
+
+def read_array(path: Path, name: str) -> NDArray[Any]:
+    with decoding(path):
+        return _read_array(path, name, file_digest(path))
+
+
+@lru_cache(maxsize=4)
+def _read_array(path: Path, name: str, _content: str) -> NDArray[Any]:
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            if name not in archive:
+                raise DataError(f"{path} has no array {name!r}, only {some(archive, 10)}. Download it again.")
+            if archive.zip.getinfo(f"{name}.npy").file_size > MAX_ARRAY_BYTES:
+                raise DataError(f"{path}: {name} is over the limit of {MAX_ARRAY_BYTES >> 20} MB. Use a smaller size.")
+            array: NDArray[Any] = archive[name]
+    except ValueError as error:
+        if "pickle" not in str(error):
+            raise
+        raise DataError(
+            f"{path} is not plain arrays: reading it would need pickle, which can run code. Download it again."
+        ) from error
+    array.flags.writeable = False
+    return array

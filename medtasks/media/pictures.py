@@ -1,12 +1,12 @@
-"""Draws the picture that an `ImageRef` names."""
+"""Draws the picture that an `ImageRef` names, and those that the controls put in its place."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from functools import cache, wraps
-from importlib import import_module
-from typing import TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
 
-from PIL import Image
+import numpy as np
+from PIL import Image, ImageEnhance, ImageFilter
 from pydantic import ValidationError, validate_call
 
 from medtasks.core.errors import DataError
@@ -18,15 +18,18 @@ Picture = TypeVar("Picture", bound=Callable[..., Image.Image])
 _PICTURES: dict[str, Callable[..., Image.Image]] = {}
 
 
-def picture(function: Picture) -> Picture:
-    """Let references name this function, which returns an 8-bit RGB image. A saved run can call no other."""
-    _PICTURES[ImageRef.of(function).picture] = function
-    return function
+def picture(name: str) -> Callable[[Picture], Picture]:
+    """Declare a function that returns an 8-bit RGB image. Saved runs hold its name, and can call no other function."""
+
+    def declare(function: Picture) -> Picture:
+        vars(function)["picture_name"] = name
+        _PICTURES[name] = function
+        return function
+
+    return declare
 
 
 def render(ref: ImageRef) -> Image.Image:
-    with suppress(ModuleNotFoundError, ValueError):
-        import_module(f"medtasks.media.{ref.picture.rpartition('.')[0]}")
     if ref.picture not in _PICTURES:
         raise DataError(f"This release cannot draw a picture of the kind {ref.picture!r}. Upgrade medtasks.")
     if files := [name for name in ref.parameters if "Path" in str(_PICTURES[ref.picture].__annotations__.get(name))]:
@@ -51,6 +54,24 @@ def _parameters(name: str) -> Callable[..., None]:
     return validate_call(config={"arbitrary_types_allowed": True})(check)
 
 
-@picture
+@picture("pictures.blank")
 def blank() -> Image.Image:
     return Image.new("RGB", (512, 512), "gray")
+
+
+BLUR = 0.005  # the Gaussian's radius, as a share of the longer side
+CONTRAST = 0.6
+NOISE = 0.08  # the standard deviation, as a share of full white
+CORRUPTION = (
+    f"a Gaussian blur of {BLUR:.1%} of the longer side, contrast cut to {CONTRAST:.0%}, "
+    f"and Gaussian noise of {NOISE:.0%} of full white"
+)
+
+
+@picture("corruption.corrupted")
+def corrupted(*files: Path, original: str, parameters: Mapping[str, Any], seed: int) -> Image.Image:
+    """Draw the picture `original`, and degrade it. The noise is the same in all three channels."""
+    image = render(ImageRef(original, files, parameters))
+    image = ImageEnhance.Contrast(image.filter(ImageFilter.GaussianBlur(BLUR * max(image.size)))).enhance(CONTRAST)
+    noise = np.random.default_rng(seed).normal(0, 255 * NOISE, (image.height, image.width, 1))
+    return Image.fromarray(np.clip(np.asarray(image) + noise, 0, 255).round().astype(np.uint8))

@@ -1,5 +1,7 @@
-"""Slices of a DICOM series, a multi-frame DICOM or a NIfTI volume. SimpleITK orders and assembles a series."""
+"""Slices of a DICOM series, a multi-frame file or a NIfTI volume. SimpleITK orders and assembles a series."""
 
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -9,13 +11,31 @@ import numpy as np
 from PIL import Image
 
 from medtasks.core.errors import DataError, some
-from medtasks.media import dicom, volumes
-from medtasks.media.decoding import decoding, limit_pixels, limit_voxels, require_file
+from medtasks.media import dicom, images, volumes
+from medtasks.media.decoding import decoding, limit_pixels, limit_voxels, require_file, square_size
 from medtasks.media.pictures import picture
 
 MAX_SERIES_FILES = 2_000
 
 _ONE_SERIES = "Give each series a folder of its own, and name that folder in the table."
+
+
+def slice_files(files: Sequence[Path]) -> list[Path]:
+    """Return a folder's files without what discs and viewers leave beside the slices, such as an index or a README.
+
+    Files whose names differ only in their digits stay or go together, so a damaged slice is never passed over.
+    """
+    families = defaultdict(list)
+    for path in files:
+        families[path.parent, re.sub(r"\d+", "0", path.name)].append(path)
+    kept = {path for family in families.values() if any(map(_may_be_slice, family)) for path in family}
+    return [path for path in files if path in kept]
+
+
+def _may_be_slice(path: Path) -> bool:
+    with path.open("rb") as file:
+        begins_with_a_tag = file.read(2) in (b"\x02\x00", b"\x08\x00")  # old scanners write no preamble
+    return path.name.upper() != "DICOMDIR" and (begins_with_a_tag or dicom.is_dicom(path))
 
 
 def ordered(files: Sequence[Path]) -> tuple[Path, ...]:
@@ -33,26 +53,26 @@ def ordered(files: Sequence[Path]) -> tuple[Path, ...]:
     return tuple(by_name[name] for name in found if name in by_name)
 
 
-def slice_count(files: Sequence[Path]) -> int | None:
-    """Return the number of slices or frames, or None for a plain image, which has no values to window."""
+def slice_count(files: Sequence[Path]) -> int:
+    """Return the number of slices, frames or pages."""
     if len(files) > 1:
         return len(files)
     if volumes.is_nifti(path := files[0]):
         return volumes.slice_count(path)
     with decoding(path):
-        return dicom.frame_count(dicom.header(path)) if dicom.is_dicom(path) else None
+        return dicom.frame_count(dicom.header(path)) if dicom.is_dicom(path) else images.page_count(path)
 
 
-@picture
+@picture("series.volume_slice")
 def volume_slice(*files: Path, index: int, window: Sequence[float] | None = None) -> Image.Image:
-    """Draw one slice of a series, whose files are `ordered`, or of a NIfTI or DICOM file.
+    """Draw one slice of a series, whose files are `ordered`, or of one file.
 
     `window` holds the values for black and white. By default it is the DICOM's own, or else `draw_slice`'s.
     """
     limits = None if window is None else (window[0], window[1])
     if len(files) == 1 and not volumes.is_nifti(files[0]):
         with decoding(files[0]):
-            return dicom.draw(files[0], index, limits)
+            return (dicom.draw if dicom.is_dicom(files[0]) else images.draw_page)(files[0], index, limits)
     for path in files:
         require_file(path)
     volume, stated = _volume(files, tuple(path.stat().st_mtime_ns for path in files))
@@ -85,6 +105,12 @@ def _volume(files: tuple[Path, ...], _modified: tuple[int, ...]) -> tuple[volume
         limit_voxels(files[0].parent, middle.Rows, middle.Columns, len(files))
         volume = _assembled(files)
         limit_pixels(files[0], *volume.size)
+        if padding := dicom.padding(middle):
+            low, high = np.array(padding) * float(middle.get("RescaleSlope") or 1) + (
+                middle.get("RescaleIntercept") or 0
+            )
+            if low > 0:  # lower padding is black as it is, and may be all that marks a CT
+                volume.slices[(volume.slices >= low - 0.01) & (volume.slices <= high + 0.01)] = np.nan
         return volume, dicom.stated_window(middle)
 
 
@@ -98,9 +124,7 @@ def _assembled(files: Sequence[Path]) -> volumes.Volume:
     image = reader.Execute()
     normal = np.abs(image.GetDirection()[2::3]).argmax()
     image = itk.DICOMOrient(image, ("PIL", "LIP", "LPS")[normal])  # sagittal, coronal, axial
-    return volumes.Volume(
-        itk.GetArrayFromImage(image), volumes.square_size(*image.GetSize()[:2], *image.GetSpacing()[:2])
-    )
+    return volumes.Volume(itk.GetArrayFromImage(image), square_size(*image.GetSize()[:2], *image.GetSpacing()[:2]))
 
 
 def _itk() -> Any:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from medtasks.core.errors import DataError
-from medtasks.media.decoding import decoding, limit_pixels, limit_voxels, windowed
+from medtasks.media.decoding import decoding, limit_pixels, limit_voxels, square_size, windowed
 from medtasks.media.pictures import picture
 
 SUFFIXES = (".nii", ".nii.gz")
@@ -29,22 +29,16 @@ class Volume:
     size: tuple[int, int]  # the width and height at which a slice has square pixels
 
     def shown(self, grey: NDArray[np.uint8]) -> Image.Image:
-        """One slice's grey levels as a picture with the body's true proportions."""
+        """Return one slice's grey levels as a picture with the body's true proportions."""
         return Image.fromarray(grey).resize(self.size, Image.Resampling.BICUBIC).convert("RGB")
 
     def mask(self, index: int, labels: Collection[int]) -> NDArray[np.bool_]:
-        """Where a slice of a label volume has one of `labels`, pixel for pixel with that slice's picture."""
+        """Return where a slice of a label volume has one of `labels`, pixel for pixel with that slice's picture."""
         return self.resized(np.isin(self.slices[index], list(labels)))
 
     def resized(self, inside: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """A mask of one slice's voxels, pixel for pixel with that slice's picture."""
+        """Return a mask of one slice's voxels, pixel for pixel with that slice's picture."""
         return np.array(Image.fromarray(inside).resize(self.size, Image.Resampling.NEAREST))
-
-
-def square_size(columns: int, rows: int, across: float, down: float) -> tuple[int, int]:
-    """Return the width and height at which a slice whose pixels measure `across` by `down` has square ones."""
-    pixel = min(across, down)
-    return round(columns * across / pixel), round(rows * down / pixel)
 
 
 def is_nifti(path: Path) -> bool:
@@ -52,7 +46,7 @@ def is_nifti(path: Path) -> bool:
 
 
 def read_volume(path: Path) -> Volume:
-    """The volume, or the first of a series, turned as its affine says."""
+    """Return the volume, or the first of a series, turned as its affine says."""
     from nibabel import orientations
     from nibabel.arrayproxy import ArrayProxy
 
@@ -92,7 +86,7 @@ def read_slice(path: Path, index: int) -> Volume:
 
 
 def read_labels(path: Path, image: Path) -> Volume:
-    """A label volume, whose slices are those of `read_volume(image)`."""
+    """Return a label volume, whose slices are those of `read_volume(image)`."""
     from nibabel import orientations
 
     labels = read_volume(path)
@@ -111,16 +105,16 @@ def read_labels(path: Path, image: Path) -> Volume:
     return Volume(np.rint(labels.slices) if labels.slices.dtype.kind == "f" else labels.slices, _size(shape, affine))
 
 
-@picture
+@picture("volumes.mri_slice")
 def mri_slice(path: Path, index: int) -> Image.Image:
-    """Axial slice `index`, counted from the feet."""
+    """Draw axial slice `index`, counted from the feet."""
     volume = read_volume(path)
     if not 0 <= index < len(volume.slices):
         raise DataError(f"{path} has {len(volume.slices)} slices, so no slice {index}. Has the file changed?")
     return _mri(volume, index)
 
 
-@picture
+@picture("volumes.windowed_mri_slice")
 def windowed_mri_slice(path: Path, index: int, window: tuple[float, float]) -> Image.Image:
     """Draw what `mri_slice` draws, given the volume's `mri_window`, without reading the whole volume."""
     return _mri(read_slice(path, index), 0, window)
@@ -134,14 +128,14 @@ def mri_window(volume: Volume) -> tuple[float, float]:
     return min(low, 0), high
 
 
-@picture
+@picture("volumes.ct_montage")
 def ct_montage(path: Path, rows: int = 3, columns: int = 3, phase: float = 0.5) -> Image.Image:
-    """Evenly spaced slices in a lung window, in reading order from the top of the lungs to their base.
+    """Draw evenly spaced slices in a lung window, in reading order from the top of the lungs to their base.
 
     Each tile stands for a slab of the lungs, and `phase` says how far down its slab the slice lies.
     """
     volume = read_volume(path)
-    if not _is_ct(volume):
+    if not _is_ct(volume.slices):
         raise DataError(f"{path} is not a CT in Hounsfield units: it has no air. Use the release's own file.")
     lowest, highest = _lung_range(volume)
     width, height = (max(1, round(side * _TILE / max(volume.size))) for side in volume.size)
@@ -161,15 +155,16 @@ def middle_slice(path: Path) -> Image.Image:
 
 
 def draw_slice(volume: Volume, index: int, window: tuple[float, float] | None = None) -> Image.Image:
-    """Draw a slice from black at `window[0]` to white at `window[1]`.
+    """Draw a slice from black at `window[0]` to white at `window[1]`, or else in `ct_window` or `mri_window`."""
+    window = window or ct_window(volume.slices)
+    return volume.shown(windowed(volume.slices[index], *window)) if window else _mri(volume, index)
 
-    By default a CT gets the lung window if its middle slice shows lung, and otherwise the soft-tissue one.
-    """
-    if window is None:
-        if not _is_ct(volume):
-            return _mri(volume, index)
-        window = LUNG_WINDOW if _lung_share(volume.slices[len(volume.slices) // 2]) > 0.03 else SOFT_TISSUE_WINDOW
-    return volume.shown(windowed(volume.slices[index], *window))
+
+def ct_window(slices: NDArray[Any]) -> tuple[float, float] | None:
+    """Return the lung window if a CT's middle slice shows lung, else the soft-tissue one, or None if it is no CT."""
+    if not _is_ct(slices):
+        return None
+    return LUNG_WINDOW if _lung_share(slices[len(slices) // 2]) > 0.03 else SOFT_TISSUE_WINDOW
 
 
 def slice_count(path: Path) -> int:
@@ -185,12 +180,12 @@ def _mri(volume: Volume, index: int, window: tuple[float, float] | None = None) 
     return volume.shown(grey)
 
 
-def _is_ct(volume: Volume) -> bool:
-    return bool(np.mean(volume.slices[:, ::4, ::4] < -700) > 0.01)
+def _is_ct(slices: NDArray[Any]) -> bool:
+    return bool(np.mean(slices[:, ::4, ::4] < -700) > 0.01)
 
 
 def _lung_range(volume: Volume) -> tuple[int, int]:
-    """The lowest and highest of the unbroken run of slices that hold lung; all slices if none does."""
+    """Return the lowest and highest of the unbroken run of slices that hold lung; all slices if none does."""
     shares = np.array([_lung_share(plane) for plane in volume.slices])
     widest = int(shares.argmax())
     gaps = np.flatnonzero(shares < 0.15 * shares[widest])
@@ -198,7 +193,7 @@ def _lung_range(volume: Volume) -> tuple[int, int]:
 
 
 def _lung_share(plane: NDArray[Any]) -> float:
-    """The share of a slice that is air with body to its left and right. The air in the couch has none."""
+    """Return the share of a slice that is air with body to its left and right. The air in the couch has none."""
     from scipy import ndimage
 
     step = max(1, min(plane.shape) // 128)
@@ -209,7 +204,7 @@ def _lung_share(plane: NDArray[Any]) -> float:
 
 
 def _opened(path: Path) -> IO[bytes]:
-    """Unpacking is most of the time that a slice takes, and ISA-L does it three times as fast as zlib."""
+    """Open a volume. ISA-L unpacks it three times as fast as zlib, and unpacking is most of a slice's time."""
     return igzip.open(path, "rb") if path.suffix.lower() == ".gz" else path.open("rb")
 
 
@@ -229,7 +224,7 @@ def _shape(header: Any) -> tuple[int, ...]:
 
 
 def _grid(header: Any) -> tuple[tuple[int, ...], NDArray[np.float64]]:
-    """The shape and affine that the volume has once its axes point right, forward and up."""
+    """Return the shape and affine that the volume has once its axes point right, forward and up."""
     from nibabel import orientations
 
     affine, shape = header.get_best_affine(), _shape(header)

@@ -9,8 +9,7 @@ from typing import Any
 from medtasks.core.hashing import stable_random
 from medtasks.core.images import ImageRef
 from medtasks.core.item import Item
-from medtasks.media.corruption import corrupted
-from medtasks.media.pictures import blank
+from medtasks.media.pictures import blank, corrupted
 from medtasks.protocol.hooks import Case, Question, Signal
 
 WITHHELD = "(withheld)"

@@ -9,7 +9,7 @@ from typing import Any
 from medtasks.core.errors import DataError, OptionError, some
 from medtasks.core.item import Item
 from medtasks.core.messages import progress
-from medtasks.media import corruption
+from medtasks.media import pictures
 from medtasks.protocol.builder import ItemBuilder
 from medtasks.protocol.controls import Donors, blinded, degraded, swapped
 from medtasks.protocol.hooks import Case, Hooks, LabelPrompt, Question, Split
@@ -129,7 +129,7 @@ class Pipeline:
         if control != "none":
             self.context.note(f"This is the {control} control.", stamp="control")
         if control == "corrupt":
-            self.context.note(f"Every image had {corruption.DESCRIPTION}.")
+            self.context.note(f"Every image had {pictures.CORRUPTION}.")
         if self.is_reworded:
             self.context.note("The prompt is the user's own, so this result is ranked only with others that share it.")
         if control == "rotate" and items and not any(map(self._rotates, items)):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from medtasks.core.errors import DataError
-from medtasks.media.npz import read_array
+from medtasks.media.images import read_array
 from medtasks.sources import layout
 
 

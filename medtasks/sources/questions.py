@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from hashlib import sha256
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,12 +9,12 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, TypeAdapter
 
 from medtasks.core.errors import DataError, some
-from medtasks.core.files import validated, written_whole
-from medtasks.core.folders import cache_folder
+from medtasks.core.files import validated
 from medtasks.core.item import Attributes
 from medtasks.core.prose import prose
 from medtasks.sources import layout
 from medtasks.sources.root import fetch_again
+from medtasks.sources.tables import cached_image
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Tidied = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
@@ -61,19 +60,16 @@ def is_yes_or_no(answer: str) -> bool:
 
 def read_parquet(folder: Path, split: str) -> Iterator[Asked]:
     """Yield a split's questions. Each image is named by its content and copied, undecoded, to the cache."""
-    cache, split = cache_folder("parquet_images") / folder.name, "validation" if split == "val" else split
+    split = "validation" if split == "val" else split
     positions = count()
     for path in _shards(folder, split):
         for number, row in enumerate(_rows(path), start=1):
             entry = validated(_PARQUET_ENTRY, row, f"{path}, row {number}")
-            content = entry.image.content
-            name = sha256(content).hexdigest()[:32]
-            image = cache / f"{name}.{'png' if content.startswith(b'PNG', 1) else 'jpg'}"
-            if not image.is_file() or image.stat().st_size != len(content):
-                with written_whole(image) as scratch:
-                    scratch.write_bytes(content)
+            image = cached_image(entry.image.content, folder.name)
             source_id = f"{folder.name}/{split}/{next(positions)}"  # its index in the hub's split
-            yield Asked(name, image, entry.question, entry.answer, is_yes_or_no(entry.answer), source_id=source_id)
+            yield Asked(
+                image.stem, image, entry.question, entry.answer, is_yes_or_no(entry.answer), source_id=source_id
+            )
 
 
 def _shards(folder: Path, split: str) -> list[Path]:

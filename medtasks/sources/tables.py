@@ -1,20 +1,25 @@
-"""Label tables and split lists, as releases ship them and as spreadsheets save them."""
+"""Tables and split lists, as releases ship them and as spreadsheets save them."""
 
 import csv
 import json
 import re
+import warnings
+import zipfile
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from functools import lru_cache
+from hashlib import sha256
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from medtasks.core.errors import DataError, some
-from medtasks.core.files import MAX_TEXT_BYTES, read_json_lines, read_text
+from medtasks.core.files import MAX_TEXT_BYTES, read_json_lines, read_text, written_whole
+from medtasks.core.folders import cache_folder
 from medtasks.core.prose import prose
 from medtasks.media.decoding import decoding
-from medtasks.sources import workbooks
 from medtasks.sources.rows import Row as Row
 from medtasks.sources.rows import quoted
 
@@ -34,6 +39,14 @@ _OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
 _MEANINGFUL = re.compile(r"[^\W_]|[+<>≤≥]|(?<=\d)\.(?=\d)|(?<=[\w(])-(?=\)?\s*$)")
 
 
+@dataclass(frozen=True, slots=True)
+class StoredRow(Row):
+    """A row of a workbook or a Parquet file, with what those store beside its text."""
+
+    hidden: bool = False
+    files: Mapping[str, Path] = field(default_factory=dict)  # by column: the cache's copy of an embedded image
+
+
 @dataclass(frozen=True)
 class _Wanted:
     """The columns to read. With `any_of`, the header needs one of those, and every column is read."""
@@ -41,6 +54,7 @@ class _Wanted:
     required: Sequence[str] = ()
     optional: Sequence[str] = ()
     any_of: Sequence[str] = ()
+    whole: bool = False  # whether the other columns are read too, and percentages as they are shown
 
     def absent(self, header: Sequence[str]) -> list[str]:
         keys = set(map(column_key, header))
@@ -57,7 +71,9 @@ class _Wanted:
         for column in (columns := [*self.required, *columns]):
             if keys.count(column_key(column)) > 1:
                 raise DataError(f"{path} has the column {column!r} twice. Remove or rename one.")
-        return {column: keys.index(column_key(column)) for column in columns if column_key(column) in keys}
+        found = {column: keys.index(column_key(column)) for column in columns if column_key(column) in keys}
+        others = {name.strip(): at for at, name in enumerate(header) if keys[at] and at not in found.values()}
+        return others | found if self.whole else found
 
 
 def read_table(
@@ -75,6 +91,11 @@ def read_table(
     """
     rows = _rows(path, _Wanted(columns, optional), sheet, _text_rows)
     return _once_each(rows, [key] if isinstance(key, str) else key) if key else rows
+
+
+def read_whole_table(path: Path, columns: Sequence[str], sheet: str | None = None) -> Iterator[Row]:
+    """Yield rows as `read_table` does, with the other columns under their own names, and percentages as "45%"."""
+    return _rows(path, _Wanted(columns, whole=True), sheet, _text_rows)
 
 
 def read_every_column(table: "Path | DataFrame", any_of: Sequence[str]) -> Iterator[Row]:
@@ -113,7 +134,7 @@ def _rows(
     name = path.name.lower().removesuffix(".gz")
     if name.endswith(_OTHER_WORKBOOKS):
         raise DataError(f"{path} is a kind of workbook that cannot be read. Save it as .xlsx or CSV.")
-    if name.endswith(workbooks.SUFFIXES):
+    if name.endswith(_WORKBOOKS):
         rows = _workbook_rows(path, wanted, sheet)
     elif sheet is not None:
         raise DataError(f"{path} is not a workbook, so it has no sheet {sheet!r}. Leave out `sheet`.")
@@ -187,31 +208,71 @@ def _are_rows(lines: Sequence[str], separator: str, width: int) -> bool:
 
 
 def _workbook_rows(path: Path, wanted: _Wanted, named: str | None) -> Iterator[Row]:
-    with workbooks.sheets(path) as sheets:
+    with _sheets(path) as sheets:
         names = [name for name in sheets if named is None or name.strip().casefold() == named.strip().casefold()]
         if not names:
             raise DataError(f"{path} has no sheet {named!r}. It has {some(map(repr, sheets), 30)}. Correct `sheet`.")
-        rows = {name: enumerate(workbooks.sheet_rows(path, sheets[name]), start=1) for name in names}
+        rows = {name: _sheet_rows(path, sheets[name], wanted.whole) for name in names}
         tops = {name: list(islice(rows[name], _TITLE_LINES)) for name in names}
-        headers = [(name, number, cells) for name in names for number, cells in tops[name] if any(cells)]
+        headers = [(name, number, cells) for name in names for number, cells, _ in tops[name] if any(cells)]
         if not headers:
             raise DataError(f"{path} has no header. It needs the columns {some(wanted.absent([]), 20)}.")
         if len(fitting := dict.fromkeys(name for name, _, cells in headers if not wanted.absent(cells))) > 1:
             raise DataError(f"{path} has these columns in {some(map(repr, fitting))}. Name one as `sheet`.")
         name, start, header = min(headers, key=lambda found: _misfit(found[2], wanted))
         positions, unit = wanted.positions(path, header, f"Row {start} of the sheet {name!r}"), f"sheet {name!r}, row"
-        for number, cells in chain(tops[name][start:], rows[name]):
+        for number, cells, hidden in chain(tops[name][start:], rows[name]):
             if cells != header and any(map(str.strip, cells)):
                 cells += [""] * (len(header) - len(cells))
-                yield Row(path, number, {column: cells[position] for column, position in positions.items()}, unit)
+                yield StoredRow(path, number, {column: cells[at] for column, at in positions.items()}, unit, hidden)
 
 
 def _parquet_rows(path: Path, wanted: _Wanted) -> Iterator[Row]:
-    import pandas
+    """Yield a Parquet file's rows, a few at a time. An embedded image is copied to the cache, undecoded."""
+    from pyarrow import types
+    from pyarrow.parquet import ParquetFile
 
-    with decoding(path, "Parquet"):
-        frame = pandas.read_parquet(path, dtype_backend="pyarrow")  # whole numbers beside a blank stay whole
-    return _frame_rows(path, frame, wanted)
+    with decoding(path, "Parquet"), ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+        schema = file.schema_arrow
+        if any(isinstance(index, dict) and index.get("name") for index in _pandas_indices(schema)):
+            import pandas  # which stores an index of consecutive ids as a range, in no column
+
+            yield from _frame_rows(path, pandas.read_parquet(path, dtype_backend="pyarrow"), wanted)
+            return
+        names = {
+            column: schema.names[at]
+            for column, at in wanted.positions(path, schema.names, "It").items()
+            if not (wanted.whole and column not in wanted.required and types.is_nested(schema.types[at]))
+            and not schema.names[at].startswith("__index_level_")
+        }
+        batches = file.iter_batches(64, columns=list(dict.fromkeys(names.values())), use_threads=False)
+        for number, record in enumerate(chain.from_iterable(batch.to_pylist() for batch in batches), start=1):
+            cells, files = {}, {}
+            for column, name in names.items():
+                value = {"bytes": record[name]} if isinstance(record[name], bytes) else record[name]
+                if isinstance(value, dict) and "bytes" in value:  # an image, as Hugging Face keeps one
+                    if value["bytes"] and column in wanted.required:
+                        files[column] = cached_image(value["bytes"], path.parent.name, value.get("path") or "")
+                    value = value.get("path") or (files[column].name if column in files else None)
+                cells[column] = "" if value != value else _text(value)  # NaN is a blank
+            if any(cells.values()):
+                yield StoredRow(path, number, cells, "row", files=files)
+
+
+def _pandas_indices(schema: Any) -> list[object]:
+    return list((schema.pandas_metadata or {}).get("index_columns", ()))
+
+
+def cached_image(content: bytes, source: str, name: str = "") -> Path:
+    """Return the cache's copy of an embedded image, which is named by its content."""
+    suffix = next((suffix for suffix in (".nii", ".nii.gz") if name.lower().endswith(suffix)), None)
+    # Other formats are told by their content when they are drawn.
+    suffix = suffix or (".png" if content.startswith(b"PNG", 1) else ".jpg")
+    path = cache_folder("parquet_images") / source / f"{sha256(content).hexdigest()[:32]}{suffix}"
+    if not path.is_file() or path.stat().st_size != len(content):
+        with written_whole(path) as scratch:
+            scratch.write_bytes(content)
+    return path
 
 
 def _frame_rows(path: Path, frame: "DataFrame", wanted: _Wanted) -> Iterator[Row]:
@@ -264,3 +325,85 @@ def _once_each(rows: Iterator[Row], key: Sequence[str]) -> Iterator[Row]:
             yield row
         elif content != first_content:
             raise DataError(f"{row.place} repeats {some(name)} from {row.unit} {line} with other values. Keep one row.")
+
+
+_WORKBOOKS = (".xlsx", ".xlsm")
+MAX_UNPACKED_BYTES = 2**29  # 200,000 rows of 40 columns unpack to about 350 MB
+MAX_CELLS = 10_000_000
+
+_MAX_EXACT = 10**15  # Excel keeps 15 digits
+_HIDDEN = re.compile(rb'<(?:\w+:)?row (?=[^>]*\bhidden="(?:1|true)")[^>]*?\br="(\d+)"')
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]{1,3}\d{1,7}:[A-Z]{1,3}\d{1,7})"')
+
+
+@contextmanager
+def _sheets(path: Path) -> Iterator[dict[str, Any]]:
+    """Open a workbook, and give its sheets by name. A formula gives the value that was last computed.
+
+    pandas is not used, since it drops the number format that holds an id's leading zeros.
+    """
+    from openpyxl import load_workbook
+
+    with decoding(path, "an Excel workbook without a password"), warnings.catch_warnings(action="ignore"):
+        with zipfile.ZipFile(path) as archive:
+            if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
+                raise _too_large(path, f"{MAX_UNPACKED_BYTES // 2**20} MB unpacked")
+        with closing(load_workbook(path, read_only=True, data_only=True)) as book:
+            yield {sheet.title: sheet for sheet in book.worksheets}
+
+
+def _sheet_rows(path: Path, sheet: Any, percent: bool) -> Iterator[tuple[int, list[str], bool]]:
+    """Yield each row's number, its cells, and whether it is hidden. A cell that is merged downwards fills each row.
+
+    With `percent`, 0.45 in a percent format is "45%".
+    """
+    sheet.reset_dimensions()  # some programs state them wrongly
+    (merged, hidden), count = _survey(path, sheet), 0
+    filling: dict[int, tuple[int, str]] = {}  # by column: the last row to fill, and the text
+    for number, row in enumerate(sheet.iter_rows(), start=1):
+        if (count := count + len(row) + 1) > MAX_CELLS:  # the gaps between cells count too
+            raise _too_large(path, f"{MAX_CELLS:,} cells in a sheet")
+        cells = [_cell_text(cell, percent) for cell in row]
+        filling = {column: fill for column, fill in filling.items() if fill[0] >= number}
+        filling |= {column: (last, cells[column]) for column, last in merged.get(number, ()) if column < len(cells)}
+        for column, (_, text) in filling.items():
+            cells += [""] * (column + 1 - len(cells))
+            cells[column] = text
+        yield number, cells, number in hidden
+
+
+def _survey(path: Path, sheet: Any) -> tuple[dict[int, list[tuple[int, int]]], set[int]]:
+    """Return the column and last row of the merged cells that begin in each row, and the hidden rows.
+
+    A streamed sheet lists neither. One with too many cells is refused here, before they are parsed.
+    """
+    from openpyxl.utils import range_boundaries
+
+    with sheet._get_source() as source:
+        content = source.read()
+    if content.count(b"<c ") > MAX_CELLS:
+        raise _too_large(path, f"{MAX_CELLS:,} cells in a sheet")
+    merged = defaultdict(list)
+    for left, top, _, bottom in (range_boundaries(found.decode()) for found in _MERGED.findall(content)):
+        merged[top].append((left - 1, bottom))
+    return merged, set(map(int, _HIDDEN.findall(content)))
+
+
+def _cell_text(cell: Any, percent: bool) -> str:
+    value = cell.value
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return str(value).upper()
+    if percent and isinstance(value, int | float) and "%" in re.sub(r'".*?"|\\.', "", cell.number_format):
+        return f"{value * 100:.12g}%"
+    if isinstance(value, int | float) and float(value).is_integer():
+        if abs(value) >= _MAX_EXACT:
+            return f"{value:.14e}"
+        zeros = cell.number_format
+        return str(int(value)).zfill(0 if zeros.strip("0") else len(zeros))
+    return str(value).removesuffix(" 00:00:00")
+
+
+def _too_large(path: Path, limit: str) -> DataError:
+    return DataError(f"{path} is larger than the limit of {limit}. Save the sheet as CSV or Parquet.")

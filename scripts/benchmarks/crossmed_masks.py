@@ -17,8 +17,7 @@ from medtasks.benchmarks.crossmed.entries import parted
 from medtasks.benchmarks.crossmed.questions import wrong_masks
 from medtasks.benchmarks.crossmed.xray import Pneumothoraces
 from medtasks.media import load_image, rle
-from medtasks.media.masks import Mask, body_in
-from medtasks.media.panels import square_around
+from medtasks.media.panels import Mask, body_in, square_around
 from medtasks.sources import siim_acr
 
 TARGET = 0.32

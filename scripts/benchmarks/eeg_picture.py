@@ -5,8 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import process_time
 
-from medtasks.media.eeg import trial_chart
-from medtasks.media.eeg_panels import trial_panels
+from medtasks.media.eeg import trial_chart, trial_panels
 from medtasks.sources import eegmmidb
 from medtasks.sources.sampling import write_sample
 

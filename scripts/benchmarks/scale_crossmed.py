@@ -9,7 +9,7 @@ from _scale import Work, grows_in_step, limited
 
 from medtasks.core.item import Item
 from medtasks.core.options import Options
-from medtasks.media.masks import CORNERS
+from medtasks.media.panels import CORNERS
 from medtasks.scoring.choice import Choice
 from medtasks.scoring.mask import Candidate, MaskScorer, Pick
 from medtasks.scoring.scored import Scored

@@ -55,7 +55,7 @@ def test_many_classes_need_choices_and_text_stays_text(tmp_path):
 
 @pytest.mark.parametrize(
     ("hooks", "arguments", "spec"),
-    [(TABLE, {"question": "Q?"}, {}), (QUESTIONS, {}, {"scorer": "short_answer.ShortAnswerScorer"})],
+    [(TABLE, {"question": "Is it?"}, {}), (QUESTIONS, {}, {"scorer": "short_answer.ShortAnswerScorer"})],
 )
 def test_a_share_of_the_patients_is_tested(tmp_path, hooks, arguments, spec):
     lines = [f"{save_image(tmp_path / f'mine/{n}.png').name},{n % 2},Q?,no,p{n // 2}\n" for n in range(20)]

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from medtasks.core.errors import DataError
-from medtasks.media.eeg import read_events, read_trial, trial_chart
-from medtasks.media.eeg_panels import trial_panels
+from medtasks.media.eeg import read_events, read_trial, trial_chart, trial_panels
 from tests.support.signals import write_edf
 
 

@@ -1,7 +1,7 @@
 import pytest
 from PIL import ExifTags, Image
 
-from medtasks.media.letterbox import filled_share, letterbox
+from medtasks.media.images import filled_share, letterbox
 
 
 @pytest.mark.parametrize(

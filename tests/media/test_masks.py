@@ -2,7 +2,7 @@ import numpy as np
 from PIL import Image
 
 from medtasks.media import rle
-from medtasks.media.masks import TILE, body_in, mask_panel, overlay
+from medtasks.media.panels import TILE, body_in, mask_panel, overlay
 
 
 def test_each_mask_is_drawn_alike_in_its_own_tile(tmp_path):

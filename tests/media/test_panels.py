@@ -8,8 +8,7 @@ from scipy import ndimage
 
 from medtasks.core.errors import DataError
 from medtasks.media import rle
-from medtasks.media.masks import TILE
-from medtasks.media.panels import bare_panel, cropped_panel, square_around
+from medtasks.media.panels import TILE, bare_panel, cropped_panel, square_around
 from medtasks.media.volumes import mri_slice, mri_window, read_volume, windowed_mri_slice
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from medtasks.core.item import Item
 from medtasks.core.options import Options
-from medtasks.media.masks import CORNERS
+from medtasks.media.panels import CORNERS
 from medtasks.scoring.choice import Choice
 from medtasks.scoring.mask import Candidate, MaskScorer, Pick
 from medtasks.scoring.scored import Scored

@@ -1,7 +1,7 @@
 import pytest
 
 from medtasks.core.errors import DataError
-from medtasks.sources.image_files import ImageFinder
+from medtasks.sources.labelled import ImageFinder
 from tests.support.images import save_image
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from medtasks.core.errors import DataError
-from medtasks.media import npz
+from medtasks.media import images
 from medtasks.sources import medmnist
 
 
@@ -24,7 +24,7 @@ def test_the_largest_size_is_read_wherever_it_lies(tmp_path):
 
 
 def test_a_small_image_is_enlarged(tmp_path):
-    image = npz.stacked_image(save(tmp_path / "breastmnist.npz"), "test_images", 1)
+    image = images.stacked_image(save(tmp_path / "breastmnist.npz"), "test_images", 1)
     assert (image.size, image.getpixel((100, 100))) == ((224, 224), (200, 200, 200))
 
 
@@ -45,7 +45,7 @@ def test_bad_arrays_are_named(tmp_path, arrays, message):
 
 def test_a_truncated_or_oversized_archive_is_named(tmp_path, monkeypatch):
     path = save(tmp_path / "breastmnist.npz", 29)
-    monkeypatch.setattr(npz, "MAX_ARRAY_BYTES", 100)
+    monkeypatch.setattr(images, "MAX_ARRAY_BYTES", 100)
     with pytest.raises(DataError, match="over the limit"):
         read(tmp_path)
     path.write_bytes(path.read_bytes()[:200])

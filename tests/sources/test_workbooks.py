@@ -7,7 +7,7 @@ import pytest
 from openpyxl import Workbook
 
 from medtasks.core.errors import DataError
-from medtasks.sources import workbooks
+from medtasks.sources import tables
 from medtasks.sources.tables import read_table
 
 
@@ -52,7 +52,7 @@ def test_a_sheet_is_named_where_two_would_do(book, tmp_path):
 
 @pytest.mark.parametrize(("limit", "said"), [("MAX_UNPACKED_BYTES", "MB unpacked"), ("MAX_CELLS", "10 cells")])
 def test_a_workbook_past_a_limit_is_refused(book, tmp_path, monkeypatch, limit, said):
-    monkeypatch.setattr(workbooks, limit, 10)
+    monkeypatch.setattr(tables, limit, 10)
     with pytest.raises(DataError, match=said):
         read(tmp_path / "t.xlsx")
 

@@ -13,8 +13,7 @@ import numpy as np
 from medtasks.benchmarks.crossmed.distractors import MAX_IOU
 from medtasks.benchmarks.crossmed.entries import Lender
 from medtasks.core.hashing import stable_random
-from medtasks.media.masks import Mask
-from medtasks.media.panels import footprint
+from medtasks.media.panels import Mask, footprint
 
 WRONG = 3
 _INSIDE = 0.9  # the share of a borrowed mask that must lie in the body; the rest is cut off

@@ -13,7 +13,7 @@ from random import Random
 
 import numpy as np
 
-from medtasks.media.masks import Mask
+from medtasks.media.panels import Mask
 
 MAX_IOU = 0.5
 _TRIES = 120  # of each kind of figure

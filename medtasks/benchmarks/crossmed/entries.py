@@ -12,7 +12,7 @@ from medtasks.benchmarks.crossmed.triplets import Triplet
 from medtasks.core.images import ImageRef
 from medtasks.core.item import Attributes
 from medtasks.media import rle
-from medtasks.media.masks import Mask
+from medtasks.media.panels import Mask
 from medtasks.protocol.hooks import Split
 from medtasks.protocol.splits import held_out
 

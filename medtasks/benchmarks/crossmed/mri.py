@@ -13,7 +13,7 @@ from medtasks.benchmarks.crossmed.entries import Collection, Entry, Lender, Nami
 from medtasks.benchmarks.crossmed.triplets import MRI_GRADE, MRI_MASK
 from medtasks.core.errors import DataError
 from medtasks.core.images import ImageRef
-from medtasks.media.masks import body_in
+from medtasks.media.panels import body_in
 from medtasks.media.volumes import Volume, mri_slice, mri_window, read_labels, read_volume, windowed_mri_slice
 from medtasks.protocol.hooks import Split
 from medtasks.sources import brats2020

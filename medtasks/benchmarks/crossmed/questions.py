@@ -13,8 +13,7 @@ from medtasks.core.errors import DataError
 from medtasks.core.hashing import stable_random
 from medtasks.core.images import ImageRef
 from medtasks.media import rle
-from medtasks.media.masks import CORNERS, Mask, mask_panel
-from medtasks.media.panels import bare_panel, cropped_panel, square_around
+from medtasks.media.panels import CORNERS, Mask, bare_panel, cropped_panel, mask_panel, square_around
 from medtasks.media.pictures import blank
 from medtasks.protocol.hooks import Question
 from medtasks.protocol.order import Order

@@ -20,7 +20,7 @@ from medtasks.core.hashing import stable_random
 from medtasks.core.images import ImageRef
 from medtasks.core.item import Attributes
 from medtasks.media import load_image, rle
-from medtasks.media.masks import Mask, body_in
+from medtasks.media.panels import Mask, body_in
 from medtasks.protocol.hooks import Split
 from medtasks.sources import chexpert, nih_chestxray14, siim_acr
 

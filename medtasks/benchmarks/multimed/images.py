@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from medtasks.benchmarks.chest_findings import chestxray14_records, fair_distractors
-from medtasks.benchmarks.counts import check_count
-from medtasks.benchmarks.declared import patient_of
+from medtasks.benchmarks.counts import check_count, patient_of
 from medtasks.benchmarks.labelled import ClassArguments, Classification, multiple_choice
 from medtasks.core.hashing import stable_random
 from medtasks.core.images import ImageRef
 from medtasks.media import load_image
-from medtasks.media.npz import stacked_image
+from medtasks.media.images import stacked_image
 from medtasks.protocol.hooks import Case, Hooks, Question, Split
 from medtasks.protocol.order import Order
 from medtasks.sources import medmnist, nih_chestxray14

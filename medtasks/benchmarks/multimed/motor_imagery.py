@@ -10,7 +10,7 @@ from medtasks.benchmarks.counts import check_count
 from medtasks.benchmarks.multimed.signals import SignalHooks
 from medtasks.core.images import ImageRef
 from medtasks.media import eeg
-from medtasks.media.eeg_panels import trial_panels
+from medtasks.media.eeg import trial_panels
 from medtasks.protocol.hooks import Case, Question, Split
 from medtasks.protocol.order import Order
 from medtasks.protocol.splits import held_out

@@ -1,18 +1,36 @@
 """The keys that a task on a user's own data takes under `arguments:`."""
 
 from collections.abc import Mapping
+from itertools import chain
 from string import ascii_uppercase
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    StringConstraints,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
-from medtasks.benchmarks.declared import Arguments, Name
 from medtasks.benchmarks.table.cells import attribute_name
 from medtasks.benchmarks.table.views import MAX_SLICES, Window, as_window
+from medtasks.core.errors import OptionError, did_you_mean
+from medtasks.protocol.spec import TaskSpec
 from medtasks.sources.tables import column_key
 
+GUIDE = "See docs/own-data.md."
+
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 KindName = Literal["labels", "choice", "short_answer", "number", "report", "boxes"]
 Names = Annotated[tuple[Name, ...], BeforeValidator(lambda given: given if isinstance(given, list) else [given])]
+Cells = Annotated[
+    tuple[str, ...], BeforeValidator(lambda given: list(map(str, given if isinstance(given, list) else [given])))
+]
 
 # The kinds that take each of these keys. Any other kind would ignore it.
 _ONLY_FOR = {
@@ -34,8 +52,10 @@ _EXCLUSIVE = (
 _TRUTHS = {"present": True, "yes": True, "true": True, "absent": False, "no": False, "false": False, "unknown": None}
 
 
-class TaskArguments(Arguments):
+class TaskArguments(BaseModel):
     """What is asked and shown, wherever the answers are kept."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
     kind: KindName
     question: Name | None = None
@@ -45,6 +65,22 @@ class TaskArguments(Arguments):
     slices: Annotated[int, Field(ge=1, le=MAX_SLICES)] | tuple[NonNegativeInt, ...] | None = None
     window: Annotated[Window | None, BeforeValidator(as_window)] = None
     official_count: tuple[int, ...] = ()
+    test_share: float | None = Field(None, gt=0, lt=1)
+
+    @classmethod
+    def of(cls, spec: TaskSpec, given: Mapping[str, Any]) -> Self:
+        place = f"{spec.name}, under `arguments:`"
+        if unknown := [key for key in given if key not in cls.model_fields]:
+            advice = did_you_mean(unknown[0], cls.model_fields) or f" The keys are: {', '.join(cls.model_fields)}."
+            raise OptionError(f"{place}: there is no key {unknown[0]!r}.{advice} {GUIDE}")
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            key, problem = "".join(f"`{key}`: " for key in fault["loc"][:1]), fault["msg"].removeprefix("Value error, ")
+            if isinstance(fault["input"], bool):
+                problem += ". YAML reads a bare yes, no, true, false, on or off as a truth value, so put it in quotes"
+            raise OptionError(f"{place}: {key}{problem}. {GUIDE}") from error
 
     @field_validator("classes", mode="before")
     @classmethod
@@ -63,7 +99,7 @@ class TaskArguments(Arguments):
         return slices
 
     @model_validator(mode="after")
-    def _all_count(self) -> Self:
+    def _no_key_is_ignored(self) -> Self:
         given = {key for key in self.model_fields_set if getattr(self, key) is not None}
         for key in given & _ONLY_FOR.keys():
             if self.kind not in _ONLY_FOR[key]:
@@ -75,7 +111,7 @@ class TaskArguments(Arguments):
 
 
 class TableArguments(TaskArguments):
-    """Those of a table with a row for each image or question."""
+    """The arguments of a table with a row for each image or question."""
 
     table: Name
     sheet: Name | None = None
@@ -89,6 +125,8 @@ class TableArguments(TaskArguments):
     id_column: Name | None = None
     patient_column: Name | None = None
     split_column: Name | None = None
+    test_values: Cells = ()  # the cells of `split_column` that mark a test row
+    hidden_rows: Literal["skip", "read"] | None = None
     attribute_columns: dict[Name, Name] = Field(default_factory=dict)  # from an attribute to its column
     values: dict[str, bool | None] = Field(default_factory=dict)  # what a label's cell means
     subject: Name = "image"
@@ -105,6 +143,12 @@ class TableArguments(TaskArguments):
         """The column that holds each row's question, if they differ."""
         needs_one = self.question is None and self.kind in ("choice", "short_answer", "number", "boxes")
         return self.question_column or ("question" if needs_one else None)
+
+    @property
+    def named_columns(self) -> list[str]:
+        named = self.asked_in, self.kind_column, self.id_column, self.patient_column, self.split_column
+        lists = self.image_column, self.answer_columns, self.option_columns, self.attribute_columns.values()
+        return [*chain(*lists), *filter(None, named)]
 
     @field_validator("attribute_columns", mode="before")
     @classmethod
@@ -136,14 +180,13 @@ class TableArguments(TaskArguments):
             raise ValueError(f"`kind: {self.kind}` takes one `answer_column`. For several findings use `kind: labels`")
         if self.kind == "boxes" and len(self.image_column) > 1:
             raise ValueError("`kind: boxes` takes one `image_column`")
+        if self.test_values and not self.split_column:
+            raise ValueError("`test_values` needs `split_column`")
         if len(self.option_columns) == 1:
             raise ValueError("`option_columns` needs two columns or more")
         if len(set(map(column_key, self.answer_columns))) < count:
             raise ValueError("`answer_column` names a column twice")
-        if not set(map(column_key, self.answer_columns)).isdisjoint(map(column_key, self._told_columns)):
+        told = filter(None, (self.asked_in, *self.option_columns))
+        if not set(map(column_key, self.answer_columns)).isdisjoint(map(column_key, told)):
             raise ValueError("The answer's column is also a question's or an option's, which would give it away")
         return self
-
-    @property
-    def _told_columns(self) -> list[str]:
-        return list(filter(None, (self.asked_in, *self.option_columns)))

@@ -1,14 +1,19 @@
-"""What people type in a cell for nothing, for yes and no, and for a patient's sex and age."""
+"""What people type in a cell for nothing, for yes and no, for a split, a number, and a patient's id, sex and age."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from typing import cast
 from unicodedata import normalize
 
+from medtasks.core.errors import DataError
 from medtasks.core.prose import prose
+from medtasks.parsing import parse_number
+from medtasks.parsing.spelling import words
+from medtasks.protocol.hooks import Split
 from medtasks.sources.attributes import of_cells
 from medtasks.sources.rows import Row, as_number
-from medtasks.sources.tables import column_key
+from medtasks.sources.tables import column_key, plain
 
 # "None" is left out because it is a grade, and "Na" is sodium.
 _NOTHING = frozenset({"", "na", "n/a", "n.a", "nan", "null", "<na>", "nat", "?", "missing", "not available", "\\n"})
@@ -17,26 +22,24 @@ _DASHES = ("-", "--", "–", "—", "−")
 _UNSTATED = frozenset({*_DASHES, "none", "unknown", "unk", "not known", "not recorded", "not stated", "tbd"})
 _DITTO = frozenset({'"', "''", "〃", "”", "“", "ditto"})
 
-_PRESENT = ("1", "yes", "y", "true", "t", "positive", "pos", "+ve", "+", "present", "✓", "✔", "☑", "✅")
+_TICKS = ("x", "✓", "✔", "☑", "✅")
+_PRESENT = ("1", "yes", "y", "true", "t", "positive", "pos", "+ve", "+", "present", *_TICKS[1:])
 _ABSENT = ("0", "no", "n", "false", "f", "negative", "neg", "-ve", "absent", "nil", "☐")
-_UNCERTAIN = (
-    "-1",
-    "u",
-    "uncertain",
-    "unsure",
-    "unclear",
-    "equivocal",
-    "indeterminate",
-    "possible",
-    "maybe",
-    "+/-",
-    "±",
-)
+_UNCERTAIN = ("-1", "u", "uncertain", "unsure", "unclear", "equivocal", "indeterminate", "possible", "maybe", "+/-")
 _TRUTHS: dict[str, bool | None] = {
     **dict.fromkeys((*_PRESENT, "ja", "wahr", "oui", "vrai", "sí", "si", "verdadero"), True),
     **dict.fromkeys((*_ABSENT, "nein", "falsch", "non", "faux", "falso"), False),
-    **dict.fromkeys((*_UNCERTAIN, "unknown", "not assessed", "not recorded"), None),
+    **dict.fromkeys((*_UNCERTAIN, "±", "unknown", "not assessed", "not recorded"), None),
 }
+
+_SPLIT = re.compile(
+    r"(?:(?P<train>train(?:ing|val|andval)?)|(?P<val>val|valid(?:ation)?|dev|tun(?:e|ing))"
+    r"|(?P<test>(?:public|private|internal|external)?test(?:ing)?|holdout|heldout))(?:set|data|cohort|images)?\d?"
+)
+_QUANTITY = re.compile(r"(?P<number>[-+−]?[\d.,]+) ?(?P<unit>[%°]|[^\W\d_]+(?:[²³23]|/[^\W_]+)?)\.?")
+_YES_NO_QUESTION = re.compile(
+    r"(?:^|[.:,] )(?:is|are|was|were|do|does|did|has|have|can|could|should|will|would|any)\b[^.?]*\??$", re.IGNORECASE
+)
 
 _ATTRIBUTES = {
     **dict.fromkeys(("sex", "gender", "patientsex", "patientgender"), "sex"),
@@ -72,21 +75,101 @@ def stated(row: Row, column: str) -> str:
     return "" if spelling(cell) in _UNSTATED else cell
 
 
-def truths(rows: Sequence[Row], column: str, declared: Mapping[str, bool | None]) -> list[bool | None]:
-    """Return whether each row has a label: None where its cell is blank or uncertain."""
-    found = {spelling(row[column]) for row in rows}
-    known = _TRUTHS | _marks(found) | {spelling(cell): truth for cell, truth in declared.items()}
+def truths(rows: Sequence[Row], columns: Sequence[str], declared: Mapping[str, bool | None]) -> list[list[bool | None]]:
+    """Return whether each row has each column's label: None where its cell is blank or uncertain."""
+    found = [{spelling(row[column]) for row in rows} for column in columns]
+    has_ticks = any(not cells.isdisjoint(_TICKS) for cells in found)
+    meanings = {spelling(cell): truth for cell, truth in declared.items()}
+    return [
+        _truths(rows, column, cells, _marks(cells, has_ticks) | meanings)
+        for column, cells in zip(columns, found, strict=True)
+    ]
+
+
+def _truths(rows: Sequence[Row], column: str, found: set[str], marks: dict[str, bool | None]) -> list[bool | None]:
+    known = _TRUTHS | marks
     for row in rows if found - known.keys() else ():
         if spelling(row[column]) not in known and filled(row, column):
             raise row.error(column, "yes, no, 1, 0, uncertain or blank, or be given a meaning under `values`")
+    said = set(map(known.get, found))
+    if True in said and False not in said and (unclear := sorted(found & {"", "-1"} - marks.keys())):
+        raise DataError(
+            f"{rows[0].path}: no row of {column} says absent, so {unclear[-1] or 'a blank'} may mean that. Add "
+            f'`values: {{"{unclear[-1]}": absent}}` or `values: {{"{unclear[-1]}": unknown}}` under `arguments:`.'
+        )
     return [known.get(spelling(row[column])) for row in rows]
 
 
-def _marks(found: set[str]) -> dict[str, bool | None]:
-    """Return the marks whose meaning the rest of their column settles. Beside a tick, an x means no."""
-    has_yes = any(_TRUTHS.get(cell) for cell in found)
-    marks: dict[str, bool | None] = {} if has_yes else {"x": True}
+def _marks(found: set[str], has_ticks: bool) -> dict[str, bool | None]:
+    """Return the marks whose meaning the rest of their column settles.
+
+    An x is a tick unless another yes stands beside it, and in a column of ticks alone a blank means absent.
+    """
+    marks: dict[str, bool | None] = {} if any(map(_TRUTHS.get, found)) else {"x": True}
+    if has_ticks and all(cell in _TICKS or _TRUTHS.get(cell) is None for cell in found):
+        marks[""] = False
     return marks | {dash: False for dash in _DASHES if "+" in found}
+
+
+def is_flag(cell: str) -> bool:
+    """Whether a cell says yes or no, as a word, a digit or a tick."""
+    return spelling(cell) == "x" or _TRUTHS.get(spelling(cell)) is not None
+
+
+def same_flag(cell: str) -> str | bool:
+    """Return one value for all spellings of yes, another for those of no, and any other cell's `spelling`."""
+    truth = _TRUTHS.get(spelling(cell))
+    return spelling(cell) if truth is None else truth
+
+
+def asks_yes_or_no(question: str) -> bool:
+    """Whether an English question takes yes or no, and does not itself offer other answers, as "0 or 1" does."""
+    return bool(_YES_NO_QUESTION.search(question.strip())) and not asks_for_a_value(question)
+
+
+def asks_for_a_value(question: str) -> bool:
+    """Whether a question asks for a count or a grade, or says what 0 and 1 stand for."""
+    asks = re.search(
+        r"(?:^|[.:,] )how many\b|\b(?:what|which)\b.*\b(?:number|count|grade|score|stage)\b", question, re.I
+    )
+    return bool(asks) or {"0", "1"} <= set(re.findall(r"\d+(?:\.\d+)?", question))
+
+
+@lru_cache(maxsize=4096)
+def _split_word(word: str) -> Split | None:
+    match = _SPLIT.fullmatch(plain(word))
+    return cast(Split, match.lastgroup) if match else None
+
+
+def split_of(cell: str) -> Split | None:
+    """Return the split that a cell names, as "Training" and "PublicTest" do, or that a path's folder names."""
+    parts = re.split(r"[/\\]", cell) if len(cell) < 300 else []
+    return next(filter(None, map(_split_word, parts[:-1] or parts)), None)
+
+
+def quantity(row: Row, column: str, question: str) -> float:
+    """Return a cell's number. One with a unit, such as "1.2 cm", is converted to the unit that the question names."""
+    if as_number(row[column]) is not None or not (match := _QUANTITY.fullmatch(prose(row[column]))):
+        return row.number(column)
+    number, unit = Row(row.path, row.line, {column: match["number"]}, row.unit).number(column), match["unit"]
+    size = parse_number(f"1 {unit}", question)
+    if size not in (None, 1):
+        return float(f"{number * (size or 1):.12g}")
+    if (size and unit == "%") or set(words(unit)) <= set(words(question)):
+        return number
+    raise DataError(
+        f"{row.place}: {column} is in {unit}, and the question does not ask for that unit. Name the unit in the "
+        f'question, as in "…, in {unit}?", or correct that cell.'
+    )
+
+
+def one_patient_each(ids: Iterable[str]) -> dict[str, str]:
+    """Map each patient id to the first of those that differ from it only in leading zeros or punctuation."""
+    first: dict[object, str] = {}
+    return {
+        name: first.setdefault(tuple(part.lstrip("0") for part in re.findall(r"\d+|[^\W\d_]+", name)) or name, name)
+        for name in sorted(set(ids))
+    }
 
 
 def attribute_name(column: str) -> str:
@@ -104,8 +187,8 @@ def attribute_values(rows: Sequence[Row], name: str, column: str) -> Sequence[st
     elif name == "age":
         ages = {cell: _age(cell) for cell in distinct}
         values = ages if sum(age is not None for age in ages.values()) * 2 >= len(ages) else values  # or else bands
-    elif all(as_number(cell) is not None and not re.match(r"0\d", cell) for cell in distinct):
-        values = {cell: as_number(cell) for cell in distinct}
+    elif all(as_number(cell.rstrip("%")) is not None and not re.match(r"0\d", cell) for cell in distinct):
+        values = {cell: as_number(cell.rstrip("%")) for cell in distinct}
     return list(map(values.get, cells))
 
 

@@ -9,16 +9,15 @@ from typing import NamedTuple
 from medtasks.core.errors import DataError, some
 from medtasks.core.images import ImageRef
 from medtasks.media import load_image, series
+from medtasks.media.dicom import is_dicom
+from medtasks.media.images import value_kind
 from medtasks.media.volumes import is_nifti
 from medtasks.protocol.hooks import Context
 from medtasks.sources import layout
-from medtasks.sources.image_files import ImageFinder
+from medtasks.sources.labelled import SUFFIXES, ImageFinder
 from medtasks.sources.rows import quoted
 
 MAX_SLICES = 64
-
-# What viewers and converters leave beside a series' slices.
-_NOT_SLICES = ("dicomdir", "license", ".txt", ".xml", ".json", ".csv", ".pdf", ".html", ".png", ".jpg", ".nii", ".gz")
 
 
 class Window(NamedTuple):
@@ -90,7 +89,11 @@ class ScanFinder:
             return Scan(name, (path,))
         written = layout.inside(self._folder, cell, place)
         relative = written.relative_to(self._folder).as_posix().lower()
-        found = [written] if written.is_dir() else self._others.get(relative.removesuffix(".0"), [])
+        found = (
+            [written]
+            if written.is_dir()
+            else self._others.get(relative) or self._others.get(relative.removesuffix(".0"), [])
+        )
         if len(found) > 1:
             raise DataError(f"{place}: {cell!r} could be {some(found, separator=' or ')}. Give its path.")
         if not found:
@@ -99,10 +102,12 @@ class ScanFinder:
 
     @cached_property
     def _others(self) -> Mapping[str, list[Path]]:
-        """The folders, and the files with no suffix, by their paths and by their bare names."""
+        """The folders, and the files with no image's suffix, by their paths and by their bare names."""
         paths: set[Path] = set()
         for file in layout.walk(self._folder, ""):
-            paths.update(file.parents[: len(file.parts) - len(self._folder.parts) - 1], [file] * (not file.suffix))
+            paths.update(file.parents[: len(file.parts) - len(self._folder.parts) - 1])
+            if not file.name.lower().endswith(SUFFIXES):
+                paths.add(file)
         found = defaultdict(list)
         for path in sorted(paths):
             for spelt in {path.relative_to(self._folder).as_posix().lower(), path.name.lower()}:
@@ -111,7 +116,7 @@ class ScanFinder:
 
 
 def _slices(folder: Path, place: str) -> tuple[Path, ...]:
-    files = [path for path in layout.walk(folder, "") if not path.name.lower().endswith(_NOT_SLICES)]
+    files = series.slice_files(layout.walk(folder, ""))
     if len(files) > series.MAX_SERIES_FILES:
         raise DataError(
             f"{place}: {folder} has {len(files):,} files, and the limit for a series is {series.MAX_SERIES_FILES:,}. "
@@ -131,10 +136,12 @@ class View:
         self._slices = slices or 1
         self._window = window
         self._is_stated = slices is not None or window is not None
+        self._scans: list[Scan] = []
         self._counted = lru_cache(maxsize=64)(_counted)  # a case's question is built several times in a row
 
     def announce(self, scans: Sequence[Scan]) -> None:
         """Name the view if it is stated, or if any of these is a volume by its name. No file is opened."""
+        self._scans += scans
         if self._is_stated:
             self._context.facts["view"] = {"slices": self._slices, "window": self._window and self._window.limits}
         if self._is_stated or any(len(scan.files) > 1 or is_nifti(scan.files[0]) for scan in scans):
@@ -144,14 +151,33 @@ class View:
         if not self._is_stated and len(scan.files) == 1 and scan.files[0].suffix.lower() in (".png", ".jpg", ".jpeg"):
             return [ImageRef.of(load_image, *scan.files)]
         files, count = self._counted(scan.files)
-        if count is None and self._is_stated:
-            self._context.warn("view_not_applied", "`slices` and `window` were not applied to the plain images.")
-        elif (count or 1) > 1:
+        window = self._limits(files[0])
+        if count > 1:
             self._context.note(self._description)
-        if count is None or (len(files) == 1 and not self._is_stated):
+        is_plain = not (window or count > 1 or is_nifti(files[0]) or is_dicom(files[0]))
+        if len(files) == 1 and (is_plain or not self._is_stated):
             return [ImageRef.of(load_image, *files)]
-        window = self._window and self._window.limits
         return [ImageRef.of(series.volume_slice, *files, index=i, window=window) for i in self._indices(files, count)]
+
+    def _limits(self, path: Path) -> list[float] | None:
+        """Return the stated window's values for black and white, or None if there is none or the file has 8 bits."""
+        if self._window is None:
+            return None
+        kind = value_kind(path)
+        if kind == "display" and not self._has_values:
+            raise DataError(f"{path} has 8 bits, so its window was applied when it was saved. Leave out `window`.")
+        is_hounsfield = self._window in WINDOWS.values() or self._window.level < self._window.width / 4
+        if kind == "unsigned" and is_hounsfield:
+            raise DataError(
+                f"{path} holds no negative values, so they are not Hounsfield units. Give `window: [level, width]` in "
+                "its own values: add the offset with which it was saved, such as 1024 or 32768, to the level."
+            )
+        return None if kind == "display" else self._window.limits
+
+    @cached_property
+    def _has_values(self) -> bool:
+        """Whether any scan can be windowed. Photographs may stand beside such scans."""
+        return any(scan.files[0].is_file() and value_kind(scan.files[0]) != "display" for scan in self._scans)
 
     def _indices(self, files: Sequence[Path], count: int) -> Sequence[int]:
         if isinstance(self._slices, int):
@@ -174,5 +200,5 @@ class View:
         return f"Each volume or clip is shown as {slices}, in {window}."
 
 
-def _counted(files: tuple[Path, ...]) -> tuple[tuple[Path, ...], int | None]:
+def _counted(files: tuple[Path, ...]) -> tuple[tuple[Path, ...], int]:
     return series.ordered(files) if len(files) > 1 else files, series.slice_count(files)

@@ -48,11 +48,11 @@ def test_what_is_typed_for_yes_and_no(tmp_path, cells, values, truths):
 
 
 def test_a_blank_is_left_out_for_its_label_alone_and_counted(tmp_path):
-    text = "image,ER+,ER-\n0,1,\n1,,0\n2,?,1\n3,,\n"
+    text = "image,ER+,ER-\n0,0,\n1,,0\n2,?,1\n3,,\n"
     prepared = prepare(table_task(tmp_path, text, kind="labels", answer_column=["ER+", "ER-"]), tmp_path)
     golds = {row: list(item.gold.present.values()) for row, item in by_row(prepared).items()}
-    assert golds == {0: [True, None], 1: [None, False], 2: [None, True]}
-    for words in "2 of ER+, 1 of ER-", "1 of the table's 4 rows are left out", "no_negatives":
+    assert golds == {0: [False, None], 1: [None, False], 2: [None, True]}
+    for words in "2 of ER+, 1 of ER-", "1 of the table's 4 rows are left out":
         assert words in said(prepared)
 
 
@@ -98,7 +98,7 @@ def test_two_spellings_are_one_class_and_two_classes_never_one(tmp_path, cells, 
         (["1"], LABELS | {"choices": 3}, "`choices` has no meaning for `kind: labels`"),
         (["1"], LABELS | {"table": "labels.xlsx"}, "has no labels.xlsx. It holds: .* correct `table`"),
         (["1"], {"kind": "label"}, "`kind`: Input should be 'labels'"),
-        (["12 mm"], {"kind": "number", "question": "Q?", "answer_column": "label"}, "should be a number"),
+        (["12 mm"], {"kind": "number", "question": "Q?", "answer_column": "label"}, "does not ask for that unit"),
         (["a"], {"kind": "report", "question_column": "label", "answer_column": "label"}, "would give it away"),
         (["[1, 2, 3]"], BOXES, "should be boxes such as"),
         (["[4, 4, 2, 2]"], BOXES, "box_format: xywh"),
@@ -177,16 +177,14 @@ def test_patients_and_attributes(tmp_path):
         table_task(tmp_path, text, **LABELS, patient_column="mrn", attribute_columns=["gender", "age"]), tmp_path
     )
     items = [item for _, item in sorted(by_row(prepared).items())]
-    assert (items[0].patient, len({item.patient for item in items})) == (items[1].patient, 6)
+    assert (items[0].patient, len({item.patient for item in items})) == (items[1].patient, 5)
     assert [item.attributes.get("sex") for item in items] == ["F", "F", "M", "M", None, "Other", None]
     assert [item.attributes.get("age") for item in items] == [67, 67, 89, 0.5, None, 45, None]
     assert "3 rows have no patient id" in said(prepared)
-    assert "similar_patient_ids" in said(prepared)
 
 
 def test_splits(tmp_path):
     text = "image,label,Split,who\n0,1,Test,a\n1,0,test,b\n2,1,Training,a\n3,0,dev,c\n4,1,,d\n"
-    assert "unused_split" in said(prepare(table_task(tmp_path, text, **LABELS), tmp_path))
     task = table_task(tmp_path, text, **LABELS, split_column="split", patient_column="who")
     sides = {split: prepare(task, tmp_path, split=split) for split in ("test", "train", "val")}
     assert [sorted(by_row(side)) for side in sides.values()] == [[0, 1], [2], [3]]
@@ -290,7 +288,7 @@ def test_any_cells_give_items_or_a_message(tmp_path, kind):
         tmp_path,
         "",
         kind=kind,
-        question="Q?",
+        question="Is it?",
         table="t.jsonl",
         answer_column="a",
         id_column="i",

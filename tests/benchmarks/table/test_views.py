@@ -60,10 +60,11 @@ def test_the_defaults_are_named(tmp_path, cell):
         np.testing.assert_array_equal(pictures, BODY[[3]])
 
 
-def test_a_window_applies_to_one_dicom_and_a_plain_image_is_warned_of(tmp_path):
+def test_a_window_applies_to_one_dicom_and_a_plain_image_is_refused(tmp_path):
     save_dicom(tmp_path / "mine/study/IM1", [[-1000, 20, 500]], WindowCenter=0, WindowWidth=4000)
     assert shown(tmp_path, "study", window="brain", slices=3)[0].tolist() == [[[0, 64, 255]]]
-    assert [warning.kind for warning in shown(tmp_path, "0", window="lung")[1].setup.warnings] == ["view_not_applied"]
+    with pytest.raises(MedtasksError, match=r"has 8 bits.*Leave out `window`"):
+        shown(tmp_path, "0", window="lung")
 
 
 @pytest.mark.parametrize(
@@ -73,8 +74,8 @@ def test_a_window_applies_to_one_dicom_and_a_plain_image_is_warned_of(tmp_path):
         (lambda folder: save_series(folder / "other", BODY), "has files in"),
         (lambda folder: (folder / "copy").write_bytes((folder / "IM1").read_bytes()), "several slices at one position"),
         (lambda folder: (folder / "IM1").write_bytes((folder / "IM1").read_bytes()[:-9]), "IM1 is truncated"),
-        (lambda folder: (folder / "notes").write_text("seen on the ward"), "notes"),
-        (lambda folder: [(folder / f"{n}").touch() for n in range(2000)], "the limit for a series is 2,000"),
+        (lambda folder: (folder / "IM2").write_text("seen on the ward"), "IM2"),
+        (lambda folder: [(folder / f"IM1{n}").touch() for n in range(2000)], "the limit for a series is 2,000"),
         (lambda folder: [path.unlink() for path in folder.iterdir()], "has no DICOM file"),
     ],
 )

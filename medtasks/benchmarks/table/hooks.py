@@ -9,19 +9,31 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
-from medtasks.benchmarks.counts import check_count
-from medtasks.benchmarks.declared import only_source, patient_of, require_scoring, tested_patients
-from medtasks.benchmarks.table.arguments import TaskArguments
-from medtasks.benchmarks.table.kinds import KINDS, Entry, counted
+from medtasks.benchmarks.counts import check_count, patient_of
+from medtasks.benchmarks.table import kinds
+from medtasks.benchmarks.table.arguments import GUIDE, TaskArguments
+from medtasks.benchmarks.table.choices import ChoiceKind
+from medtasks.benchmarks.table.kinds import Entry, Kind, counted
 from medtasks.benchmarks.table.views import View
-from medtasks.core.errors import MissingSourceError
+from medtasks.core.errors import MissingSourceError, OptionError, did_you_mean
 from medtasks.protocol.hooks import Case, Context, Hooks, LabelPrompt, Question, Split
 from medtasks.protocol.order import Order
+from medtasks.protocol.setup import scorer_type
+from medtasks.protocol.spec import TaskSpec
+from medtasks.protocol.splits import held_out
 from medtasks.sources.catalog import SOURCES
 from medtasks.sources.root import OWN_SOURCES
 
 A = TypeVar("A", bound=TaskArguments)
 
+KINDS: dict[str, type[Kind]] = {
+    "labels": kinds.LabelKind,
+    "choice": ChoiceKind,
+    "short_answer": kinds.ShortAnswerKind,
+    "number": kinds.NumberKind,
+    "report": kinds.ReportKind,
+    "boxes": kinds.BoxKind,
+}
 _SPLITS = {"test": "test", "train": "training", "val": "validation"}
 
 
@@ -36,10 +48,10 @@ class Declared(Hooks[Entry], Generic[A]):
     def __init__(self, context: Context, options: Any, /, **arguments: Any) -> None:
         super().__init__(context, options)
         self.arguments: A = self.arguments_type.of(context.spec, {**self.implied, **arguments})
-        self.source = only_source(context.spec)
+        self.source = _only_source(context.spec)
         self.view = View(context, self.arguments.slices, self.arguments.window)
         self.kind = KINDS[self.arguments.kind](context, self.arguments, self.view)
-        require_scoring(context.spec, self.kind.gold_type, self.kind.scoring[0], self.kind.known_metrics)
+        _check_scoring(context.spec, self.kind)
 
     @classmethod
     def declared(cls, block: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -51,6 +63,9 @@ class Declared(Hooks[Entry], Generic[A]):
     @abstractmethod
     def entries(self) -> Iterable[Entry]:
         """Return the entries of every split."""
+
+    def has_patients(self, entries: Sequence[Entry]) -> bool:
+        return any(entry.patient for entry in entries)
 
     def cases(self, split: Split) -> Iterator[Case[Entry]]:
         entries = [entry for entry in self.all_entries if entry.split == split]
@@ -97,13 +112,14 @@ class Declared(Hooks[Entry], Generic[A]):
     def all_entries(self) -> list[Entry]:
         """The entries with their patients named, and split where the split is ours."""
         entries = list(self.entries())
-        context = None if any(entry.patient for entry in entries) else self.context  # a table counts its own gaps
+        context = None if self.has_patients(entries) else self.context
         entries = [replace(e, patient=patient_of(context, self.source, e.patient, e.name)) for e in entries]
         self.kind.learn(entries)
         if self.arguments.test_share is None:
             return entries
         strata = ((entry.patient, re.sub(r"(?<=\d)[.,]0$", "", self.kind.split_label(entry))) for entry in entries)
-        tested = tested_patients(self.context, strata, self.arguments.test_share)
+        self.context.note(f"The split is ours: {self.arguments.test_share:.0%} of the patients are tested.")
+        tested = held_out(dict(sorted(strata, reverse=True)), self.arguments.test_share)  # by a patient's first label
         return [replace(entry, split="test" if entry.patient in tested else "train") for entry in entries]
 
 
@@ -113,3 +129,23 @@ def _attribute_lines(entries: Sequence[Entry]) -> Iterator[str]:
         numbers = [value for value in values if not isinstance(value, str)]
         known = f"{min(numbers):g} to {max(numbers):g}" if numbers else counted(Counter(map(str, values)))
         yield f"{name}: {known}" + (f"; {lacking:,} unknown" if (lacking := len(entries) - len(values)) else "")
+
+
+def _only_source(spec: TaskSpec) -> str:
+    if len(spec.sources) != 1 or spec.sources[0] in ("", ".", "..") or {"/", "\\"} & set(spec.sources[0]):
+        raise OptionError(
+            f"{spec.name}: `sources:` takes the name of one folder directly under the data root, as in "
+            f"`sources: [my_images]`. That folder may be a link. {GUIDE}"
+        )
+    return spec.sources[0]
+
+
+def _check_scoring(spec: TaskSpec, kind: Kind) -> None:
+    """Refuse a Scorer for another kind of answer, and a metric that this kind does not have."""
+    name, metrics = kind.scoring[0], kind.known_metrics
+    if scorer_type(spec).gold_type is not kind.gold_type:
+        raise OptionError(f"{spec.name}: this kind of answer needs `scorer: {name}`, which is its default. {GUIDE}")
+    families = tuple(metric for metric in metrics if metric.endswith("_"))
+    if unknown := [metric for metric in spec.metrics if metric not in metrics and not metric.startswith(families)]:
+        advice = did_you_mean(unknown[0], metrics) or f" There are: {', '.join(metrics)}."
+        raise OptionError(f"{spec.name}, under `metrics:`: there is no metric {unknown[0]!r}.{advice} {GUIDE}")

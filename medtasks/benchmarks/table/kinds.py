@@ -1,0 +1,415 @@
+"""The kinds of answer that a table can hold: how each is read, asked for and scored. See also `choices`."""
+
+import re
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import median
+from typing import Any, ClassVar, NamedTuple
+
+from medtasks.benchmarks.table import cells
+from medtasks.benchmarks.table.views import Scan, View
+from medtasks.core.errors import DataError, OptionError, some
+from medtasks.core.hashing import digest
+from medtasks.core.images import ImageRef
+from medtasks.core.item import Attributes
+from medtasks.core.prose import prose
+from medtasks.media.images import filled_share, geometry, letterbox
+from medtasks.media.series import slice_count
+from medtasks.media.volumes import is_nifti
+from medtasks.parsing.boxes import Box
+from medtasks.parsing.yes_no import as_yes_no
+from medtasks.protocol.hooks import Case, Context, LabelPrompt, Question, Split
+from medtasks.protocol.order import Order
+from medtasks.scoring.box_conventions import PROMPTED_SCALE, SHOWN_SIDE
+from medtasks.scoring.grounded import Grounded
+from medtasks.scoring.labels import Labels
+from medtasks.scoring.measurement import Measurement
+from medtasks.scoring.report import Report
+from medtasks.scoring.short_answer import METRICS, ShortAnswer
+from medtasks.sources.questions import is_yes_or_no
+from medtasks.sources.rows import Row, as_number
+from medtasks.sources.tables import column_key
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One question about some scans, with its answer as its kind read it."""
+
+    scans: tuple[Scan, ...]
+    answer: Any
+    source_id: str
+    question: str = ""  # empty for the kind's own wording
+    topic: str | None = None  # tells apart the entries of one image, where each has a question of its own
+    patient: str = ""  # empty where the source has no ids
+    split: Split = "test"
+    attributes: Attributes = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return " + ".join(scan.name for scan in self.scans)
+
+    @property
+    def key(self) -> str:
+        return self.name if self.topic is None else f"{self.name}/{digest(self.topic)[:16]}/1"
+
+
+class Kind(ABC):
+    """A kind of answer: how it is read from a table, asked for and scored."""
+
+    gold_type: ClassVar[type]
+    scoring: ClassVar[tuple[str, tuple[str, ...]]]
+    """The default Scorer and main metrics."""
+    known_metrics: ClassVar[tuple[str, ...]]
+    """Those that a task's file may name. One that ends in an underscore begins several names."""
+
+    def __init__(self, context: Context, arguments: Any, view: View) -> None:
+        self.context = context
+        self.arguments = arguments
+        self.view = view
+
+    @classmethod
+    def declared(cls, method: object, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the defaults of a task's `medtasks:` block. The arguments have not been checked yet."""
+        return {"scorer": cls.scoring[0], "metrics": cls.scoring[1]}
+
+    @abstractmethod
+    def answers(self, rows: Sequence[Row]) -> Sequence[Any]:
+        """Return each row's answer, or None where it has none."""
+
+    @abstractmethod
+    def question(self, case: Case[Entry], order: Order) -> Question: ...
+
+    @abstractmethod
+    def overview(self, entries: Sequence[Entry]) -> Iterable[str]:
+        """Return lines that sum up these entries' answers."""
+
+    def topic(self, question: str | None, answer: Any) -> str | None:
+        """Return what tells an entry from others of its image, given its row's own question, if it has one."""
+        return question
+
+    def joined(self, first: Any, second: Any) -> Any | None:
+        """Return the answer of two rows that ask the same about one image, or None if they disagree."""
+        return first if first == second else None
+
+    def attributes(self, answer: Any) -> Attributes:
+        return {}
+
+    def learn(self, entries: Sequence[Entry]) -> None:
+        """Take note of the entries of every split, before any is asked."""
+        return None
+
+    def describe(self, tested: Sequence[Entry]) -> None:
+        """Add to the result what a reader must know about these answers."""
+        return None
+
+    def split_label(self, entry: Entry) -> str:
+        """Return the label by which our own split is stratified."""
+        return ""
+
+    def stratum(self, source: str) -> str:
+        return ""
+
+    def label_prompt(self, label: str) -> LabelPrompt | None:
+        return None
+
+    def pictures(self, entry: Entry) -> list[ImageRef]:
+        return [picture for scan in entry.scans for picture in self.view.pictures(scan)]
+
+    def asked(self, row: Row) -> str:
+        """Return a row's question, or "" for the kind's own wording."""
+        column = self.arguments.asked_in
+        return prose(row[column]) if column else self.arguments.question or ""
+
+    @property
+    def column(self) -> str:
+        """The column that holds the answer."""
+        return str(self.arguments.answer_columns[0])
+
+
+def instructed(images: Sequence[ImageRef], asked: str, instruction: str, gold: Any, **meta: str) -> Question:
+    """Return the images, the question, and its instruction on a line of its own."""
+    return Question((*images, f"{asked}\n{instruction}"), gold, meta, instruction)
+
+
+def counted(counts: Counter[str], most: int = 30) -> str:
+    """Return such a text as "normal 12, fracture 3", with the commonest first."""
+    return some((f"{name} {count:,}" for name, count in counts.most_common()), most)
+
+
+_FIELD = "{label}"
+_FINDINGS_QUESTION = "This {subject} may have no finding, one or several. Which of these findings does it show?"
+_LIST = "Answer briefly."
+_EACH = "Answer with a line for each finding: its name, a colon, and yes or no."
+
+
+class LabelKind(Kind):
+    gold_type = Labels
+    scoring = "labels.LabelScorer", ("auroc", "f1")
+    known_metrics = ("auroc", "auroc_", "auprc", "auprc_", "brier", "ece", "f1", "sensitivity", "specificity", "ppv")
+
+    @classmethod
+    def declared(cls, method: object, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        if method == "likelihood":
+            return {"scorer": "probabilities.ProbabilityScorer", "metrics": ("auroc", "auprc", "brier")}
+        return super().declared(method, arguments)
+
+    def answers(self, rows: Sequence[Row]) -> list[Labels | None]:
+        self.context.facts["label_columns"] = self._columns
+        truths = list(zip(*cells.truths(rows, list(self._columns.values()), self.arguments.values), strict=True))
+        golds = {row: Labels(dict(zip(self._columns, row, strict=True))) for row in set(truths) if set(row) != {None}}
+        return list(map(golds.get, truths))
+
+    def question(self, case: Case[Entry], order: Order) -> Question:
+        names = [label.replace("_", " ") for label in order.keep(list(self._columns))]
+        asked = self.arguments.question or _FINDINGS_QUESTION.format(subject=self.arguments.subject)
+        if _FIELD in asked:
+            lines, instruction = [asked.replace(_FIELD, _in_a_sentence(name)) for name in names], _EACH
+        else:
+            lines, instruction = [asked, ("; " if "," in "".join(names) else ", ").join(names)], _LIST
+        return instructed(self.pictures(case.record), "\n".join(lines), instruction, case.record.answer)
+
+    def label_prompt(self, label: str) -> LabelPrompt:
+        subject, asked = self.arguments.subject, self.arguments.question or ""
+        if _FIELD not in asked:
+            asked = f"{asked}\nDoes this {subject} show {_FIELD}?".lstrip()
+        one = f"{'an' if subject[0].lower() in 'aeiou' or subject.startswith(('MR', 'X-')) else 'a'} {subject}"
+        present, absent = self.arguments.captions or (f"{one} showing {_FIELD}", f"{one} showing no {_FIELD}")
+        name = _in_a_sentence(label.replace("_", " "))
+        return LabelPrompt(*(text.replace(_FIELD, name) for text in (asked, present, absent)))
+
+    def describe(self, tested: Sequence[Entry]) -> None:
+        if unknown := {label: count[None] for label, count in self._counts(tested).items() if count[None]}:
+            self.context.facts["labels_left_out"] = unknown
+            listed = some((f"{count:,} of {label}" for label, count in unknown.items()), 30)
+            self.context.note(f"Blank or uncertain cells are left out for their label alone: {listed}.")
+
+    def overview(self, entries: Sequence[Entry]) -> Iterator[str]:
+        for label, count in self._counts(entries).items():
+            yield f"{label}: {count[True]:,} present, {count[False]:,} absent, {count[None]:,} blank or uncertain"
+
+    def _counts(self, entries: Sequence[Entry]) -> dict[str, Counter[bool | None]]:
+        return {label: Counter(entry.answer.present[label] for entry in entries) for label in self._columns}
+
+    @cached_property
+    def _columns(self) -> dict[str, str]:
+        """The column of each label. `classes` gives a column other words."""
+        columns, task = self.arguments.answer_columns, self.context.spec.name
+        words = {column_key(column): text for column, text in self.arguments.classes.items()}
+        if others := [name for name in self.arguments.classes if column_key(name) not in map(column_key, columns)]:
+            raise OptionError(f"{task}: `classes` renames {some(others)}, which `answer_column` does not list.")
+        named = {words.get(column_key(column), column): column for column in columns}
+        if len(named) < len(columns):
+            raise OptionError(f"{task}: `classes` gives two labels one name. Give each its own.")
+        if not all(_FIELD in caption for caption in self.arguments.captions or ()):
+            raise OptionError(f"{task}: each of the two `captions` needs {_FIELD}.")
+        return named
+
+
+def _in_a_sentence(name: str) -> str:
+    """Return "Pleural Effusion" in lower case, and "COPD" or "Type B" with its capitals."""
+    return " ".join(
+        word.lower() if len(word) > 1 and word.istitle() and word.isalpha() else word for word in name.split()
+    )
+
+
+# One wording for every question, because a wording for each kind would tell something of the answer.
+SHORT_INSTRUCTION = "Answer with a single word or a short phrase."
+NUMBER_INSTRUCTION = "Answer with one number."
+REPORT_INSTRUCTION = "Write one paragraph with no heading."
+
+_PERCENT = re.compile(r"(?<!\d)(?<!\d )%|\bpercent(?:age)?\b", re.IGNORECASE)
+_DIGITS = {"1": "yes", "0": "no"}
+
+
+class Short(NamedTuple):
+    text: str
+    closed: bool
+
+
+def kind_of(closed: bool) -> str:
+    return "closed" if closed else "open"
+
+
+class ShortAnswerKind(Kind):
+    gold_type = ShortAnswer
+    scoring = "short_answer.ShortAnswerScorer", ("accuracy", "closed_accuracy", "open_accuracy")
+    known_metrics = (*METRICS, "token_f1", "open_recall", "open_judge")
+
+    def answers(self, rows: Sequence[Row]) -> list[Short | None]:
+        answers = list(map(self._answer, rows))
+        is_binary = {cells.spelling(answer.text) for answer in answers if answer} == {"0", "1"}
+        if is_binary and not any(cells.asks_for_a_value(self.asked(row)) for row in rows):
+            raise DataError(
+                f"{rows[0].path}: every answer is 1 or 0. If they mean yes and no, write those words or word the "
+                'question as "Is there …?". If they are counts, use `kind: number`.'
+            )
+        return answers
+
+    def joined(self, first: Short, second: Short) -> Short | None:
+        is_alike = (cells.spelling(first.text), first.closed) == (cells.spelling(second.text), second.closed)
+        return min(first, second) if is_alike else None
+
+    def attributes(self, answer: Short) -> Attributes:
+        return {"kind": kind_of(answer.closed)}
+
+    def stratum(self, source: str) -> str:
+        return source
+
+    def question(self, case: Case[Entry], order: Order) -> Question:
+        entry, [source] = case.record, case.sources
+        gold = ShortAnswer(entry.question, entry.answer.text, entry.answer.closed, source)
+        meta = {"source": source, "kind": kind_of(gold.closed)}
+        return instructed(self.pictures(entry), entry.question, SHORT_INSTRUCTION, gold, **meta)
+
+    def overview(self, entries: Sequence[Entry]) -> Iterator[str]:
+        yield f"Answers: {counted(Counter(cells.spelling(entry.answer.text) for entry in entries), 10)}"
+
+    def _answer(self, row: Row) -> Short | None:
+        if not (text := cells.filled(row, self.column)):
+            return None
+        if cells.spelling(text) in _DIGITS and cells.asks_yes_or_no(self.asked(row)):
+            text = _DIGITS[cells.spelling(text)]
+        if (said := as_yes_no(text)) is not None and not is_yes_or_no(text):
+            text = "yes" if said else "no"
+        column = self.arguments.kind_column
+        return Short(text, row.choice(column, {"closed": True, "open": False}) if column else said is not None)
+
+
+class NumberKind(Kind):
+    gold_type = Measurement
+    scoring = "measurement.MeasurementScorer", ("mae", "pearson")
+    known_metrics = ("mae", "pearson")
+
+    def answers(self, rows: Sequence[Row]) -> list[float | None]:
+        numbers = [
+            cells.quantity(row, self.column, self.asked(row)) if cells.filled(row, self.column) else None
+            for row in rows
+        ]
+        in_percent = [as_number(row[self.column]) for row in rows if _PERCENT.search(self.asked(row))]
+        if (bare := [abs(number) for number in in_percent if number]) and max(bare) <= 1 and min(bare) < 1:
+            raise DataError(
+                f"{rows[0].path}: the question asks for a percentage, and no answer is above 1. Write 0.45 as 45% or "
+                "as 0.45%, whichever it means, or ask for it as a fraction."
+            )
+        return numbers
+
+    def question(self, case: Case[Entry], order: Order) -> Question:
+        entry, gold = case.record, Measurement(case.record.answer, case.record.question)
+        return instructed(self.pictures(entry), entry.question, NUMBER_INSTRUCTION, gold)
+
+    def overview(self, entries: Sequence[Entry]) -> Iterator[str]:
+        numbers = [entry.answer for entry in entries]
+        yield f"Answers: {min(numbers):g} to {max(numbers):g}, with a median of {median(numbers):g}"
+
+
+class ReportKind(Kind):
+    gold_type = Report
+    scoring = "report.ReportScorer", ("cider", "bleu_4", "rouge_l", "meteor", "finding_f1")
+    known_metrics = ("cider", "cider_", "bleu_", "rouge_l", "meteor", "finding_f1", "finding_f1_", "distinct_share")
+
+    def answers(self, rows: Sequence[Row]) -> list[Report | None]:
+        texts = (cells.stated(row, self.column).replace("_x000D_", "") for row in rows)  # Excel's carriage return
+        return [Report(text) if text else None for text in texts]
+
+    def question(self, case: Case[Entry], order: Order) -> Question:
+        asked = case.record.question or f"Write the findings of the report for this {self.arguments.subject}."
+        return instructed(self.pictures(case.record), asked, REPORT_INSTRUCTION, case.record.answer)
+
+    def describe(self, tested: Sequence[Entry]) -> None:
+        self.context.note("finding_f1 knows only the findings of chest radiographs, in English.")
+
+    def overview(self, entries: Sequence[Entry]) -> Iterator[str]:
+        reports = [entry.answer.text for entry in entries]
+        words = median(len(report.split()) for report in reports)
+        yield f"Reports: {len(set(reports)):,} distinct, with a median of {words:g} words"
+
+
+Boxes = tuple[Box, ...]
+
+BOX_INSTRUCTION = (
+    "Give a box for each region, in this form: [[x1, y1, x2, y2]]. If there is none, reply []. Coordinates run from 0 "
+    f"to {PROMPTED_SCALE} across the whole square picture, from its top left corner."
+)
+_NUMBER = r"-?\d{1,9}(?:\.\d{1,20})?"
+_EDGES = r"[,\s]{1,9}".join([f"({_NUMBER})"] * 4)
+_BOX = re.compile(rf"[\[(\s]{{0,9}}{_EDGES}(?![\d.])[\])\s]{{0,9}}[,;|]?")
+_NO_BOX = ("[]", "[[]]", "none", "no box")
+_SLACK = 0.01  # the share of a side by which a drawn box may pass the image's edge
+
+
+class BoxKind(Kind):
+    gold_type = Grounded
+    scoring = "boxes.BoxScorer", ("v_score", "v_f1")
+    known_metrics = ("v_score", "v_f1", "box_precision")
+
+    def answers(self, rows: Sequence[Row]) -> list[Boxes | None]:
+        return list(map(self._boxes, rows))
+
+    def joined(self, first: Boxes, second: Boxes) -> Boxes | None:
+        """A table may have a row for each box."""
+        return tuple(sorted({*first, *second})) if bool(first) == bool(second) else None
+
+    def question(self, case: Case[Entry], order: Order) -> Question:
+        entry, path = case.record, case.files[0]
+        if is_nifti(path) or slice_count(case.files) > 1:
+            raise DataError(f"{path} is part of a volume or a clip, and a box needs one image. Name that image.")
+        (width, height), turned = geometry(path)
+        across, down = (width, height) if self.arguments.box_units == "pixels" else (1, 1)
+        filled = filled_share(path)
+        boxes = []
+        for x1, y1, x2, y2 in entry.answer:
+            shares = x1 / across, y1 / down, x2 / across, y2 / down
+            if min(shares) < -_SLACK or max(shares) > 1 + _SLACK:
+                raise DataError(
+                    f"{path} is {width} by {height} pixels, and the box from ({x1:g}, {y1:g}) to ({x2:g}, {y2:g}) "
+                    "leaves it. Check `box_format` and `box_units`, and that the image was not resized."
+                )
+            xs, ys = zip(turned.point(*shares[:2]), turned.point(*shares[2:]), strict=True)
+            shares = min(xs), min(ys), max(xs), max(ys)
+            left, top, right, bottom = (
+                0.5 + (min(max(s, 0), 1) - 0.5) * f for s, f in zip(shares, filled * 2, strict=True)
+            )
+            boxes.append((left, top, right, bottom))
+        gold = Grounded("open", entry.question, {}, "", "", tuple(boxes), filled, "", "")
+        return instructed([ImageRef.of(letterbox, path, side=SHOWN_SIDE)], entry.question, BOX_INSTRUCTION, gold)
+
+    def learn(self, entries: Sequence[Entry]) -> None:
+        edges = [edge for entry in entries for box in entry.answer for edge in box]
+        if edges and max(edges) <= 1 and self.arguments.box_units == "pixels":
+            raise DataError(f"{self.context.spec.name}: every box lies within one pixel. Add `box_units: fractions`.")
+
+    def describe(self, tested: Sequence[Entry]) -> None:
+        form = "x, y, width and height" if self._is_sized else "two corners"
+        self.context.note(f"The table's boxes were read as {form}, in {self.arguments.box_units} of each image.")
+
+    def overview(self, entries: Sequence[Entry]) -> Iterator[str]:
+        counts = [len(entry.answer) for entry in entries]
+        yield f"Boxes: {sum(counts):,}, and {counts.count(0):,} items with none"
+
+    @property
+    def _is_sized(self) -> bool:
+        """Whether a box is a corner and a size. Without `box_format`, a column named for the width says so."""
+        has_width = any(column_key(name).endswith(("w", "width")) for name in self.arguments.answer_columns[2:3])
+        return bool(self.arguments.box_format == "xywh" or (has_width and not self.arguments.box_format))
+
+    def _boxes(self, row: Row) -> Boxes | None:
+        columns, cell = self.arguments.answer_columns, cells.filled(row, self.column)
+        if cell.lower() in _NO_BOX:
+            return ()
+        if not any(cells.stated(row, column) for column in columns):
+            return None
+        if len(columns) > 1:
+            found = [list(map(row.number, columns))]
+        elif _BOX.sub("", cell).strip():
+            raise row.error(self.column, "boxes such as [[10, 20, 110, 90]], or [] for none")
+        else:
+            found = [list(map(float, numbers)) for numbers in _BOX.findall(cell)]
+        boxes = {(x, y, x + a, y + b) if self._is_sized else (x, y, a, b) for x, y, a, b in found}
+        if any(x2 <= x1 or y2 <= y1 for x1, y1, x2, y2 in boxes):
+            raise DataError(
+                f"{row.place}: a box has no area. Correct it, or if it gives a size, add `box_format: xywh`."
+            )
+        return tuple(sorted(boxes))
