@@ -7,6 +7,7 @@ is a data root that `write_sample` has filled.
 
 from medtasks.api.demo import demo
 from medtasks.api.exchange import export, submit, verify
+from medtasks.api.fetching import Fetched, fetch
 from medtasks.api.results import Study, compare, load_run, score, subgroups, table, write_report
 from medtasks.api.running import evaluate, launch, plan
 from medtasks.api.tasks import Task, check_data, list_tasks, load_task, task_list, write_sample
@@ -18,6 +19,7 @@ from medtasks.runs.task_run import RELEASE
 __version__ = RELEASE
 
 __all__ = [
+    "Fetched",
     "MedtasksError",
     "Reply",
     "Run",
@@ -29,6 +31,7 @@ __all__ = [
     "demo",
     "evaluate",
     "export",
+    "fetch",
     "launch",
     "list_tasks",
     "load_run",

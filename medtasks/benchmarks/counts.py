@@ -6,12 +6,18 @@ from medtasks.protocol.hooks import Context
 
 def check_count(context: Context, what: str, found: int, *official: int) -> None:
     """Warn if `found` is none of the `official` counts of `what`, such as "test images". The sample has none."""
-    if official and found not in official and "sample" not in context.stamps:
+    if not official or "sample" in context.stamps:
+        return
+    copies = (context.root.source(name).other_counts.get(found) for name in sorted(context.sources))
+    copy = next(filter(None, copies), None)
+    if found not in official:
         context.warn(
             "unofficial_count",
             f"This copy has {found:,} {what}, and the official release has {' or '.join(f'{n:,}' for n in official)}. "
-            "Its scores do not compare with published ones: check that the download is whole.",
+            f"Its scores do not compare with published ones: {f'it is {copy}' if copy else 'check that it is whole'}.",
         )
+    elif copy:
+        context.note(f"This copy has {found:,} {what}: it is {copy}.")
 
 
 def patient_of(context: Context | None, source: str, patient: str, image: str) -> str:

@@ -3,26 +3,34 @@
 import argparse
 import sys
 from pathlib import Path
+from typing import Any
 
 from medtasks import api
 from medtasks.cli import text
 from medtasks.cli.flags import Commands, add_command, add_limits, add_metadata, add_tasks, keywords
-from medtasks.core.errors import DataError, OptionError, did_you_mean
-from medtasks.sources.catalog import SOURCES
-from medtasks.sources.fetch.fetching import fetch
-from medtasks.sources.fetch.releases import RELEASES
+from medtasks.core.errors import OptionError
 
 
 def add(commands: Commands) -> None:
     add_tasks(add_command(commands, "list", _list, "show the tasks and their sources; with --tasks, their options too"))
 
-    data = commands.add_parser("data", help="download the open sources, check a data root, or write the sample")
+    data = commands.add_parser("data", help="download data, check a data root, or write the sample")
     actions = data.add_subparsers(title="actions", metavar="ACTION", required=True)
 
-    parser = add_command(actions, "fetch", _fetch, "download the sources that need no account, and explain the others")
-    sizes = ", ".join(f"{name} ({release.size})" for name, release in RELEASES.items())
-    parser.add_argument("sources", nargs="*", metavar="SOURCE", help=f"by default, all of {sizes}")
+    parser = add_command(actions, "fetch", _fetch, "download the data of sources, tasks or groups")
+    parser.add_argument("names", nargs="*", metavar="SOURCE_OR_TASK", help="by default, all that need no account")
     parser.add_argument("--out", dest="root", type=Path, metavar="DIR", help="the data root, if not the usual one")
+    parser.add_argument("--dry-run", "--dry_run", action="store_true", help="list sizes, terms and routes, and stop")
+    parser.add_argument("--accept-terms", "--accept_terms", action="store_true", help="accept the sources' terms")
+    parser.add_argument(
+        "--from",
+        dest="given",
+        nargs="+",
+        action="extend",
+        metavar="URL_OR_ARCHIVE",
+        help="links or archives from the owner; with several sources, write SOURCE=URL_OR_ARCHIVE",
+    )
+    parser.add_argument("--split", choices=["test", "train", "val"], default="test", help="whose MIMIC-CXR images")
     parser.add_argument("--mirror", metavar="URL", help="take each file from URL/SOURCE/NAME instead")
     add_metadata(parser)
 
@@ -61,31 +69,19 @@ def _list(arguments: argparse.Namespace) -> None:
 
 
 def _fetch(arguments: argparse.Namespace) -> int:
-    names = [name for given in arguments.sources for name in given.lower().split(",") if name] or [*RELEASES, *SOURCES]
-    for name in names:
-        if name not in SOURCES:
-            advice = did_you_mean(name, SOURCES) or f" The sources are: {', '.join(SOURCES)}."
-            raise OptionError(f"There is no source {name!r}.{advice}")
-    root, failed = api.task_list(**keywords(arguments) | _root(arguments)).root, False
-    for name in dict.fromkeys(names):
-        if name not in RELEASES:
-            print(f"Get this yourself, and put it in {root.path or 'the data root'}: {SOURCES[name].directions()}")
-        elif root.path is None:
-            raise OptionError("No data root is set. Set MEDTASKS_DATA, or pass --out DIR.")
-        else:
-            failed |= not _download(root.path, name, arguments.mirror)
-    return int(failed)
+    def asked(source: Any) -> bool:
+        print(
+            f"The terms of {source.title} ({source.where}):\n  {source.terms}\nAccept them? [y/N] ", end="", flush=True
+        )
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
 
-
-def _download(root: Path, name: str, mirror: str | None) -> bool:
-    try:
-        fetched = fetch(root, name, RELEASES[name], mirror)
-    except DataError as error:
-        print(f"medtasks: {error}\nTo get it by hand: {SOURCES[name].directions()}", file=sys.stderr)
-        return False
-    left = f"{root / name} is not empty, so it was left as it is. To download it afresh, move it away."
-    print(f"Fetched {root / name}." if fetched else left, flush=True)
-    return True
+    outcomes = api.fetch(
+        [name for given in arguments.names for name in given.split(",") if name],
+        accept_terms=arguments.accept_terms or (sys.stdin.isatty() and asked),
+        **keywords(arguments, "given dry_run split mirror") | _root(arguments),
+    )
+    print(*outcomes, sep="\n")
+    return any(each.is_lacking for each in outcomes)
 
 
 def _check(arguments: argparse.Namespace) -> int:

@@ -9,9 +9,11 @@ from medtasks.core.errors import OptionError
 from medtasks.core.files import write_json_lines, write_text
 from medtasks.core.hashing import file_digest
 from medtasks.core.item import IMAGE_MARK
+from medtasks.core.notices import notify
 from medtasks.protocol.hooks import Split
 from medtasks.protocol.manifest import MANIFEST, Manifest
 from medtasks.protocol.setup import Setup
+from medtasks.sources.catalog import SOURCES
 
 Row = dict[str, Any]
 
@@ -28,6 +30,9 @@ def write_training_sets(
     A validation set has no manifest, since no run is trained on it, and goes by the name of its conversations.
     """
     sets = [(setup, *part) for setup, rows in tasks for part in _by_target(setup, rows)]
+    used = {name for setup, _ in tasks for name in setup.sources}
+    if terms := "\n".join(s.training_terms for s in SOURCES.values() if s.name in used and s.training_terms):
+        write_text(folder / "TERMS.txt", f"{notify('credentialed', terms).message}\n")
     written = {}
     for setup, target, rows in sets:
         several = len(tasks) > 1 or len(setup.facts.get("targets", ())) > 1

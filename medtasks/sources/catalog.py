@@ -1,13 +1,19 @@
-"""Every source: who may have it and on what terms, where to get it, and what its folder holds."""
+"""Every source, declared once: its publisher, access, terms, size and route, and what its folder holds."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
+
+from medtasks.sources import releases
+from medtasks.sources.releases import Kaggle, Route
 
 Access = Literal["open", "registration", "credentialed"]
 
 
 @dataclass(frozen=True)
 class Source:
+    """A data set. With no `route`, users get it from the page `where`, and hand it to `data fetch --from`."""
+
     name: str  # of its folder under the data root
     title: str
     access: Access
@@ -16,13 +22,19 @@ class Source:
     shareable: bool = False  # whether its terms let a report pass on its images and text
     licence: str = ""
     citation: str = ""
+    publisher: str = ""
+    terms: str = ""  # what the owner demands beyond attribution; a fetch needs the user's consent to them
+    training_terms: str = ""  # those that bind a model trained on it
+    gigabytes: float | None = None  # of the download, roughly
+    route: Route = ()  # from the owner, or a copy that the owner's terms allow
+    images_at: str = ""  # the address under which single images are fetched, as tasks need them
+    needs: tuple[str, ...] = ()  # what `layout.find` must find in a fetched folder; "a|b" is either
+    other_counts: Mapping[int, str] = field(default_factory=dict, hash=False)  # what a copy with that count is
 
-    def directions(self) -> str:
-        return f"{self.name}/ ({self.title}, {self.access}): {self.holds}, from {self.where}"
 
-
-_UNCHECKED = "not stated here; see its page"
+_NON_COMMERCIAL = "Non-commercial use only, and no changed copies may be passed on."
 _PHYSIONET = "PhysioNet Credentialed Health Data License"
+_PHYSIONET_TERMS = "Research use by credentialed people only. No sharing, and no attempt to identify anyone."
 
 SOURCES = {
     source.name: source
@@ -35,16 +47,25 @@ SOURCES = {
             "train.csv, valid.csv, valid/, and train/ or Stanford's three training batches",
             licence="Stanford's Research Use Agreement",
             citation="Irvin et al., CheXpert, AAAI 2019",
+            publisher="Stanford AIMI",
+            terms="Personal, non-commercial research. Each user registers. No redistribution or derivative works.",
+            gigabytes=471,
+            needs=("valid.csv", "valid"),
         ),
         Source(
             "siim_acr",
             "SIIM-ACR Pneumothorax",
             "registration",
-            "https://www.kaggle.com/c/siim-acr-pneumothorax-segmentation or, as that may no longer serve the files, "
-            "https://www.kaggle.com/datasets/jesperdramsch/siim-acr-pneumothorax-segmentation-data",
-            "train-rle.csv and dicom-images-train/",
-            licence=_UNCHECKED,
+            "https://www.kaggle.com/c/siim-acr-pneumothorax-segmentation",
+            "stage_2_train.csv, dicom-images-train/ and dicom-images-test/",
+            licence="the competition's rules",
             citation="SIIM and ACR, Pneumothorax Segmentation, Kaggle",
+            publisher="SIIM and ACR",
+            terms="Any purpose, once you have accepted the competition's rules on Kaggle. No redistribution.",
+            gigabytes=3,
+            route=(Kaggle("siim-acr-pneumothorax-segmentation", is_competition=True),),
+            needs=("stage_2_train.csv|train-rle.csv", "dicom-images-train"),
+            other_counts={10_675: "the first stage's train-rle.csv. Add stage_2_train.csv from the competition"},
         ),
         Source(
             "brats2020",
@@ -52,17 +73,26 @@ SOURCES = {
             "registration",
             "https://www.med.upenn.edu/cbica/brats2020/data.html",
             "name_mapping.csv and the BraTS20_Training_NNN folders",
-            licence=_UNCHECKED,
+            licence="research use, after registration",
             citation="Menze et al., 2015, and the other papers that its page names",
+            publisher="CBICA, University of Pennsylvania",
+            terms="Research use, after registration, with the citations that its page names.",
+            gigabytes=4,
+            needs=("name_mapping.csv", "BraTS20_Training_*"),
         ),
         Source(
             "mosmed",
             "MosMedData",
-            "registration",
-            "https://mosmed.ai/datasets/covid19_1110/",
+            "open",
+            "https://mosmed.ai/en/datasets/covid191110/",
             "studies/CT-0 to studies/CT-4",
-            licence=_UNCHECKED,
+            licence="CC BY-NC-ND 3.0",
             citation="Morozov et al., MosMedData, arXiv:2005.06465, 2020",
+            publisher="MosMed",
+            terms=_NON_COMMERCIAL,
+            gigabytes=12,
+            route=(Kaggle("mathurinache/mosmeddata-chest-ct-scans-with-covid19"),),
+            needs=("CT-0",),
         ),
         Source(
             "nih_chestxray14",
@@ -73,6 +103,10 @@ SOURCES = {
             shareable=True,
             licence="unrestricted, with credit to the NIH Clinical Center",
             citation="Wang et al., CVPR 2017",
+            publisher="NIH Clinical Center",
+            gigabytes=45,
+            route=releases.NIH_CHESTXRAY14,
+            needs=("Data_Entry_2017*.csv", "test_list.txt"),
         ),
         Source(
             "mimic_cxr",
@@ -82,6 +116,11 @@ SOURCES = {
             "the mimic-cxr-2.0.0-*.csv.gz tables, files/ and the reports",
             licence=_PHYSIONET,
             citation="Johnson et al., MIMIC-CXR-JPG, arXiv:1901.07042, 2019",
+            publisher="PhysioNet",
+            terms=_PHYSIONET_TERMS,
+            gigabytes=8,  # with the test split's images
+            route=releases.MIMIC_CXR,
+            images_at=releases.MIMIC_CXR_JPG,
         ),
         Source(
             "iu_xray",
@@ -91,6 +130,11 @@ SOURCES = {
             "Open-i's XML reports and PNG images, Kaggle's copy, or R2Gen's annotation.json and images/",
             licence="CC BY-NC-ND 4.0",
             citation="Demner-Fushman et al., Open-i, US National Library of Medicine",
+            publisher="US National Library of Medicine",
+            terms=_NON_COMMERCIAL,
+            gigabytes=1.4,
+            route=releases.IU_XRAY,
+            needs=("ecgen-radiology|indiana_reports.csv|annotation.json",),
         ),
         Source(
             "gemex",
@@ -100,6 +144,9 @@ SOURCES = {
             "the four *_question.jsonl files, and sub_training_data.json for training",
             licence=f"not stated; its rows quote MIMIC-CXR, under the {_PHYSIONET}",
             citation="Liu et al., GEMeX, arXiv:2411.16778, 2024",
+            publisher="GEMeX's authors",
+            terms=_PHYSIONET_TERMS,
+            needs=("*_question.jsonl",),
         ),
         Source(
             "med_mim",
@@ -109,6 +156,10 @@ SOURCES = {
             "the six Med_MIM_benchmark_*.json files, and Med_MIM_train_*.json for training",
             licence="not stated",
             citation="Yang et al., arXiv:2505.19031, 2025",
+            publisher="Med-MIM's authors",
+            gigabytes=0.1,
+            route=releases.MED_MIM,
+            needs=("Med_MIM_benchmark_*.json",),
         ),
         Source(
             "embed",
@@ -116,8 +167,12 @@ SOURCES = {
             "credentialed",
             "https://registry.opendata.aws/emory-breast-imaging-dataset-embed/",
             "the cohort_N folders, as DICOM or PNG",
-            licence=_UNCHECKED,
+            licence="Emory's research use agreement",
             citation="Jeong et al., Radiology: Artificial Intelligence 5(1), 2023",
+            publisher="Emory University",
+            terms="Each user registers. No redistribution, and no release of weights or embeddings trained on it.",
+            training_terms="EMBED's licence forbids releasing weights or embeddings that were trained on any of it.",
+            needs=("cohort_*",),
         ),
         Source(
             "lumiere",
@@ -127,24 +182,31 @@ SOURCES = {
             "the *_LUMIERE_images_* folders",
             licence="not stated for these slices",
             citation="Suter et al., Scientific Data 9, 768, 2022",
+            publisher="Med-MIM's authors",
+            needs=("*_LUMIERE_images_*",),
         ),
         Source(
             "odir",
             "ODIR-5K",
             "registration",
-            "https://www.kaggle.com/datasets/andrewmvd/ocular-disease-recognition-odir5k",
-            "Training Images/",
-            licence=_UNCHECKED,
+            "https://odir2019.grand-challenge.org/",
+            "Training Images/ or ODIR-5K_Training_Dataset/",
+            licence="the challenge's terms, which we could not confirm",
             citation="ODIR-2019, https://odir2019.grand-challenge.org/",
+            publisher="the ODIR-2019 challenge",
+            terms="Those that you accept when you join the challenge.",
+            gigabytes=2,
+            needs=("Training Images|ODIR-5K_Training_Dataset",),
         ),
         Source(
             "pmc_15m",
             "PMC-15M's figures, for Med-MIM's composed training rows",
             "open",
-            "https://github.com/microsoft/LLaVA-Med, whose script downloads them",
+            "https://github.com/microsoft/LLaVA-Med/blob/v1.0.0/llava/data/download_images.py, which downloads them",
             "images/",
             licence="that of each figure's article",
             citation="Zhang et al., arXiv:2303.00915, 2023",
+            publisher="PubMed Central",
         ),
         Source(
             "vqa_rad",
@@ -155,6 +217,10 @@ SOURCES = {
             shareable=True,
             licence="CC0",
             citation="Lau, Gayen, Ben Abacha and Demner-Fushman, Scientific Data, 2018",
+            publisher="US National Library of Medicine",
+            gigabytes=0.1,
+            route=releases.VQA_RAD,
+            needs=("VQA?RAD?Dataset?Public.json|*.parquet",),
         ),
         Source(
             "slake",
@@ -164,6 +230,10 @@ SOURCES = {
             "train.json, test.json and imgs/",
             licence="CC BY 4.0",
             citation="Liu et al., SLAKE, arXiv:2102.09542, 2021",
+            publisher="SLAKE's authors",
+            gigabytes=0.2,
+            route=releases.SLAKE,
+            needs=("test.json", "imgs"),
         ),
         Source(
             "path_vqa",
@@ -173,6 +243,10 @@ SOURCES = {
             "the train and test Parquet files",
             licence="MIT, by the card of the hub's copy",
             citation="He et al., PathVQA, arXiv:2003.10286, 2020",
+            publisher="PathVQA's authors",
+            gigabytes=1,
+            route=releases.PATH_VQA,
+            needs=("*.parquet",),
         ),
         Source(
             "medmnist",
@@ -183,33 +257,53 @@ SOURCES = {
             shareable=True,
             licence="CC BY 4.0",
             citation="MedMNIST, https://medmnist.com/",
+            publisher="MedMNIST's authors",
+            gigabytes=0.1,
+            route=(releases.MEDMNIST,),
+            needs=("breastmnist*.npz",),
         ),
         Source(
             "kermany_oct",
             "Kermany's retinal OCT",
-            "registration",
+            "open",
             "https://www.kaggle.com/datasets/paultimothymooney/kermany2018",
             "train/ and test/, each with CNV, DME, DRUSEN and NORMAL",
-            licence="CC BY 4.0 at Mendeley Data; see Kaggle's page for its copy",
+            licence="CC BY 4.0",
             citation="Kermany et al., Cell, 2018",
+            publisher="Kermany et al., at Mendeley Data",
+            gigabytes=12,
+            route=(Kaggle("paultimothymooney/kermany2018/versions/2"),),
+            needs=("test/DRUSEN",),
+            other_counts={968: "Kaggle's, whose test folder has 32 images fewer than Mendeley Data's"},
         ),
         Source(
             "brain_tumor_mri",
             "Brain Tumor MRI",
-            "registration",
-            "https://www.kaggle.com/datasets/masoudnickparvar/brain-tumor-mri-dataset",
+            "open",
+            "https://www.kaggle.com/datasets/masoudnickparvar/brain-tumor-mri-dataset/versions/1",
             "Training/ and Testing/, each with a folder a class",
-            licence=_UNCHECKED,
+            licence="not confirmed; it joins Figshare's set, SARTAJ and Br35H",
             citation="Nickparvar, Brain Tumor MRI Dataset, Kaggle",
+            publisher="its compiler, on Kaggle",
+            terms="Those of Figshare's set, SARTAJ and Br35H, which it joins. We could not confirm them.",
+            gigabytes=0.2,
+            route=(Kaggle("masoudnickparvar/brain-tumor-mri-dataset/versions/1"),),
+            needs=("Testing",),
+            other_counts={1_600: "version 2. Move it away, and `medtasks data fetch brain_tumor_mri` gets version 1"},
         ),
         Source(
             "rsna_bone_age",
             "RSNA Bone Age",
-            "registration",
+            "open",
             "https://www.kaggle.com/datasets/kmader/rsna-bone-age",
             "boneage-training-dataset.csv and boneage-training-dataset/",
-            licence=_UNCHECKED,
+            licence="RSNA's terms for non-commercial use",
             citation="Halabi et al., Radiology 290(2), 2019",
+            publisher="RSNA",
+            terms="Non-commercial use only. Whoever shares it gives RSNA's link and citation.",
+            gigabytes=10,
+            route=(Kaggle("kmader/rsna-bone-age"),),
+            needs=("boneage-training-dataset.csv", "boneage-training-dataset"),
         ),
         Source(
             "aptos2019",
@@ -217,8 +311,13 @@ SOURCES = {
             "registration",
             "https://www.kaggle.com/c/aptos2019-blindness-detection",
             "train.csv and train_images/",
-            licence=_UNCHECKED,
+            licence="the competition's rules",
             citation="APTOS 2019 Blindness Detection, Kaggle",
+            publisher="APTOS",
+            terms="The competition's rules, which you accept on Kaggle.",
+            gigabytes=10,
+            route=(Kaggle("aptos2019-blindness-detection", is_competition=True),),
+            needs=("train.csv", "train_images"),
         ),
         Source(
             "eegmmidb",
@@ -229,6 +328,10 @@ SOURCES = {
             shareable=True,
             licence="ODC-By 1.0",
             citation="Schalk et al., BCI2000, IEEE Transactions on Biomedical Engineering 51(6), 2004",
+            publisher="PhysioNet",
+            gigabytes=1.7,
+            route=releases.EEGMMIDB,
+            needs=("S001",),
         ),
         Source(
             "single_cell",
@@ -238,6 +341,7 @@ SOURCES = {
             ".h5ad files, and a FASTA file of genes if you have one",
             licence="that of your files",
             citation="that of your files",
+            needs=("*.h5ad",),
         ),
         Source(
             "proteins",

@@ -10,6 +10,7 @@ from typing import Literal
 from medtasks.core.errors import DataError
 from medtasks.core.item import Attributes
 from medtasks.sources import attributes, layout
+from medtasks.sources.catalog import SOURCES
 from medtasks.sources.tables import Row, read_table
 
 LABELS = (
@@ -54,6 +55,7 @@ class Record:
 
 
 def read(folder: Path, splits: Iterable[Split] = _SPLITS) -> list[Record]:
+    _refuse_chexpert_plus(folder)
     records: dict[str, Record] = {}
     for split in splits:
         table = layout.find(folder, f"{split}.csv")
@@ -66,6 +68,22 @@ def read(folder: Path, splits: Iterable[Split] = _SPLITS) -> list[Record]:
             if records.setdefault(record.name, record) != record:
                 raise DataError(f"{row.place} repeats {record.name} with other values. Keep one row.")
     return [records[name] for name in sorted(records)]
+
+
+def copy_notes(folder: Path) -> tuple[str, ...]:
+    """Say which copy the folder holds, if its pixels are not those of the full release."""
+    rows = read_table(layout.find(folder, "valid.csv"), ["Path"])
+    is_small = any("chexpert-v1.0-small" in row["Path"].lower() for row in rows)
+    return ("This copy is CheXpert-v1.0-small, whose images are smaller than the full release's.",) * is_small
+
+
+def _refuse_chexpert_plus(folder: Path) -> None:
+    if not layout.contains(folder, "valid.csv") and layout.contains(folder, "df_chexpert_plus*.csv"):
+        raise DataError(
+            f"{folder} holds CheXpert Plus, which is another release and lacks the radiologists' labels of valid.csv. "
+            f"Move it away, get CheXpert v1.0 from {SOURCES['chexpert'].where}, and run "
+            "`medtasks data fetch chexpert --from LINK_OR_ARCHIVE`."
+        )
 
 
 def _batches(folder: Path) -> dict[str, Path]:

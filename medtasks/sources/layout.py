@@ -3,7 +3,7 @@
 import filecmp
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
@@ -29,6 +29,16 @@ def find(folder: Path, *names: str) -> Path:
 
 def find_optional(folder: Path, *names: str) -> Path | None:
     """As `find`, but None if there is no match."""
+    matches = _nearest(folder, names)
+    return _only(matches) if matches else None
+
+
+def contains(folder: Path, *names: str) -> bool:
+    """Whether anything has one of `names`, as `find` matches them."""
+    return bool(_nearest(folder, names))
+
+
+def _nearest(folder: Path, names: Sequence[str]) -> list[Path]:
     level = [_Folder.at(folder)]
     for _ in range(MAX_DEPTH + 1):
         listings = [(parent, parent.entries()) for parent in level]
@@ -36,10 +46,10 @@ def find_optional(folder: Path, *names: str) -> Path | None:
             if matches := [
                 Path(entry.path) for _, entries in listings for entry in entries if _matches(entry, name.lower())
             ]:
-                return _only(matches)
+                return matches
         families = (list(parent.children(entries)) for parent, entries in listings)
         level = [child for family in families if len(family) <= _CROWD for child in family]
-    return None
+    return []
 
 
 def subfolders(folder: Path) -> list[Path]:

@@ -97,7 +97,7 @@ def _odir_images(folder: Path) -> Path:
     names = "Training Images", "ODIR-5K_Training_Dataset"
     if not find_optional(folder, *names) and find_optional(folder, "Training Set/Images"):
         raise DataError(
-            f"{folder} holds OIA-ODIR, whose files may be numbered otherwise than Med-MIM's rows. Put Kaggle's copy, "
+            f"{folder} holds OIA-ODIR, whose files may be numbered otherwise than Med-MIM's rows. Put ODIR-5K, "
             f"which Med-MIM used, in its place: {SOURCES['odir'].where}"
         )
     return find(folder, *names)

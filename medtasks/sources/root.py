@@ -1,6 +1,7 @@
 """The data root: one folder, or link, for each source."""
 
 import os
+import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -9,6 +10,7 @@ from medtasks.core.errors import MissingSourceError
 from medtasks.sources.catalog import SOURCES, Source
 
 SAMPLE_MARK = "MEDTASKS_SAMPLE"  # a file in each folder that `medtasks data sample` wrote
+REVISION_MARK = "MEDTASKS_REVISION"  # a file with the commit at which a hub data set was fetched
 OWN_SOURCES: dict[str, Source] = {}  # those that users' packages define, once a YAML file has named them
 
 
@@ -49,15 +51,22 @@ class DataRoot:
         return replace(source, access="open", shareable=True) if self.is_sample(name) else source
 
     def directions(self, *names: str) -> str:
-        """What to tell a user who lacks these sources."""
+        """Tell a user who lacks these sources how to get them."""
+        listed = ", ".join(f"{name}/" for name in names)
+        command = f"medtasks data fetch {' '.join(names)}"
         if self.path is None:
-            problem = "No data root is set. Set MEDTASKS_DATA, or pass --metadata data_dir=DIR, to a folder with:"
-        elif not self.path.is_dir():
-            problem = f"The data root {self.path} is not a folder. Correct the path, or make it and put in it:"
+            problem = f"No data root is set, and it must hold {listed}."
+            command = f"export MEDTASKS_DATA=~/medtasks-data; {command}"
         else:
-            problem = f"The data root {self.path} lacks:"
-        lines = "".join(f"\n  {self.source(name).directions()}" for name in names)
-        return (
-            f"{problem}{lines}\n`medtasks data fetch` downloads the open sources. To try the tasks without any, run "
-            "`medtasks data sample DIR` and pass --metadata data_dir=DIR."
-        )
+            problem = f"The data root {self.path} {'lacks' if self.path.is_dir() else 'is not a folder, and must hold'}"
+            problem += f" {listed}."
+            command += "" if self == self.named(None) else f" --out {shlex.quote(str(self.path))}"
+        own = [self.source(name) for name in names if name not in SOURCES and not self.source(name).route]
+        lines = [problem, *(f"  {source.name}/ holds {source.holds}, from {source.where}." for source in own)]
+        if len(own) < len(names):
+            lines.append(f"  To get the data:   {command}")
+        if all(name in SOURCES for name in names):
+            lines.append(
+                "  To try the sample: medtasks data sample sample-data, then add --metadata data_dir=sample-data"
+            )
+        return "\n".join(lines)

@@ -44,7 +44,7 @@ class Record:
 
 def read(folder: Path) -> list[Record]:
     """Read the labelled images. An image with no row is unlabelled, not negative."""
-    table = layout.find(folder, "train-rle.csv", "stage_2_train.csv")
+    table = layout.find(folder, "stage_2_train.csv", "train-rle.csv")  # the first stage's has fewer images
     images = layout.index(folder, ".dcm")
     rows = defaultdict(list)
     for row in read_table(table, ["ImageId", "EncodedPixels"]):

@@ -134,9 +134,9 @@ def test_a_download_gives_the_items_of_a_tidy_copy(sample, tmp_path, layout):
         assert found == expected
 
 
-def test_oia_odir_is_refused_with_the_address_of_kaggle_s_copy(sample, tmp_path):
+def test_oia_odir_is_refused_with_the_address_of_odir_5k(sample, tmp_path):
     copied(sample, tmp_path, "med_mim_odir", "odir", {"Training Images": "OIA-ODIR/Training Set/Images"})
-    with pytest.raises(DataError, match=r"Kaggle's copy, which Med-MIM used.*andrewmvd"):
+    with pytest.raises(DataError, match=r"ODIR-5K, which Med-MIM used.*grand-challenge"):
         prepare("med_mim_odir", tmp_path)
 
 

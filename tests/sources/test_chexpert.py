@@ -1,7 +1,7 @@
 import pytest
 
 from medtasks.core.errors import DataError
-from medtasks.sources.chexpert import LABELS, read
+from medtasks.sources.chexpert import LABELS, copy_notes, read
 
 
 def release(folder, prefix="CheXpert-v1.0-small/", cells=",1.0,-1.0,0.0"):
@@ -29,3 +29,12 @@ def test_paths_resolve_with_or_without_the_top_folder(tmp_path, top, prefix):
 def test_faults_are_named(tmp_path, change, message):
     with pytest.raises(DataError, match=f"train.csv, line 2: {message}"):
         read(release(tmp_path, **change))
+
+
+def test_another_release_or_copy_is_named(tmp_path):
+    (tmp_path / "PNG").mkdir()
+    (tmp_path / "df_chexpert_plus_240401.csv").touch()
+    with pytest.raises(DataError, match=r"CheXpert Plus, which is another release.*data fetch chexpert --from"):
+        read(tmp_path)
+    assert "v1.0-small" in copy_notes(release(tmp_path / "kaggle"))[0]
+    assert copy_notes(release(tmp_path / "stanford", "CheXpert-v1.0/")) == ()

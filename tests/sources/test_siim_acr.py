@@ -30,3 +30,10 @@ def test_masks_equal_those_that_were_encoded(laid_out):
     truths = {path.stem: np.asarray(Image.open(path)) > 0 for path in (laid_out / "_truth/siim_acr").iterdir()}
     assert (len(records), masks.keys()) == (15, truths.keys())
     assert all((masks[name] == truth).all() for name, truth in truths.items())
+
+
+def test_the_second_stage_s_table_and_both_folders_are_read(tmp_path):
+    (release(tmp_path, "1.2,-1") / "stage_2_train.csv").write_text(",ImageId,EncodedPixels\n0,1.2,-1\n1,1.3,-1\n")
+    (tmp_path / "dicom-images-test/a").mkdir(parents=True)
+    (tmp_path / "dicom-images-test/a/1.3.dcm").touch()
+    assert [record.path.parent.name for record in read(tmp_path)] == ["dicom-images-train", "a"]

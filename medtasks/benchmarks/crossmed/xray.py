@@ -89,7 +89,7 @@ class CheXpertFindings(_Findings):
     unit, official = "images in CheXpert's valid.csv", 234
 
     def __init__(self, folder: Path, version: int) -> None:
-        records = chexpert.read(folder)
+        records, self.notes = chexpert.read(folder), chexpert.copy_notes(folder)
         self.found = sum(record.split == "valid" for record in records)
         films = (
             _Film(r.name, r.patient, r.path, r.split == "valid", r.positive, r.uncertain, r.attributes)

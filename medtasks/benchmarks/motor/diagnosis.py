@@ -80,6 +80,8 @@ class CheXpert(Diagnosis):
         records = chexpert.read(self.context.folder(self.source), ["valid" if split == "test" else "train"])
         if split == "test":
             check_count(self.context, "images in valid.csv", len(records), chexpert.VALID_IMAGES)
+            for note in chexpert.copy_notes(self.context.folder(self.source)):
+                self.context.note(note)
         if self.options.chexpert_views == "frontal":
             records = having(self.context, split, records, "test images", "a frontal view", lambda r: r.frontal)
         for record in records:

@@ -1,27 +1,49 @@
-"""The address of every file that `medtasks data fetch` downloads, with its checksum where one is known."""
+"""Where the sources' files are served, with their checksums where those are known."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+HUB = "https://huggingface.co"
+PHYSIONET = "https://physionet.org/files"
+
 
 @dataclass(frozen=True)
 class Download:
+    """One file at an address."""
+
     name: str  # its path in the source's folder
     url: str
     checksum: str | None = None  # a SHA-256, or "md5:…"
     unpack_to: str | None = None  # for an archive, the sub-folder that takes its members; "" for the folder itself
+    lists_checksums: bool = False  # it has a SHA-256 and a name on each line, for the files after it
+    optional: bool = False  # only some tasks read it, so a refusal does not end the fetch
 
 
 @dataclass(frozen=True)
-class Release:
-    size: str
-    downloads: tuple[Download, ...]
-    checksums: Download | None = None  # the publisher's list, with a SHA-256 and a name on each line
+class Hub:
+    """The files of a data set on the Hugging Face hub. With no revision, the newest is taken and recorded."""
+
+    repository: str
+    revision: str | None = None
+    patterns: tuple[str, ...] = ("*",)
 
 
-_HUB = "https://huggingface.co/datasets"
+@dataclass(frozen=True)
+class Kaggle:
+    """A data set on Kaggle or, for a user who has accepted its rules, a competition's files."""
 
-_VQA_RAD = (
+    handle: str
+    is_competition: bool = False
+
+
+Route = tuple[Download | Hub | Kaggle, ...]
+
+
+def _under(address: str, checksums: Mapping[str, str | None]) -> Route:
+    return tuple(Download(name, f"{address}/{name}", checksum) for name, checksum in checksums.items())
+
+
+VQA_RAD = (
     Download(
         "VQA_RAD Dataset Public.json",
         "https://osf.io/download/6qdas/",
@@ -35,7 +57,7 @@ _VQA_RAD = (
     ),
 )
 
-_MEDMNIST = Download(
+MEDMNIST = Download(
     "breastmnist_224.npz",
     "https://zenodo.org/records/10519652/files/breastmnist_224.npz?download=1",
     "md5:b56378a6eefa9fed602bb16d192d4c8b",
@@ -64,8 +86,9 @@ _MED_MIM_TRAINING = {
         "Composed": None,
     }.items()
 }
+MED_MIM = _under(_MED_MIM, _MED_MIM_FILES | _MED_MIM_TRAINING)
 
-_SLAKE = f"{_HUB}/BoKelvin/SLAKE/resolve/a9083ce6c34ac3ffb17671a605962924d8a8f9e9"
+_SLAKE = f"{HUB}/datasets/BoKelvin/SLAKE/resolve/a9083ce6c34ac3ffb17671a605962924d8a8f9e9"
 _SLAKE_FILES = {
     "test.json": "6be8f7b4c5a46cdbc713a5210a25b6ed5aa1fd1574c83cefb4f998131f17c2c3",
     "train.json": "7a9fb81f9d7bb145c3d7e9bc8d3b9016ba18b6539ea5031a53bae8fd3cd991c3",
@@ -74,8 +97,9 @@ _SLAKE_FILES = {
 _SLAKE_IMAGES = Download(
     "imgs.zip", f"{_SLAKE}/imgs.zip", "44eb7d9214e1ac5b7946e237b669401866df9114fd9a3618c5a84fbffcded0b0", ""
 )
+SLAKE = (*_under(_SLAKE, _SLAKE_FILES), _SLAKE_IMAGES)
 
-_PATH_VQA = f"{_HUB}/flaviagiammarino/path-vqa/resolve/1685832883334b5bb5beaf4e4b333fdeecaa4ad9"
+_PATH_VQA = f"{HUB}/datasets/flaviagiammarino/path-vqa/resolve/1685832883334b5bb5beaf4e4b333fdeecaa4ad9"
 _PATH_VQA_FILES = {
     f"data/{name}.parquet": checksum
     for name, checksum in {
@@ -94,9 +118,10 @@ _PATH_VQA_FILES = {
         "validation-00002-of-00003-9ec816895bd3bc20": None,
     }.items()
 }
+PATH_VQA = _under(_PATH_VQA, _PATH_VQA_FILES)
 
 _OPEN_I = "https://openi.nlm.nih.gov/imgs/collections"
-_IU_XRAY = tuple(
+IU_XRAY = tuple(
     Download(f"{name}.tgz", f"{_OPEN_I}/{name}.tgz", checksum, unpack_to=name)
     for name, checksum in {
         "NLMCXR_reports": "8fb6de7eec73d8c3665067ad4bb003ccd57f971ae316d2642e1627ac7268667a",
@@ -104,13 +129,17 @@ _IU_XRAY = tuple(
     }.items()
 )
 
-_EEG = "https://physionet.org/files/eegmmidb/1.0.0"
+_EEG = f"{PHYSIONET}/eegmmidb/1.0.0"
 _IMAGINED_RUNS = [f"S{subject:03}/S{subject:03}R{run:02}.edf" for subject in range(1, 110) for run in range(4, 15, 2)]
+EEGMMIDB = (
+    Download("SHA256SUMS.txt", f"{_EEG}/SHA256SUMS.txt", lists_checksums=True),
+    *_under(_EEG, dict.fromkeys(_IMAGINED_RUNS)),
+)
 
 # NIH's server has direct links for the images only, so the two tables come from a copy.
-_NIH_TABLES = f"{_HUB}/alkzar90/NIH-Chest-X-ray-dataset/resolve/main/data"
+_NIH_TABLES = f"{HUB}/datasets/alkzar90/NIH-Chest-X-ray-dataset/resolve/36778e3b0e4f4b4fad31d1728d6190f3eda5b543/data"
 _NIH_TABLE_FILES = {
-    "Data_Entry_2017_v2020.csv": None,
+    "Data_Entry_2017_v2020.csv": "dc1d2df67fdc1c5a7601d48699cda2b13dc2c4841488b4183dcf04884dbaca11",
     "test_list.txt": "38ca5ef7f756092946f57c1a59faca882ed589a1ab1f72590b45dc06c6d5e1cc",
 }
 _NIH_IMAGES = tuple(
@@ -133,22 +162,11 @@ _NIH_IMAGES = tuple(
         start=1,
     )
 )
+NIH_CHESTXRAY14 = (*_under(_NIH_TABLES, _NIH_TABLE_FILES), *_NIH_IMAGES)
 
-
-def _under(address: str, checksums: Mapping[str, str | None]) -> tuple[Download, ...]:
-    return tuple(Download(name, f"{address}/{name}", checksum) for name, checksum in checksums.items())
-
-
-# The small ones come first, so that they can be used while the rest arrive.
-RELEASES = {
-    "vqa_rad": Release("under 0.1 GB", _VQA_RAD),
-    "med_mim": Release("about 0.1 GB", _under(_MED_MIM, {**_MED_MIM_FILES, **_MED_MIM_TRAINING})),
-    "medmnist": Release("under 0.1 GB", (_MEDMNIST,)),
-    "slake": Release("0.2 GB", (*_under(_SLAKE, _SLAKE_FILES), _SLAKE_IMAGES)),
-    "path_vqa": Release("under 1 GB", _under(_PATH_VQA, _PATH_VQA_FILES)),
-    "iu_xray": Release("1.4 GB", _IU_XRAY),
-    "eegmmidb": Release(
-        "1.7 GB", _under(_EEG, dict.fromkeys(_IMAGINED_RUNS)), Download("SHA256SUMS.txt", f"{_EEG}/SHA256SUMS.txt")
-    ),
-    "nih_chestxray14": Release("45 GB", (*_under(_NIH_TABLES, _NIH_TABLE_FILES), *_NIH_IMAGES)),
-}
+MIMIC_CXR_JPG = f"{PHYSIONET}/mimic-cxr-jpg/2.1.0"
+MIMIC_CXR = (
+    *_under(MIMIC_CXR_JPG, {f"mimic-cxr-2.0.0-{name}.csv.gz": None for name in ("split", "chexpert", "metadata")}),
+    # The reports are another of PhysioNet's projects, with an agreement of their own.
+    Download("mimic-cxr-reports.zip", f"{PHYSIONET}/mimic-cxr/2.1.0/mimic-cxr-reports.zip", None, "", optional=True),
+)

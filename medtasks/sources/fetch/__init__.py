@@ -1,1 +1,0 @@
-"""Downloads of the sources that need no account."""
