@@ -10,8 +10,7 @@ from pathlib import Path
 from medtasks.core.errors import MedtasksError, OptionError, require
 from medtasks.core.files import read_json_lines
 from medtasks.core.messages import warn_once
-from medtasks.exchange.items import ITEMS
-from medtasks.exchange.training_sets import VALIDATION_CHATS
+from medtasks.exchange.exporting import ITEMS, VALIDATION_CHATS
 from medtasks.media import load_image
 from medtasks.protocol.manifest import MANIFEST, manifest_file, read_manifest
 

@@ -8,18 +8,15 @@ from typing import Any
 import numpy as np
 
 from medtasks.core.metric import Metric
-from medtasks.core.notices import Notice
+from medtasks.core.notices import Notice, barring_kinds
 from medtasks.metrics.intervals import Estimate
 from medtasks.protocol.catalog import catalog
-from medtasks.protocol.setup import barring_warnings
 from medtasks.protocol.spec import GroupSpec
-from medtasks.runs.assessment import Assessment
-from medtasks.runs.estimates import estimates
+from medtasks.runs.assessment import Assessment, described, summary
 from medtasks.runs.groups import group_estimate, group_weights
 from medtasks.runs.identity import differences
 from medtasks.runs.run import Run
-from medtasks.runs.summary import described, summary
-from medtasks.runs.task_run import TaskRun
+from medtasks.runs.task_run import TaskRun, estimates
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,13 +57,12 @@ class Outcome:
 
     @property
     def warnings(self) -> list[Notice]:
-        return [*barring_warnings(self.stamps), *self.assessment.warnings]
+        return list(self.assessment.warnings)
 
     @property
     def barred_by(self) -> tuple[str, ...]:
         """The kinds of the warnings that bar it from ranking. A group is barred by those of its tasks."""
-        inherited = [warning for task in self.tasks.values() for warning in task.assessment.warnings]
-        return tuple(dict.fromkeys(each.kind for each in (*self.warnings, *inherited) if each.bars_ranking))
+        return barring_kinds(self.assessment.notices)
 
     @property
     def fingerprints(self) -> tuple[str, ...]:

@@ -42,7 +42,6 @@ class Replicates:
     @classmethod
     def of(cls, runs: Sequence[Run]) -> Self:
         """Summarise two runs or more. The same run twice is refused, as are other items or settings."""
-        runs = [run.current() for run in runs]
         for first, second in combinations(runs, 2):
             _require_replicates(first, second)
         varying = {"checkpoints": any(runs[0].identity.differences(run.identity) for run in runs)}
@@ -108,4 +107,4 @@ def _require_replicates(first: Run, second: Run) -> None:
 
 def _seeds(run: Run) -> str:
     seeds = [task.setup.options["seed"] for _, task in sorted(run.tasks.items())]
-    return json.dumps([seeds, run.config.get("torch_seed")])
+    return json.dumps([seeds, run.record.torch_seed])

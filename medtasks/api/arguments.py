@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from medtasks.core.errors import OptionError
-from medtasks.exchange.opening import open_runs
+from medtasks.exchange.verification import open_runs
 from medtasks.runs.run import Run
 
 Place = str | PathLike[str]

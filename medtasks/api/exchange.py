@@ -8,12 +8,13 @@ from medtasks.api.arguments import Names, Place, as_names, as_options, as_path
 from medtasks.core.errors import OptionError
 from medtasks.core.files import write_text
 from medtasks.core.messages import silenced
-from medtasks.exchange.items import Exported, export_tasks
-from medtasks.exchange.submission import MAX_BYTES, Seen, Submission
+from medtasks.exchange.exporting import Exported, export_tasks
+from medtasks.exchange.submission import MAX_BYTES, Submission
 from medtasks.exchange.submitting import submission_of
 from medtasks.exchange.verification import Verifier
 from medtasks.protocol.catalog import is_yaml, select
 from medtasks.protocol.hooks import Split
+from medtasks.runs.identity import Seen
 from medtasks.runs.run import Run, narrowed
 from medtasks.runs.storage import read_run
 

@@ -14,8 +14,7 @@ from medtasks.api.arguments import Names, Place, Runs, as_list, as_names, as_opt
 from medtasks.benchmarks import studies
 from medtasks.core.errors import OptionError
 from medtasks.core.messages import silenced
-from medtasks.exchange.item_scores import with_item_scores
-from medtasks.exchange.pairs import write_pairs
+from medtasks.exchange.outside_scores import with_item_scores, write_pairs
 from medtasks.exchange.predictions import score_predictions
 from medtasks.protocol.catalog import is_yaml, select
 from medtasks.runs.run import Run, narrowed, require_empty
@@ -113,7 +112,7 @@ def score(
         if item_scores:
             run = with_item_scores(run, as_path(item_scores))
         if name:
-            run = Run(run.origin, run.tasks, {**run.harness, "model_name": name})
+            run = run.named(name)
         if pairs:
             write_pairs(run, as_path(pairs))
         if out:
@@ -135,7 +134,6 @@ def _study(runs: Sequence[Run], replicates: bool, of_one_run: Mapping[str, objec
         return Study([], tables=tables)
     if len({run.origin.resolve() for run in runs}) < len(runs) and all(run.origin.exists() for run in runs):
         raise OptionError("Two of these are the same run. Give each once.")
-    runs = [run.current() for run in runs]
     groups = group_replicates(runs, replicates)
     averaged = {id(run) for group in groups for run in group.runs}
     return Study([run for run in runs if id(run) not in averaged], groups)

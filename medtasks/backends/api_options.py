@@ -10,9 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from medtasks.backends.budgets import split_budget
 from medtasks.backends.served import API
 from medtasks.chat.address import check_address
+from medtasks.core.arguments import HIDDEN, without_keys
 from medtasks.core.errors import OptionError, some
 from medtasks.core.files import faults
-from medtasks.core.keys import HIDDEN, without_keys
 from medtasks.core.options import refuse_unknown
 
 KEY_VARIABLES = ("MEDTASKS_API_KEY", "OPENAI_API_KEY")

@@ -83,7 +83,7 @@ class _Checker:
         lines += self.once(name, [*faults, *training_faults], _MOST_FAULTS)
         if pipeline.spec.benchmark == "own":
             lines += hooks.overview()
-        lines += [*pipeline.context.notes, *(f"Warning: {warning.message}" for warning in pipeline.context.warnings)]
+        lines += ["Warning: " * (each.level == "warning") + each.message for each in pipeline.context.notices]
         lines += self.once(name, [*hooks.remarks(), *self._overlaps(tested, hooks.training)])
         if pipeline.spec.benchmark == "own" and items:
             lines += _first_prompt(pipeline, items[0])

@@ -13,8 +13,8 @@ from typing import Any, Self
 
 from medtasks.chat.address import is_loopback
 from medtasks.chat.completion import Completion, read_completion
+from medtasks.core.arguments import HIDDEN
 from medtasks.core.errors import OptionError
-from medtasks.core.keys import HIDDEN
 from medtasks.core.messages import warn_once
 
 Turns = Sequence[Mapping[str, Any]]

@@ -14,8 +14,8 @@ from medtasks.api.tasks import TaskList
 from medtasks.core.messages import aligned
 from medtasks.metrics.intervals import Interval
 from medtasks.protocol.spec import TaskSpec
+from medtasks.runs.assessment import number, span
 from medtasks.runs.subgroups import Subgroup
-from medtasks.runs.summary import number, span
 from medtasks.runs.task_run import RESCORED
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def run_text(run: Run) -> str:
 
 def run_json(run: Run) -> dict[str, Any]:
     details = {name: _details(each) for name, each in outcomes(run).items()}
-    return {"results": run.results, "details": details, "model": asdict(run.identity)}
+    return {"results": run.results, "details": details, "model": run.identity.model_dump()}
 
 
 def verified_text(run: Run) -> str:

@@ -8,9 +8,9 @@ from itertools import dropwhile
 from pathlib import Path
 from typing import Any, Self
 
+from medtasks.core.arguments import without_keys
 from medtasks.core.errors import OptionError
 from medtasks.core.hashing import digest
-from medtasks.core.keys import without_keys
 from medtasks.harness.command_line import read_arguments
 from medtasks.protocol.catalog import select
 from medtasks.sources.root import DataRoot

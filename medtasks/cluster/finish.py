@@ -11,8 +11,8 @@ from medtasks.cluster.slurm import Slurm
 from medtasks.core.errors import DataError, MedtasksError, some
 from medtasks.core.messages import warn_once
 from medtasks.protocol.pipeline import Prepared
-from medtasks.runs.run import Run
-from medtasks.runs.storage import read_run, write_run
+from medtasks.runs.run import Run, write_run
+from medtasks.runs.storage import read_run
 
 Whole = Mapping[str, Prepared]
 

@@ -52,14 +52,16 @@ class Forecast:
         """Scale a short run's time by the images shown, and its tokens by each task's items."""
         if absent := [each.setup.task.name for each in tasks if each.setup.task.name not in trial.tasks]:
             raise OptionError(f"{trial.origin} did not run {some(absent)}. Give --from a short run of the same tasks.")
-        if (spent := trial.inference_seconds) is None:
+        if (spent := trial.record.timing.inference) is None:
             raise OptionError(f"{trial.origin} does not record the time of its inference. Make it with this release.")
         planned, tried = ([item for task in each for item in task.items] for each in (tasks, trial.tasks.values()))
         seconds = spent * sum(_work(each.items) for each in tasks) / sum(_work(t.items) for t in trial.tasks.values())
         shares = trial.config.get("shares_prefix") and _distinct(tried)
         if_shared = spent * _distinct(planned) / _distinct(tried) if shares else None
         read, written = (_tokens(tasks, trial, kind) for kind in ("prompt_tokens", "completion_tokens"))
-        return cls(seconds, if_shared, max(trial.seconds - spent, 0), read, written, _notes(tasks, trial))
+        return cls(
+            seconds, if_shared, max((trial.record.timing.total or 0) - spent, 0), read, written, _notes(tasks, trial)
+        )
 
     def shards(self, minutes: float) -> int:
         """Return the number of jobs that would each end well within a time limit."""

@@ -7,11 +7,11 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+from medtasks.core.arguments import without_keys
 from medtasks.core.errors import DataError, some
 from medtasks.core.item import Item
-from medtasks.core.keys import without_keys
 from medtasks.protocol.pipeline import Prepared
-from medtasks.runs.identity import differences, inference_settings
+from medtasks.runs.identity import Settings, differences
 from medtasks.runs.run import Run
 from medtasks.runs.task_run import TaskRun
 
@@ -29,11 +29,11 @@ def merge(whole: Mapping[str, Prepared], shards: Sequence[Run], origin: Path) ->
     for name, prepared in whole.items():
         replies = [row for shard in shards for row in shard.tasks[name].rows]
         tasks[name] = TaskRun.joined(prepared, replies, f"The shards of {origin}")
-    seconds = sum(shard.seconds for shard in shards)
+    seconds = sum(shard.record.timing.total or 0 for shard in shards)
     config = without_keys(reduce(_joined, (dict(shard.config) for shard in shards)))
-    inference = sum(shard.inference_seconds or 0 for shard in shards)
+    inference = sum(shard.record.timing.inference or 0 for shard in shards)
     times = {"total_evaluation_time_seconds": str(seconds), "inference_seconds": inference}
-    return Run(origin, tasks, {**shards[0].harness, "config": config, **times})
+    return Run.from_harness(origin, tasks, {**shards[0].harness, "config": config, **times})
 
 
 def refuse_other_items(whole: Mapping[str, Prepared], run: Run) -> None:
@@ -102,4 +102,4 @@ def _refuse_other_models(shards: Sequence[Run]) -> None:
 
 def _asked_with(shard: Run) -> dict[str, Any]:
     setup = next(iter(shard.tasks.values())).setup
-    return inference_settings(shard.harness, setup) | {"torch_seed": shard.config.get("torch_seed")}
+    return Settings.from_harness(shard.harness, setup).shown() | {"torch_seed": shard.record.torch_seed}

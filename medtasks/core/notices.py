@@ -1,5 +1,7 @@
 """Notices: what a reader of a result must know. Code reads a notice's kind, and only people read its message."""
 
+import logging
+from collections.abc import Iterable
 from functools import cache
 from typing import Literal, NamedTuple, Self
 
@@ -81,8 +83,8 @@ class Notice(BaseModel):
 
     @classmethod
     def of(cls, kind: str, message: str | None = None) -> Self:
-        """Return a notice of a kind in `KINDS`. With no message, it has the kind's sentence."""
-        declared = KINDS[kind]
+        """Return a notice as `KINDS` declares it. With no message, it has the kind's sentence."""
+        declared = declared_kind(kind)
         message = message or declared.sentence
         return cls(kind=kind, message=message, level=declared.level, bars_ranking=declared.bars_ranking)
 
@@ -97,9 +99,15 @@ def declared_kind(kind: str) -> Kind:
     return KINDS.get(kind) or Kind(words, f"Warning: {words}.")
 
 
+def barring_kinds(notices: Iterable[Notice]) -> tuple[str, ...]:
+    """Return the kinds of those notices that bar a result from ranking, in order."""
+    return tuple(sorted({notice.kind for notice in notices if notice.bars_ranking}))
+
+
 @cache
 def notify(kind: str, message: str | None = None) -> Notice:
     """Print a notice to standard error, once in a process, and return it for the run to save."""
     notice = Notice.of(kind, message)
-    log.warning("medtasks: %s", notice.message)
+    if log.getEffectiveLevel() <= logging.WARNING:  # `log.warning` would be silenced along with the chatter
+        log.handle(log.makeRecord(log.name, logging.WARNING, __file__, 0, "medtasks: %s", (notice.message,), None))
     return notice

@@ -3,23 +3,13 @@
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.fields import FieldInfo
 
+from medtasks.core.arguments import Role, argument_role
 from medtasks.core.errors import OptionError, did_you_mean
-
-Role = Literal["secret", "location", "machine", "items", "replies", "scores"]
-
-ROLES: dict[Role, str] = {
-    "secret": "a key or a password: never printed or saved",
-    "location": "a path or an address: never passed on, nor taken from someone else's file",
-    "machine": "changes where or how fast the work is done, and no result",
-    "items": "changes what the model is asked",
-    "replies": "changes what the model answers",
-    "scores": "changes how replies are scored, so a saved run can be rescored under it",
-}
 
 
 def option(default: Any, role: Role, description: str, **limits: Any) -> Any:
@@ -66,5 +56,5 @@ def refuse_unknown(given: Collection[str], declared: Collection[str]) -> None:
 
 def refuse_near_misses(given: Collection[str], declared: Collection[str]) -> None:
     """Refuse a name that looks like one of our options. Any other may be an argument of the model."""
-    near = [name for name in given if get_close_matches(name.lower(), declared, cutoff=0.75)]
-    refuse_unknown([name for name in near if name not in {"truncation", "api_version"}], declared)  # stock back ends'
+    unknown = (name for name in given if argument_role(name) is None)
+    refuse_unknown([name for name in unknown if get_close_matches(name.lower(), declared, cutoff=0.75)], declared)

@@ -8,7 +8,6 @@ from medtasks.core.errors import DataError
 from medtasks.core.hashing import digest, file_digest
 from medtasks.core.images import ImageRef
 from medtasks.core.item import Item
-from medtasks.exchange.record import shown_digest
 from medtasks.protocol.builder import ItemBuilder
 from medtasks.protocol.catalog import open_task
 from medtasks.protocol.hooks import Case
@@ -32,6 +31,15 @@ def secret_seed(spec: TaskSpec, options: Mapping[str, Any]) -> int:
         except DataError:
             secrets.append(id_)  # reported, or skipped, when the items are prepared
     return int(digest("hidden seed", pipeline.context.common.seed, secrets)[:13], 16)
+
+
+def image_names(item: Item[Any]) -> list[str]:
+    """Return the paths of an item's images in an export. Each is a hash of what is drawn, so it tells no label."""
+    return [f"images/{ref.content_digest()[:20]}.png" for ref in item.all_images]
+
+
+def shown_digest(item: Item[Any]) -> str:
+    return digest(item.full_prompt, image_names(item))
 
 
 def hidden_ids(items: Sequence[Item[Any]]) -> dict[str, Item[Any]]:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,9 +9,8 @@ from medtasks.core.errors import DataError, OptionError, some
 from medtasks.core.files import read_text
 from medtasks.core.notices import Notice
 from medtasks.core.reply import Finish, Reply
+from medtasks.exchange.export_record import from_items, from_record, read_record, refuse_other_input
 from medtasks.exchange.hiding import hidden_ids
-from medtasks.exchange.rebuilding import from_items, from_record, refuse_other_input
-from medtasks.exchange.record import read_record
 from medtasks.exchange.rows import Rows, match
 from medtasks.protocol.catalog import prepare_tasks, select
 from medtasks.protocol.pipeline import Pipeline, Prepared
@@ -67,7 +65,7 @@ def score_predictions(
     rows = table.by_task([pipeline.spec.name for pipeline, _ in prepared])
     is_hidden = bool(record and record.hides_answers)
     runs = {p.spec.name: _task_run(table, rows[p.spec.name], p, task, is_hidden) for p, task in prepared}
-    return Run(Path("predictions") if table.origin is FRAME else table.origin, runs, {})
+    return Run.from_harness(Path("predictions") if table.origin is FRAME else table.origin, runs, {})
 
 
 def _export_around(predictions: "Path | DataFrame", tasks: Sequence[str] | None) -> Path | None:
@@ -86,20 +84,13 @@ def _with_assumptions(task: Prepared) -> Prepared:
         f"seed={setup.options['seed']}, control={setup.options['control']} and {setup.shots} examples. "
         "Pass --export DIR to take the settings from the export."
     )
-    if "options" in setup.scorer().methods:
-        return _stating(task, warnings=(*setup.warnings, Notice(kind="assumed_settings", message=message)))
-    return _stating(task, notes=(*setup.notes, message))
+    return task.with_notices(Notice.of("assumed_settings" if "options" in setup.scorer().methods else "data", message))
 
 
 def _of_split(task: Prepared, split: str) -> Prepared:
     if split == "test":
         return task
-    warning = Notice(kind="other_split", message=f"These are the items of the {split} split, not of the test.")
-    return _stating(task, warnings=(*task.setup.warnings, warning))
-
-
-def _stating(task: Prepared, **fields: Any) -> Prepared:
-    return replace(task, setup=task.setup.model_copy(update=fields))
+    return task.with_notices(Notice.of("other_split", f"These are the items of the {split} split, not of the test."))
 
 
 def _task_run(table: Rows, rows: Sequence[Row], pipeline: Pipeline, task: Prepared, is_hidden: bool) -> TaskRun:
@@ -109,7 +100,7 @@ def _task_run(table: Rows, rows: Sequence[Row], pipeline: Pipeline, task: Prepar
     matched = match(rows, items, f"{table.origin}: the ids for {pipeline.spec.name}", untested)
     if spare := len(rows) - len(matched):
         note = f"{spare:,} predictions are for rows that are not tested, and were passed over."
-        task = _stating(task, notes=(*task.setup.notes, note))
+        task = task.with_notices(Notice.of("data", note))
     reply, finish = table.column("reply"), table.column("finish")
     labels = _label_columns(table, pipeline.scorer, task)
     replies = []

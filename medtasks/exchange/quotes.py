@@ -7,8 +7,8 @@ from typing import Any
 
 from medtasks.core.errors import DataError
 from medtasks.core.item import Item
-from medtasks.core.reply import Reply as WholeReply
-from medtasks.exchange.submission import MAX_BYTES, Quote, Reply
+from medtasks.core.reply import Reply
+from medtasks.exchange.submission import MAX_BYTES, Quote, SubmittedReply
 
 QUOTED_WORDS = 6  # shorter runs are stock phrases
 
@@ -27,7 +27,7 @@ def with_quotes(items: Sequence[Item[Any]], replies: Sequence[str]) -> list[str 
     return [_quoting(reply, found, texts) for reply in replies]
 
 
-def without_quotes(items: Sequence[Item[Any]], replies: Sequence[Reply], place: str) -> list[tuple[str, str]]:
+def without_quotes(items: Sequence[Item[Any]], replies: Sequence[SubmittedReply], place: str) -> list[tuple[str, str]]:
     """Return the (id, reply) rows as the model wrote them."""
     quotes = [part for row in replies if isinstance(row.reply, list) for part in row.reply if isinstance(part, Quote)]
     texts = {item.id: _text(item) for item in items} if quotes else {}
@@ -40,8 +40,7 @@ def without_quotes(items: Sequence[Item[Any]], replies: Sequence[Reply], place: 
         return "".join(part if isinstance(part, str) else texts[part.item][part.start : part.end] for part in parts)
 
     return [
-        (row.id, WholeReply(whole([row.reply] if isinstance(row.reply, str) else row.reply), row.finish))
-        for row in replies
+        (row.id, Reply(whole([row.reply] if isinstance(row.reply, str) else row.reply), row.finish)) for row in replies
     ]
 
 

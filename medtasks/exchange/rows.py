@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from medtasks.core.errors import DataError, some
 from medtasks.core.item import Item
-from medtasks.core.messages import warn_once
+from medtasks.core.notices import notify
 from medtasks.sources.rows import Row, one_spelling
 from medtasks.sources.tables import column_key, read_every_column
 
@@ -56,7 +56,10 @@ class Rows:
                 raise DataError(f"{row.place} names no task, and {len(names)} are scored. Add the column `task`.")
             found[row["task"].lower() or next(iter(spelt))].append(row)
         if others := found.keys() - spelt.keys():
-            warn_once(f"{self.origin} also has rows for {some(sorted(others), 20)}, which --tasks does not name.")
+            notify(
+                "unused_input",
+                f"{self.origin} also has rows for {some(sorted(others), 20)}, which --tasks does not name.",
+            )
         return {name: found[key] for key, name in spelt.items()}
 
     def matched(self, tasks: Mapping[str, Sequence[Item[Any]]]) -> dict[str, list[Row]]:

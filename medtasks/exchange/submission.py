@@ -1,20 +1,24 @@
 """The submission format. docs/submission.schema.json is written from these classes."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, model_validator
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, field_validator, model_validator
 
+from medtasks.core.arguments import HIDDEN, argument_role
 from medtasks.core.errors import DataError
 from medtasks.core.files import read_json, validated
 from medtasks.core.hashing import digest
 from medtasks.core.item import Item
 from medtasks.core.reply import Finish
+from medtasks.exchange.rebuild import Digest, Name, Recipe
 from medtasks.protocol.settings import MAX_PROMPT_CHARS
+from medtasks.runs.identity import Model, Seen, Settings
 from medtasks.runs.task_run import RELEASE
 
-FORMAT = 2  # format 1 lacks the fields that have a default
+FORMAT = 3
 MAX_BYTES = 200 * 2**20
 _MAX_KEYS = 1000
 
@@ -22,16 +26,21 @@ _MAX_KEYS = 1000
 WORDS = r"^[\w+=,() -][\w+=,.() -]{0,199}$"
 MODEL_NAME = r"^\w[\w.+@:() -]{0,99}(/\w[\w.+@:-]{0,99})?$"
 
-Name = Annotated[str, Field(pattern=r"^\w[\w.-]{0,99}$")]
 Words = Annotated[str, Field(pattern=WORDS)]
 ModelName = Annotated[str, Field(pattern=MODEL_NAME)]
-Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
 Setting = bool | int | float | Words | Annotated[list[Words | int | float], Field(max_length=1000)] | None
 Wording = Literal["instruction", "prompt_template"]
 Prompt = Annotated[str, Field(max_length=MAX_PROMPT_CHARS)]
-Seen = Literal["yes", "no", "unknown"]
 Scores = Annotated[dict[Name, float | None], Field(max_length=1000)]
 Column = Annotated[list[float | None], Field(fail_fast=True)]
+
+_SETTING: TypeAdapter[Any] = TypeAdapter(Setting, config=ConfigDict(allow_inf_nan=False))
+# What formats 1 and 2 kept of --model_args and of --gen_kwargs.
+_ARGUMENTS = (
+    *("dtype", "max_length", "max_images", "min_pixels", "max_pixels"),
+    *("load_in_4bit", "load_in_8bit", "enable_thinking"),
+)
+_GENERATION = ("max_gen_toks", "do_sample", "temperature", "top_p", "top_k", "num_beams", "repetition_penalty")
 
 
 def _is_too_wide(value: object) -> bool:
@@ -58,19 +67,11 @@ class Quote(_Part):
     end: int = Field(gt=0)
 
 
-class Reply(_Part):
+class SubmittedReply(_Part):
     id: Digest
     fingerprint: Digest = Field(description="of the item's question, answer and files")
     reply: str | Annotated[list[str | Quote], Field(fail_fast=True)]
     finish: Finish = "unknown"
-
-
-class Model(_Part):
-    name: ModelName
-    revision: Words | None
-    backend: Words | None = Field(description="lm_eval's --model")
-    settings: dict[Name, Setting] = Field(max_length=100)
-    adapter: ModelName | None = None
 
 
 class Judging(_Part):
@@ -79,37 +80,95 @@ class Judging(_Part):
     verdicts: dict[Name, Column] = Field(max_length=100, description="columns with a row for each id, in sorted order")
 
 
-class SubmittedTask(_Part):
-    version: int
-    regime: Literal["zero_shot", "finetuned"]
+class SubmittedTask(_Part, Recipe):
     shots: int = Field(ge=0, le=256)
+    regime: Literal["zero_shot", "finetuned"]
     options: dict[Name, Setting] = Field(max_length=100)
-    withheld_options: list[Name] = Field(max_length=100, description="set in the run, but not safe to pass on")
+    settings: Settings | None = Field(None, description="how the model was asked, if its run records that")
     judge: Judging | None
     selected: int = Field(gt=0, description="the number of items within --limit, with those skipped")
     skipped: list[Digest] = Field(fail_fast=True)
     fingerprint: Digest = Field(description="of all the items' fingerprints")
     shown: Digest = Field(description="of the prompts and pictures as the model got them")
-    replies: list[Reply] = Field(min_length=1, fail_fast=True)
+    replies: list[SubmittedReply] = Field(min_length=1, fail_fast=True)
     scores: Scores
-    generation: dict[Name, Setting] = Field({}, max_length=100, description="the generation arguments for this task")
     wording: dict[Wording, Prompt] = Field({}, description="the submitter's own instruction or template")
+
+    @field_validator("settings")
+    @classmethod
+    def _is_published(cls, settings: Settings | None) -> Settings | None:
+        if settings and settings != public_settings(settings):
+            raise ValueError("a value is neither a number nor plain words")
+        return settings
 
 
 class Submission(_Part):
     """One model's replies to medtasks tasks, and the scores that it claims."""
 
-    format: Literal[1, 2]
+    format: Literal[3]
     model: Model
+    name: ModelName = Field(description="of the model, as it is to be shown")
+    torch_seed: int | None = None
     versions: dict[Name, Words] = Field(max_length=20)
     seen_in_training: dict[Name, Seen] = Field(max_length=100, description="the submitter's word, for each source")
     tasks: dict[Name, SubmittedTask] = Field(min_length=1, max_length=200)
     groups: dict[Name, Scores] = Field(max_length=100)
 
+    @field_validator("model")
+    @classmethod
+    def _is_published(cls, model: Model) -> Model:
+        for field, value in model:
+            if value and not re.fullmatch(MODEL_NAME if field in ("name", "adapter") else WORDS, value):
+                raise ValueError(f"model.{field} must be a hub id or plain words, and no path")
+        return model
+
     @property
     def release(self) -> str:
         """The release of medtasks that computed the claimed scores."""
         return self.versions.get("medtasks", RELEASE)
+
+
+class _EarlierModel(_Part):
+    name: ModelName
+    revision: Words | None
+    backend: Words | None
+    settings: dict[Name, Setting] = Field(max_length=100)
+    adapter: ModelName | None = None
+
+
+class _EarlierTask(_Part):
+    model_config = ConfigDict(extra="allow")
+
+    generation: dict[Name, Setting] = {}
+    withheld_options: list[Name]
+
+
+class _EarlierSubmission(_Part):
+    """Formats 1 and 2, which kept a fixed few of the harness's settings in one list, and no training."""
+
+    model_config = ConfigDict(extra="allow")
+
+    model: _EarlierModel
+    tasks: dict[Name, _EarlierTask]
+
+    def migrated(self) -> dict[str, Any]:
+        model, flat = self.model, self.model.settings
+        arguments, generation = ({k: flat[k] for k in names if k in flat} for names in (_ARGUMENTS, _GENERATION))
+        config = {**flat, "model": model.backend, "model_revision": model.revision, "gen_kwargs": generation}
+        config["model_args"] = arguments | {"peft": model.adapter}
+        harness, tasks = {**flat, "model_name": model.name, "config": config}, {}
+        asked = Settings.from_harness(harness) if model.backend or arguments or generation else None
+        for name, task in self.tasks.items():
+            stated = task.model_extra or {}
+            own = {"generation": task.generation} if "generation" in task.model_fields_set else {}
+            turns = {} if stated.get("shots") else {"examples_as_turns": False}
+            tasks[name] = stated | {
+                "settings": asked and public_settings(asked.model_copy(update=own | turns)),
+                "withheld_options": [option for option in task.withheld_options if option != "trained_on"],
+            }
+        identity = Model.from_harness(harness, model.name).model_copy(update={"adapter": model.adapter or ""})
+        named = {"name": model.name, "model": identity, "torch_seed": flat.get("torch_seed")}
+        return (self.model_extra or {}) | named | {"format": FORMAT, "tasks": tasks}
 
 
 def schema() -> dict[str, Any]:
@@ -120,9 +179,41 @@ def read_submission(path: Path) -> Submission:
     content = read_json(path, MAX_BYTES)
     if not isinstance(content, dict) or "format" not in content:
         raise DataError(f"{path} is not a submission. `medtasks submit RUN --out FILE` writes one.")
-    if content["format"] not in (1, FORMAT):
-        raise DataError(f"{path} is not in submission format 1 or {FORMAT}. Upgrade medtasks, or submit the run again.")
-    return validated(TypeAdapter(Submission), content, f"{path} is not a valid submission")
+    if content["format"] not in (1, 2, FORMAT):
+        raise DataError(f"{path} is not in submission format 1 to {FORMAT}. Upgrade medtasks, or submit the run again.")
+    place = f"{path} is not a valid submission"
+    if content["format"] != FORMAT:
+        content = validated(TypeAdapter(_EarlierSubmission), content, place).migrated()
+    return validated(TypeAdapter(Submission), content, place)
+
+
+def is_plain(value: object) -> bool:
+    """Whether a value is a number, plain words or a list of those, and so holds no path or address."""
+    try:
+        _SETTING.validate_python(value, strict=True)
+    except ValidationError:
+        return False
+    return True
+
+
+def public_settings(settings: Settings) -> Settings:
+    """Return the settings with `HIDDEN` in place of each value that may not be passed on."""
+    shown = settings.shown()
+    hashes = {name: shown[name] if is_plain(shown[name]) else HIDDEN for name in ("system_prompt", "chat_template")}
+    arguments = {name: _public_arguments(value) for name, value in shown.items() if isinstance(value, dict)}
+    return Settings.model_validate(shown | hashes | arguments)
+
+
+def _public_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Keep numbers and flags, and keep plain words only under a name that is known to change replies."""
+
+    def public(name: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return _public_arguments(value)
+        is_safe = not isinstance(value, str | list) or argument_role(name.rpartition(".")[2]) == "replies"
+        return value if is_safe and is_plain(value) else HIDDEN
+
+    return {name: public(name, value) for name, value in arguments.items() if isinstance(name, str) and is_plain(name)}
 
 
 def shown_digest(items: Sequence[Item[Any]]) -> str:

@@ -3,71 +3,53 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, get_args
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from medtasks.core.errors import OptionError, did_you_mean
 from medtasks.core.files import validated
 from medtasks.core.reply import Reply
 from medtasks.exchange.quotes import with_quotes
-from medtasks.exchange.submission import FORMAT, MODEL_NAME, Setting, Submission, Wording, shown_digest
+from medtasks.exchange.submission import (
+    FORMAT,
+    MODEL_NAME,
+    Submission,
+    Wording,
+    is_plain,
+    public_settings,
+    shown_digest,
+)
+from medtasks.protocol.hooks import Stamp
 from medtasks.runs.groups import group_values
-from medtasks.runs.identity import as_mapping, is_of_the_judge, names_a_place
+from medtasks.runs.identity import Model, Settings
 from medtasks.runs.record import TaskRecord
 from medtasks.runs.run import Run
-from medtasks.runs.task_run import TaskRun
+from medtasks.runs.task_run import RELEASE, TaskRun
+from medtasks.scoring.judge_options import JudgeOptions
 
-SETTINGS = {
-    "config": (
-        "model_dtype",
-        "model_num_parameters",
-        "peft_sha",
-        "batch_size",
-        "random_seed",
-        "torch_seed",
-        "weights_hash",
-    ),
-    "model_args": (
-        "dtype",
-        "max_length",
-        "max_images",
-        "min_pixels",
-        "max_pixels",
-        "load_in_4bit",
-        "load_in_8bit",
-        "enable_thinking",
-    ),
-    "gen_kwargs": ("max_gen_toks", "do_sample", "temperature", "top_p", "top_k", "num_beams", "repetition_penalty"),
-    "harness": ("chat_template_sha", "system_instruction_sha", "fewshot_as_multiturn"),
-}
-_STATED_APART = ("data_dir", "shard", "regime", "item_version", *get_args(Wording))
-_SETTING: TypeAdapter[Any] = TypeAdapter(Setting)
+_STATED_APART = ("data_dir", "shard", "regime", "item_version", "trained_on", *get_args(Wording))
 
 
 def submission_of(
     run: Run, model: str | None, revision: str | None, seen: Mapping[str, str], share_embeddings: bool
 ) -> Submission:
+    """Return a run's submission. `model` and `revision` replace the run's own, and `seen` answers for each source."""
     if not share_embeddings:
         _refuse_embeddings(run)
-    run = replace(run, tasks={name: _as_submitted(task) for name, task in run.tasks.items()})
-    identity = run.identity
-    versions = {name: run.harness.get(f"{name}_version") for name in ("lm_eval", "transformers")}
+    tasks, record = {name: _as_submitted(task) for name, task in run.tasks.items()}, run.record
+    if not model and not re.fullmatch(MODEL_NAME, public_name(record.name or "")):
+        raise OptionError(f"{run.origin} records no name for its model that can be published. Pass --model NAME.")
     content = {
         "format": FORMAT,
-        "model": {
-            "name": model or _model_name(run),
-            "revision": revision or _passable(identity.commit) or _passable(identity.revision),
-            "backend": _passable(identity.backend),
-            "adapter": _adapter_name(identity.adapter),
-            "settings": _model_settings(run.harness),
-        },
-        "versions": {"medtasks": version("medtasks")} | {name: v for name, v in versions.items() if _passable(v)},
+        "name": model or public_name(run.model),
+        "model": _public_model(run, model, revision),
+        "torch_seed": record.torch_seed,
+        "versions": {"medtasks": RELEASE} | {name: each for name, each in record.versions.items() if is_plain(each)},
         "seen_in_training": _seen(run, seen),
-        "tasks": {name: _task(task, run.settings(name).get("generation", {})) for name, task in run.tasks.items()},
-        "groups": group_values(run.tasks),
+        "tasks": {name: _task(task, record.settings.get(name)) for name, task in tasks.items()},
+        "groups": group_values(tasks),
     }
     return validated(TypeAdapter(Submission), content, f"{run.origin} cannot be submitted")
 
@@ -79,33 +61,23 @@ def public_name(model: str) -> str:
     return re.split(r"[/\\]", model.partition("?")[0].rstrip("/\\"))[-1]
 
 
-def _model_name(run: Run) -> str:
-    name = public_name(str(run.harness.get("model_name") or ""))
-    if not re.fullmatch(MODEL_NAME, name):
-        raise OptionError(f"{run.origin} records no name for its model that can be published. Pass --model NAME.")
-    return name
-
-
-def _model_settings(harness: Mapping[str, Any]) -> dict[str, Any]:
-    config = harness.get("config", {})
-    parts = {"harness": harness, "config": config} | {key: config.get(key) for key in ("model_args", "gen_kwargs")}
-    return {
-        name: value
-        for part, names in SETTINGS.items()
-        for name, value in as_mapping(parts[part]).items()
-        if name in names and _passable(value) is not None
-    }
-
-
-def _adapter_name(adapter: str | None) -> str | None:
-    name = public_name(adapter.partition("@")[0]) if adapter else ""
-    return name if re.fullmatch(MODEL_NAME, name) else None
+def _public_model(run: Run, name: str | None, revision: str | None) -> Model:
+    """Return the model without its paths. With an adapter, `name` is the submission's, and the base keeps its own."""
+    model = run.identity
+    base, adapter = public_name(model.name), model.adapter and public_name(model.adapter.partition("@")[0])
+    if not re.fullmatch(MODEL_NAME, base) or (name and not adapter):
+        base = name or public_name(run.model)
+    if adapter and not re.fullmatch(MODEL_NAME, adapter):
+        adapter = "unnamed"
+    plain = {field: value for field, value in model if is_plain(value)}
+    stated = {"revision": revision, "commit": None} if revision else {}
+    return Model.model_validate(plain | {"name": base, "adapter": adapter} | stated)
 
 
 def _as_submitted(task: TaskRun) -> TaskRun:
     """Return a task with the scores that a verifier can recompute: this release's, and none from outside."""
     task.setup.scorer()  # without it, the gold's text could not be kept out of the replies
-    return replace(task, outside={}, saved=None) if task.outside else task.current()
+    return replace(task, outside={}, saved=None) if task.outside else task
 
 
 def _seen(run: Run, given: Mapping[str, str]) -> dict[str, str]:
@@ -115,16 +87,19 @@ def _seen(run: Run, given: Mapping[str, str]) -> dict[str, str]:
     return {source: given.get(source, given.get("all", "unknown")) for source in sources}
 
 
-def _task(task: TaskRun, generation: Mapping[str, Any]) -> dict[str, Any]:
+def _task(task: TaskRun, settings: Settings | None) -> dict[str, Any]:
     setup, judge = task.setup, task.setup.options.get("judge_model")
-    options = {k: v for k, v in setup.options.items() if k not in _STATED_APART and not is_of_the_judge(k)}
-    withheld = [k for k, v in options.items() if v is not None and (names_a_place(k) or _passable(v) is None)]
+    options = {k: v for k, v in setup.options.items() if k not in {*_STATED_APART, *JudgeOptions.model_fields}}
+    public = {name: value for name, value in options.items() if setup.role(name) != "location" and is_plain(value)}
+    stamps = [stamp for stamp in setup.stamps if stamp in get_args(Stamp)]
     return {
         "version": setup.task.version,
         "regime": setup.options["regime"],
         "shots": setup.shots,
-        "options": {k: v for k, v in options.items() if k not in withheld and not names_a_place(k)},
-        "withheld_options": withheld,
+        "options": public,
+        "withheld_options": [name for name, value in options.items() if value is not None and name not in public],
+        "training": {"sets": sets, "stamps": stamps} if (sets := setup.facts.get("training")) else None,
+        "settings": settings and public_settings(settings),
         "judge": _judging(task) if judge else None,
         "selected": len(task.items) + len(setup.skipped),
         "skipped": sorted(setup.skipped),
@@ -137,7 +112,6 @@ def _task(task: TaskRun, generation: Mapping[str, Any]) -> dict[str, Any]:
             )
         ],
         "scores": task.assessment.metrics,
-        "generation": {k: v for k, v in generation.items() if k in SETTINGS["gen_kwargs"] and _passable(v) is not None},
         "wording": {name: text for name in get_args(Wording) if (text := setup.options.get(name)) is not None},
     }
 
@@ -148,14 +122,6 @@ def _judging(task: TaskRun) -> dict[str, Any]:
         "both_orders": task.setup.options["judge_both_orders"],
         "verdicts": TaskRecord.of(task).model_dump(mode="json")["consulted"],
     }
-
-
-def _passable(value: object) -> Any:
-    """Return the value if it is a number or plain words, and otherwise None."""
-    try:
-        return _SETTING.validate_python(value, strict=True)
-    except ValidationError:
-        return None
 
 
 def _refuse_embeddings(run: Run) -> None:

@@ -1,8 +1,10 @@
-"""From a case to an item, with its files checked."""
+"""Builds an item from a case, with its files checked, its examples, and what the training split tells of it."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from copy import deepcopy
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -185,3 +187,55 @@ def _without_replacement(count: int, randrange: Callable[[int], int]) -> Iterato
         if (index := randrange(count)) not in seen:
             seen.add(index)
             yield index
+
+
+class TrainingSplit:
+    """A test needs no training data, so a split that is absent or faulty counts as empty."""
+
+    def __init__(self, hooks: Hooks[Any], builder: ItemBuilder) -> None:
+        self._hooks = hooks
+        self._builder = builder
+
+    def note_overlap(self, tested: Sequence[Case[Any]]) -> None:
+        """Record the share of the test images that the training split also shows, going by their files."""
+        if not self._hooks.may_overlap or not (training := self._cases()):
+            return
+        context, images = self._hooks.context, {picture for case in tested for picture in case.shows}
+        both = len(images.intersection(picture for case in training for picture in case.shows))
+        context.facts["training_overlap"] = {"test_images": len(images), "in_training": both}
+        if both:
+            context.warn(
+                "training_overlap",
+                f"{both:,} of the {len(images):,} test images ({both / len(images):.0%}) are in the source's training "
+                "split, so a model tuned on that split has seen them.",
+            )
+
+    def with_guesses(self, scorer: Scorer[Any, Any], items: list[Item[Any]]) -> list[Item[Any]]:
+        """Return the items with the replies of the Scorer's fitted baselines."""
+        with self._unrecorded():
+            replies = scorer.guesses(self._items(), items)
+        if not replies:
+            return items
+        return [
+            replace(item, guesses={name: row[at] for name, row in replies.items()}) for at, item in enumerate(items)
+        ]
+
+    def _cases(self) -> Sequence[Case[Any]]:
+        with self._unrecorded(), suppress(DataError):
+            return self._hooks.training
+        return ()
+
+    def _items(self) -> Iterator[Item[Any]]:
+        for case in sorted(self._cases(), key=self._builder.id):
+            with suppress(DataError):
+                yield self._builder.plain(case)
+
+    @contextmanager
+    def _unrecorded(self) -> Iterator[None]:
+        """Keep what the hooks note while they read the split out of the result, which does not rest on it."""
+        context = self._hooks.context
+        before = {name: deepcopy(getattr(context, name)) for name in ("sources", "facts", "notices")}
+        try:
+            yield
+        finally:
+            vars(context).update(before)

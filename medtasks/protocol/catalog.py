@@ -12,17 +12,17 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from medtasks.core.arguments import Role
 from medtasks.core.errors import NoItemsError, OptionError, did_you_mean
 from medtasks.core.files import faults, read_text
 from medtasks.core.folders import TASKS
-from medtasks.core.messages import warn_once
+from medtasks.core.notices import notify
 from medtasks.core.options import Options, refuse_unknown
 from medtasks.protocol.hooks import Context, Hooks, Split
 from medtasks.protocol.pipeline import Pipeline, Prepared
-from medtasks.protocol.plugins import import_declared, named_class
 from medtasks.protocol.settings import CommonOptions
 from medtasks.protocol.setup import scorer_type
-from medtasks.protocol.spec import GroupSpec, TaskSpec
+from medtasks.protocol.spec import GroupSpec, TaskSpec, import_declared, named_class
 from medtasks.sources.catalog import SOURCES, Source
 from medtasks.sources.root import OWN_SOURCES, DataRoot
 
@@ -133,14 +133,14 @@ def prepare_tasks(
     for pipeline in [open_task(spec, options, split) for spec in selection.tasks.values()]:
         try:
             if split != "test" and len(selection.tasks) > 1 and not _has_split(pipeline.hooks, split):
-                warn_once(f"{pipeline.spec.name} has no {_SPLITS[split]} data, and is left out.")
+                notify("task_left_out", f"{pipeline.spec.name} has no {_SPLITS[split]} data, and is left out.")
                 continue
             tasks.append((pipeline, pipeline.prepare(pipeline.first(limit), shots)))
         except NoItemsError as error:
             absent.append(error)
             if pipeline.spec.name not in selection.optional or len(absent) == len(selection.tasks):
                 raise
-            warn_once(f"{pipeline.spec.name} is left out, so its group's score is partial. {error}")
+            notify("task_left_out", f"{pipeline.spec.name} is left out, so its group's score is partial. {error}")
     if not tasks:
         raise OptionError(f"None of these tasks has {_SPLITS[split]} data. Leave out --split {split}.")
     return tasks
@@ -155,10 +155,14 @@ def option_types(spec: TaskSpec) -> tuple[type[Options], ...]:
     return CommonOptions, hooks_type(spec).options_type, scorer_type(spec).options_type
 
 
-def declared_options(*others: TaskSpec) -> set[str]:
+def option_roles(spec: TaskSpec) -> dict[str, Role]:
+    return {name: role for kind in option_types(spec) for name, role in kind.roles().items()}
+
+
+def declared_options(*others: TaskSpec, role: Role | None = None) -> set[str]:
     """Return the options of all tasks. One `--metadata` serves every task of a run, so each passes over the others'."""
     specs = [*catalog().tasks.values(), *others]
-    return {name for spec in specs for kind in option_types(spec) for name in kind.model_fields}
+    return {name for spec in specs for name, its in option_roles(spec).items() if role in (None, its)}
 
 
 def _has_split(hooks: Hooks[Any], split: Split) -> bool:

@@ -10,8 +10,7 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 from medtasks.core.errors import OptionError
 from medtasks.core.images import ImageRef
 from medtasks.core.item import IMAGE_MARK, Attributes, as_text
-from medtasks.core.messages import warn_once
-from medtasks.core.notices import Notice
+from medtasks.core.notices import Notice, barring_kinds, notify
 from medtasks.core.options import Options
 from medtasks.protocol.order import Order
 from medtasks.protocol.settings import CommonOptions
@@ -21,6 +20,7 @@ from medtasks.sources.root import DataRoot
 R = TypeVar("R")
 
 Split = Literal["train", "val", "test"]
+Stamp = Literal["sample", "partial", "limited", "control"]
 Part = str | ImageRef
 
 
@@ -88,40 +88,45 @@ class Context:
     common: CommonOptions
     root: DataRoot
     sources: set[str] = field(default_factory=set)
-    notes: list[str] = field(default_factory=list)
-    stamps: set[str] = field(default_factory=set)  # each makes a result unrankable
     facts: dict[str, Any] = field(default_factory=dict)  # JSON values with no paths or patient ids
-    warnings: list[Notice] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
 
     @property
     def version(self) -> int:
         """The version of the task whose items are to be built."""
         return self.common.item_version or self.spec.version
 
+    @property
+    def stamps(self) -> tuple[str, ...]:
+        """The kinds of its notices that bar ranking, such as "sample"."""
+        return barring_kinds(self.notices)
+
     def folder(self, source: str) -> Path:
         """Return a source's folder. Asking for it records that the result rests on it."""
         folder = self.root.folder(source)
         self.sources.add(source)
         if self.root.is_sample(source):
-            self.note("This is sample data: the scores say nothing about a model.", stamp="sample")
+            self.add(Notice.of("sample"))
         if self.root.source(source).access == "credentialed":
-            warn_once(
+            message = (
                 f"{source} is credentialed. A hosted model would receive its data, and uploaded sample logs "
                 "(--hf_hub_log_args, --wandb_args) would carry it."
             )
+            self.add(notify("credentialed", message))
         return folder
 
-    def note(self, sentence: str, stamp: Literal["sample", "partial", "limited", "control"] | None = None) -> None:
-        """Add a sentence to the result. A `stamp` is the kind of a warning that bars it from ranking."""
-        if sentence not in self.notes:
-            self.notes.append(sentence)
-        if stamp:
-            self.stamps.add(stamp)
+    def add(self, notice: Notice) -> None:
+        """Add a notice to the result, once."""
+        if notice not in self.notices:
+            self.notices.append(notice)
+
+    def note(self, sentence: str, stamp: Stamp | None = None) -> None:
+        """Add a note about the data. With a `stamp`, it is a warning of that kind, which bars ranking."""
+        self.add(Notice.of(stamp or "data", sentence))
 
     def warn(self, kind: str, message: str) -> None:
-        """Add a warning to the result."""
-        if (warning := Notice(kind=kind, message=message)) not in self.warnings:
-            self.warnings.append(warning)
+        """Add a warning of a kind that `core.notices.KINDS` declares."""
+        self.add(Notice.of(kind, message))
 
 
 class Hooks(ABC, Generic[R]):

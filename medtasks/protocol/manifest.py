@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 from medtasks.core.errors import DataError
 from medtasks.core.files import read_json, validated
 from medtasks.core.hashing import file_digest
+from medtasks.protocol.hooks import Stamp
 
 MANIFEST = "manifest.json"
 MANIFEST_FORMAT = 1
@@ -24,7 +25,7 @@ class Manifest(BaseModel):
     task_version: int
     target: str | None  # where a task has one training set for each target
     options: dict[str, Any]
-    stamps: tuple[Literal["sample", "partial", "limited", "control"], ...]
+    stamps: tuple[Stamp, ...]
     rows: int = Field(gt=0)
     triplets: dict[str, int]  # the rows of each part of the set, where the items' meta names a `part`
     chat_file: str = Field(pattern=r"^\w[\w.-]*$")  # beside the manifest

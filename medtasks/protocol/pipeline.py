@@ -1,22 +1,25 @@
 """One task's items. The harness, `export`, `score` and `verify` all get them here."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
+
+import numpy as np
 
 from medtasks.core.errors import DataError, OptionError, some
 from medtasks.core.item import Item
 from medtasks.core.messages import progress
+from medtasks.core.notices import Notice
+from medtasks.core.options import Options
 from medtasks.media import pictures
-from medtasks.protocol.builder import ItemBuilder
+from medtasks.protocol.builder import ItemBuilder, TrainingSplit
 from medtasks.protocol.controls import Donors, blinded, degraded, swapped
 from medtasks.protocol.hooks import Case, Hooks, LabelPrompt, Question, Split
 from medtasks.protocol.order import Order
-from medtasks.protocol.selection import limit_to_count, shard_of
 from medtasks.protocol.setup import Setup, fingerprint, selection_digest
-from medtasks.protocol.training import TrainingSplit
 from medtasks.scoring.base import Scorer
 
 
@@ -25,6 +28,9 @@ class Prepared:
     setup: Setup
     items: Sequence[Item[Any]]
     is_own: bool = False  # whether this process's user gave the options, and not a saved file
+
+    def with_notices(self, *notices: Notice) -> Self:
+        return replace(self, setup=self.setup.with_notices(*notices))
 
 
 class Pipeline:
@@ -78,6 +84,15 @@ class Pipeline:
             training.note_overlap([self.cases[item.id] for item in items])
             items = training.with_guesses(self.scorer, items)
         return Prepared(self._setup(ids, items, faults, shots), items, is_own=True)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The value of every option that the task declares."""
+        return {name: value for each in self._options for name, value in each.model_dump(mode="json").items()}
+
+    @property
+    def _options(self) -> tuple[Options, ...]:
+        return self.context.common, self.hooks.options, self.scorer.options
 
     @property
     def is_reworded(self) -> bool:
@@ -141,9 +156,6 @@ class Pipeline:
 
     def _setup(self, ids: Sequence[str], items: Sequence[Item[Any]], skipped: Iterable[str], shots: int) -> Setup:
         context = self.context
-        options: dict[str, Any] = {}
-        for declared in (context.common, self.hooks.options, self.scorer.options):
-            options |= declared.model_dump(mode="json")
         resolved: dict[str, Any] = {
             "data_dir": str(context.root.path),
             "prompt_template": self._builder.wording.template,
@@ -151,15 +163,46 @@ class Pipeline:
         resolved |= {"prompt_file": None, "example_sets": self._builder.example_sets if shots else 0}
         return Setup(
             task=self.spec.model_copy(update={"version": context.version}),
-            options=options | resolved,
+            options=self.options | resolved,
+            roles={name: role for each in self._options for name, role in each.roles().items()},
             shots=shots,
             sources={name: context.root.source(name).access for name in sorted(context.sources)},
             total=len(self.cases),
             selection=selection_digest(ids),
             skipped=tuple(skipped),
             fingerprint=fingerprint(items),
-            stamps=tuple(sorted(context.stamps | ({"shard"} if context.common.shard else set()))),
             facts=context.facts,
-            notes=tuple(context.notes),
-            warnings=tuple(context.warnings),
+            notices=(*context.notices, *[Notice.of("shard")] * bool(context.common.shard)),
         )
+
+
+def limit_to_count(limit: float | None, total: int) -> int:
+    """Return the number of items that `--limit` takes. A limit below 1 is a share of them."""
+    if limit is None:
+        return total
+    if not 0 < limit < math.inf:
+        raise OptionError(f"--limit {limit:g} selects nothing. Give a number of items, or a share below 1.")
+    return min(total, math.ceil(total * limit) if limit < 1 else int(limit))
+
+
+def shard_of(cases: Mapping[str, Case[Any]], shard: str) -> list[str]:
+    """Return the ids in part "I/N". Cases that share an image stay together, so that a back end can encode it once."""
+    index, count = map(int, shard.split("/"))
+    ids, sizes, taken = list(cases), np.zeros(count, int), []
+    for family in sorted(_families(list(cases.values())), key=lambda family: (-len(family), family[0])):
+        smallest = sizes.argmin()
+        sizes[smallest] += len(family)
+        if smallest == index:
+            taken += family
+    return [ids[position] for position in sorted(taken)]
+
+
+def _families(cases: Sequence[Case[Any]]) -> list[list[int]]:
+    from scipy.cluster.hierarchy import DisjointSet
+
+    families = DisjointSet(range(len(cases)))
+    first_to_show: dict[str, int] = {}
+    for position, case in enumerate(cases):
+        for picture in case.shows:
+            families.merge(position, first_to_show.setdefault(picture, position))
+    return [sorted(family) for family in families.subsets()]

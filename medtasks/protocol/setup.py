@@ -1,61 +1,71 @@
 """How a task's items were prepared. Saved runs hold it, so a change to it needs a new run format."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from medtasks.core.arguments import Role
 from medtasks.core.hashing import digest
 from medtasks.core.item import Item
-from medtasks.core.notices import Notice
-from medtasks.protocol.plugins import find_class
-from medtasks.protocol.plugins import named_class as named_class
-from medtasks.protocol.spec import TaskSpec
+from medtasks.core.notices import Notice, barring_kinds
+from medtasks.core.options import Options, role_of
+from medtasks.protocol.settings import CommonOptions
+from medtasks.protocol.spec import TaskSpec, find_class, named_class
 from medtasks.scoring.base import Scorer
-
-_BARS = {
-    "sample": "This is sample data, so the scores say nothing about a model.",
-    "partial": "Some of the task's data or items are missing.",
-    "limited": "Only some of the task's items were run.",
-    "control": "This is a control, in which the input was changed on purpose.",
-    "shard": "This is one shard of a run.",
-    "unconfirmed verdicts": "The score rests on the submitter's own judge.",
-}
 
 
 class Setup(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
     task: TaskSpec
     options: dict[str, Any]  # every declared option, with its default where none was given
+    roles: dict[str, Role] = {}  # of those options, for a reader who lacks the task's classes
     shots: int
     sources: dict[str, str]  # the access of each one used
     total: int  # the items of the whole task
     selection: str  # a digest of the ids within the limit, before sharding and skipping
     skipped: tuple[str, ...]  # the ids left out by skip_missing
     fingerprint: str
-    stamps: tuple[str, ...]  # sample, partial, limited, control, shard: the warnings that bar ranking
     facts: dict[str, Any]
-    notes: tuple[str, ...]
-    warnings: tuple[Notice, ...] = ()  # about the data
+    notices: tuple[Notice, ...] = ()
+
+    @property
+    def stamps(self) -> tuple[str, ...]:
+        """The kinds of its notices that bar ranking, such as "sample"."""
+        return barring_kinds(self.notices)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(notice.message for notice in self.notices if notice.level == "note")
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        return tuple(notice for notice in self.notices if notice.level == "warning")
+
+    def with_notices(self, *notices: Notice) -> Self:
+        return self.model_copy(update={"notices": tuple(dict.fromkeys([*self.notices, *notices]))})
+
+    def role(self, option: str) -> Role:
+        """Return an option's role. What this release declares overrules a saved file, which anyone can edit."""
+        declared = (role_of(kind.model_fields[option]) for kind in self._option_types if option in kind.model_fields)
+        return next(declared, None) or self.roles.get(option, "replies")
+
+    def default_options(self) -> dict[str, Any]:
+        return {name: field.default for kind in self._option_types for name, field in kind.model_fields.items()}
 
     @property
     def has_scorer(self) -> bool:
         """Whether its Scorer is at hand. One from a user's package is, once the user has named its task's file."""
         return find_class("medtasks.scoring", self.task.scorer, Scorer) is not None
 
-    @property
-    def barring_warnings(self) -> list[Notice]:
-        return barring_warnings(self.stamps)
-
     def scorer(self) -> Scorer[Any, Any]:
         kind = scorer_type(self.task)
         return kind(kind.options_type.pick(self.options))
 
-
-def barring_warnings(stamps: Iterable[str]) -> list[Notice]:
-    """Return a warning of each of these kinds, which bars a result from ranking."""
-    return [Notice(kind=kind, message=_BARS.get(kind, f"It is {kind}."), bars_ranking=True) for kind in stamps]
+    @property
+    def _option_types(self) -> list[type[Options]]:
+        return [CommonOptions, *([scorer_type(self.task).options_type] if self.has_scorer else [])]
 
 
 def selection_digest(ids: Iterable[str]) -> str:

@@ -68,19 +68,18 @@ class Entry:
     @property
     def seen(self) -> Mapping[str, str]:
         """Whether the model saw each source in training. Only a submission says."""
-        return {source: said for run in self.runs for source, said in run.harness.get("seen_in_training", {}).items()}
+        return {source: said for run in self.runs for source, said in (run.record.seen_in_training or {}).items()}
 
 
 def entries_of(runs: Sequence[Run]) -> list[Entry]:
     if not runs:
         raise OptionError("Give at least one run.")
-    current = {id(run): run.current() for run in runs}.values()
     models: list[list[Run]] = []
-    for run in studies.with_parts_merged(list(current)):
+    for run in studies.with_parts_merged(list({id(run): run for run in runs}.values())):
         if model := next((each for each in models if all(_continues(run, other) for other in each)), None):
-            model.append(run.current())
+            model.append(run)
         else:
-            models.append([run.current()])
+            models.append([run])
     firsts = [first for first, *_ in models]
     labels = [printable(public_name(run.model)) + _variant(run) for run in firsts]
     folders = [printable(run.origin.resolve().name) for run in firsts]

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from medtasks.analysis.tables import Cell, Table
 from medtasks.report.entries import printable
-from medtasks.runs.summary import number
+from medtasks.runs.assessment import number
 
 LATEX_NEEDS = r"% Needs \usepackage{booktabs,graphicx}"
 _ROWS_A_PAGE = 35

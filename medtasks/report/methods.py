@@ -16,7 +16,7 @@ from medtasks.report.settings import in_words, stated, without_folders
 from medtasks.runs.task_run import RELEASE
 from medtasks.sources.catalog import SOURCES
 
-_LIBRARIES = {"lm_eval_version": "lm-evaluation-harness", "transformers_version": "transformers"}
+_LIBRARIES = {"lm_eval": "lm-evaluation-harness", "transformers": "transformers"}
 _LONGEST_LIST = 100  # characters
 _SAID_ELSEWHERE = ("version", "control", "chat_template", "system_prompt", "generation", "examples_as_turns")
 
@@ -139,10 +139,10 @@ def _cautions(contents: Contents, results: Sequence[Result]) -> Iterator[str]:
 
 def _versions(contents: Contents) -> str:
     used = {
-        f"{name} {run.harness[key]}"
+        f"{name} {run.record.versions[key]}"
         for run in contents.given
         for key, name in _LIBRARIES.items()
-        if run.harness.get(key)
+        if key in run.record.versions
     }
     releases = {task.saved.release for run in contents.given for task in run.tasks.values() if task.saved}
     used |= {f"medtasks {release}" for release in releases - {RELEASE}}

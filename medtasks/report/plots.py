@@ -182,7 +182,7 @@ def subgroups_figure(splits: Sequence[Split], results: Sequence[Result]) -> Figu
 def study_figures(contents: Contents) -> list[Figure]:
     """Return the figures that a benchmark makes of several runs together. Each is named after its benchmark."""
     charts = defaultdict(list)
-    for chart in studies.charts([run.current() for run in contents.given]):
+    for chart in studies.charts(contents.given):
         charts[chart.figure].append(chart)
     looks: dict[str, Look] = {}
     for entry in sorted(contents.entries, key=lambda each: bool(each.runs[0].identity.adapter)):

@@ -78,7 +78,8 @@ def _scores(contents: Contents, metrics: Callable[[Outcome], Iterable[str]]) -> 
             for name, outcome in entry.outcomes.items():
                 assessment = outcome.assessment
                 about = assessment.items, assessment.patients, fidelity(outcome), ", ".join(outcome.stamps)
-                warned = ", ".join(_RELEASED_FLAGS.get(each.kind, each.title) for each in assessment.warnings)
+                others = (each for each in assessment.warnings if each.kind not in outcome.stamps)
+                warned = ", ".join(_RELEASED_FLAGS.get(each.kind, each.title) for each in others)
                 for metric in metrics(outcome):
                     flags = warned if metric == assessment.headline else "outside" * (metric in assessment.outside)
                     _, baseline = assessment.baseline(metric) or (None, None)

@@ -1,21 +1,19 @@
-"""A task's or a group's scores with what a reviewer needs beside them: intervals, baselines and warnings."""
+"""A task's or a group's scores with their intervals, baselines and notices, and their summary as text."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
-from typing import TYPE_CHECKING, Self
+import textwrap
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Self
 
 from pydantic import BaseModel, ConfigDict, computed_field
 
 from medtasks.core.errors import OptionError, some
 from medtasks.core.notices import Notice
 from medtasks.metrics.intervals import Estimate, Interval
+from medtasks.protocol.setup import Setup
 from medtasks.protocol.spec import TaskSpec
-from medtasks.runs.estimates import estimates
 from medtasks.scoring.base import Rows
 from medtasks.scoring.judge import REFERENCE
-
-if TYPE_CHECKING:
-    from medtasks.runs.task_run import TaskRun
 
 MANY = 0.1  # the share of the items above which unread replies and unscored verdicts get a warning
 MIDDLE_RATING = 5.5  # of 1 to 10. The references are right, so a sound judge puts them above it.
@@ -32,62 +30,43 @@ class Assessment(BaseModel):
     items: int
     patients: int
     intervals: dict[str, Interval] = {}
+    errors: dict[str, float] = {}  # the standard error of each metric that has an interval
     no_interval: dict[str, str] = {}  # why a metric that should have one has none
     patients_counted: dict[str, int] = {}  # for each metric of those two
     items_counted: dict[str, int] = {}  # for each metric that only some items count towards
     floors: dict[str, dict[str, float]]  # the baselines: for each metric, what each strategy earns without the image
     lower_is_better: tuple[str, ...] = ()
-    notes: tuple[str, ...]
-    warnings: tuple[Notice, ...] = ()
+    notices: tuple[Notice, ...] = ()
     details: dict[str, Rows] = {}  # small tables from the Scorer, such as each finding's counts
     basis: str | None = None  # what the scores rest on, where runs can differ in that
     outside: tuple[str, ...] = ()  # the metrics that were made elsewhere
-
-    @classmethod
-    def of(cls, run: "TaskRun") -> Self:
-        """Score a run afresh."""
-        scored, main = run.scored, run.setup.task.metrics
-        scorer, golds, statistics = scored.scorer, scored.golds, scored.statistics
-        known = main_metrics(run.setup.task, scored.values)
-        defined = {name: value for name, value in scored.values.items() if not math.isnan(value)}
-        floors, counted = scored.floors(), {name: int(scored.counted(name).sum()) for name in scored.values}
-        outside = [f"Outside scores, which medtasks did not compute: {', '.join(run.outside)}."] * bool(run.outside)
-        bare = cls(
-            headline=next((name for name in known if name in defined), known[0]),
-            values={name: defined.get(name) for name in scored.values},
-            undefined={name: scorer.why_undefined(name) for name in scored.values if name not in defined},
-            counts=scored.counts,
-            items=len(run.items),
-            patients=len({item.patient for item in run.items}),
-            items_counted={name: count for name, count in counted.items() if count < len(run.items)},
-            floors={name: found for name in defined if (found := _baselines_of(name, floors)) or name in main},
-            lower_is_better=scorer.lower_is_better,
-            notes=(*run.setup.notes, *scorer.notes(golds, statistics), *outside),
-            warnings=(*run.setup.warnings, *scorer.warnings(golds, statistics)),
-            details=scorer.details(golds, statistics),
-            basis=scorer.basis(statistics),
-            outside=tuple(run.outside),
-        )
-        return bare.completed(estimates(run, {*main, *scored.ceiling, *run.outside}))
 
     def completed(self, resampled: Mapping[str, Estimate]) -> Self:
         """Add the intervals of these estimates, and the warnings that follow from the figures."""
         update = {
             "intervals": {name: bounds for name, each in resampled.items() if (bounds := each.interval)},
+            "errors": {name: each._error for name, each in resampled.items() if each.interval},
             "no_interval": {name: reason for name, each in resampled.items() if (reason := each.why_no_interval)},
             "patients_counted": {name: each.patients for name, each in resampled.items()},
         }
         return self.model_copy(update=update).with_warnings()
 
     def with_warnings(self) -> Self:
-        found = [Notice(kind=kind, message=message) for kind, message in self._warnings()]
-        return self.model_copy(update={"warnings": (*found, *self.warnings)})
+        """Add the warnings that follow from the figures."""
+        return self.with_notices(*(Notice.of(kind, message) for kind, message in self._warnings()))
+
+    def with_notices(self, *notices: Notice) -> Self:
+        return self.model_copy(update={"notices": tuple(dict.fromkeys([*self.notices, *notices]))})
 
     @computed_field  # type: ignore[prop-decorator]
     @property
-    def flags(self) -> tuple[str, ...]:
-        """The warnings' messages, under the key that the first release gave them."""
-        return tuple(warning.message for warning in self.warnings)
+    def warnings(self) -> tuple[Notice, ...]:
+        return tuple(notice for notice in self.notices if notice.level == "warning")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(notice.message for notice in self.notices if notice.level == "note")
 
     @property
     def metrics(self) -> dict[str, float | None]:
@@ -97,8 +76,6 @@ class Assessment(BaseModel):
     def baseline(self, metric: str) -> tuple[str, float] | None:
         """Return the strongest strategy that sees no image, and its score."""
         return _strongest(self.floors.get(metric, {}), metric in self.lower_is_better)
-
-    floor = baseline
 
     def _warnings(self) -> Iterator[tuple[str, str]]:
         value, baseline, counts = self.values[self.headline], self.baseline(self.headline), self.counts
@@ -136,12 +113,59 @@ def strongest_baseline(
     floors: Mapping[str, Mapping[str, float]], metric: str, lower_is_better: bool
 ) -> tuple[str, float] | None:
     """Return the strategy that earns the best value of a metric, and that value, given all that each earns."""
-    return _strongest(_baselines_of(metric, floors), lower_is_better)
+    return _strongest(baselines_of(metric, floors), lower_is_better)
 
 
 def _strongest(earned: Mapping[str, float], lower_is_better: bool) -> tuple[str, float] | None:
     return (min if lower_is_better else max)(earned.items(), key=lambda each: each[1], default=None)
 
 
-def _baselines_of(metric: str, floors: Mapping[str, Mapping[str, float]]) -> dict[str, float]:
+def baselines_of(metric: str, floors: Mapping[str, Mapping[str, float]]) -> dict[str, float]:
+    """Return what each strategy earns of one metric, given all that each earns."""
     return {name: values[metric] for name, values in floors.items() if not math.isnan(values.get(metric, math.nan))}
+
+
+def number(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.{3 if abs(value) < 10 else 1}f}"
+
+
+def span(bounds: Interval) -> str:
+    return f"95% interval {number(bounds[0])} to {number(bounds[1])}"
+
+
+def summary(setup: Setup, assessment: Assessment, every_metric: bool = False) -> str:
+    """Return a task's main metrics. The harness lists the others in its own table."""
+    title = f"{setup.task.name} v{setup.task.version}"
+    main = [*setup.task.metrics, *assessment.outside]
+    return described(title, [setup.task.fidelity, *setup.stamps], assessment, main, every_metric)
+
+
+def described(title: str, about: Iterable[str], assessment: Assessment, main: Collection[str], others: bool) -> str:
+    size = _counted(assessment.items, "item"), _counted(assessment.patients, "patient")
+    lines = [f"{title} ({', '.join([*size, *about])})"]
+    lines += [f"  {metric} {_in_full(metric, assessment)}" for metric in main if metric in assessment.values]
+    rest = [f"{metric}={number(value)}" for metric, value in assessment.values.items() if metric not in main]
+    rest += [f"{name}={count}" for name, count in assessment.counts.items()]
+    if others:
+        lines += textwrap.wrap(", ".join(rest), 100, initial_indent="  Also: ", subsequent_indent="    ")
+    lines += [f"  Warning: {warning.message}" for warning in assessment.warnings]
+    lines += [f"  Note: {note}" for note in assessment.notes]
+    return "\n".join(lines)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _in_full(metric: str, assessment: Assessment) -> str:
+    if metric in assessment.undefined:
+        return f"undefined: {assessment.undefined[metric]}"
+    parts = [number(assessment.values[metric])]
+    if bounds := assessment.intervals.get(metric):
+        counted = assessment.patients_counted.get(metric, assessment.patients)
+        parts.append(span(bounds) + (f" from {counted:,} patients" if counted < assessment.patients else ""))
+    if baseline := assessment.baseline(metric):
+        parts.append(f"baseline {number(baseline[1])} ({baseline[0]})")
+    if reason := assessment.no_interval.get(metric):
+        parts.append(f"no interval: {reason}")
+    return ", ".join(parts)

@@ -65,15 +65,15 @@ def items(task: TaskRun) -> "DataFrame":
 
 def _answers(task: TaskRun) -> dict[str, Any]:
     """Return the columns that a Scorer gives. Without it, only the saved scores are known."""
-    saved = task.standing.by_item if task.standing else None
     if not task.setup.has_scorer:
+        saved = task.saved and task.saved.by_item
         return {"answer": None, "gold": [item.target for item in task.items], **(saved or {})}
     scored, scorer = task.scored, task.scored.scorer
     pairs = zip(scored.golds, scored.answers, strict=True)
     columns = {
         "answer": [None if answer is None else scorer.show_answer(gold, answer) for gold, answer in pairs],
         "gold": list(map(scorer.show_gold, scored.golds)),
-        **(scored.item_scores if saved is None else saved),
+        **scored.item_scores,
     }
     for label, each in scorer.label_scores(scored.statistics).items():
         columns |= {f"gold_{label}": each.truth, f"score_{label}": each.score}

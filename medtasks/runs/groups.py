@@ -6,13 +6,13 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from medtasks.core.notices import Notice, barring_kinds
 from medtasks.metrics.intervals import Estimate, Evidence
 from medtasks.metrics.resampling import resample
 from medtasks.protocol.catalog import catalog
 from medtasks.protocol.spec import GroupMetric, GroupSpec
 from medtasks.runs.assessment import Assessment
-from medtasks.runs.estimates import estimates
-from medtasks.runs.task_run import TaskRun
+from medtasks.runs.task_run import TaskRun, estimates
 
 
 def groups_in(tasks: Mapping[str, TaskRun], asked: Collection[str] = ()) -> list[GroupSpec]:
@@ -73,11 +73,12 @@ def assess_group(group: GroupSpec, tasks: Mapping[str, TaskRun], assessed: Mappi
     floors = {}
     for metric in metrics:
         weights = group_weights(group, metric, tasks)
-        if len(own := [floor[1] for name in weights if (floor := assessed[name].baseline(metric.metric))]) == len(
-            weights
-        ):
+        own = [baseline[1] for name in weights if (baseline := assessed[name].baseline(metric.metric))]
+        if len(own) == len(weights):
             floors[metric.metric] = {"each task's baseline": float(np.average(own, weights=list(weights.values())))}
     counted = {task for metric in group.metrics for task in group_weights(group, metric, tasks)}
+    partial = Notice.of("partial", f"This score is partial: it lacks {', '.join(absent)}.")
+    barred = barring_kinds([*(each for name in members for each in assessed[name].notices), *[partial] * bool(absent)])
     bare = Assessment(
         headline=metrics[0].metric if metrics else next(iter(values)),
         values=values,
@@ -86,10 +87,8 @@ def assess_group(group: GroupSpec, tasks: Mapping[str, TaskRun], assessed: Mappi
         items=sum(len(tasks[name].items) for name in members if name in counted),
         patients=len({item.patient for name in counted for item in tasks[name].items}),
         floors=floors,
-        notes=(f"This score is partial: it lacks {', '.join(absent)}.",) if absent else (),
+        notices=tuple(partial if kind == "partial" and absent else Notice.of(kind) for kind in barred),
     )
-    if any(tasks[name].is_outdated for name in counted):
-        return bare.with_warnings()  # today's resamples do not belong to an earlier release's scores
     return bare.completed({m.metric: found for m in metrics if (found := group_estimate(group, m, tasks, {}))})
 
 

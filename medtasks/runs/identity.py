@@ -1,40 +1,27 @@
-"""The one definition of "the same model", and the one of "asked the same way"."""
+"""Which model wrote a run's replies, how it was asked, and how long it took. Runs and submissions hold these types."""
 
 import json
-import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import asdict, dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self
 
-from medtasks.core.keys import HIDDEN, without_keys
-from medtasks.core.options import Options
-from medtasks.protocol.settings import CommonOptions
-from medtasks.protocol.setup import Setup, scorer_type
+from pydantic import BaseModel, ConfigDict
 
-INFERENCE = ("generation", "system_prompt", "chat_template", "examples_as_turns", "model_args", "sent")
-"""The settings of the model's side. Models may differ in them and share a ranking, which then names the difference."""
+from medtasks.core.arguments import ADAPTERS, HIDDEN, MODEL_NAMES, argument_role, as_mapping, without_keys
+from medtasks.protocol.setup import Setup
 
-_PLACE = re.compile(r"(?:^|_)(?:dir|file|folder|path|url|key|weights|trained_on)$")
-_NAMES = ("pretrained", "model", "path", "engine")
-_ADAPTERS = ("peft", "delta", "lora_local_path")
-_PROMPTS = ("system_instruction_sha", "chat_template_sha")
+Seen = Literal["yes", "no", "unknown"]
+
 _GREEDY = {"until": [], "do_sample": False}
-_OF_THE_PROCESS = (
-    *("shard", "skip_missing", "item_version"),
-    *("judge_workers", "judge_seconds", "judge_attempts", "judge_budget"),
-)
-_OF_THE_MACHINE = (
-    *("device", "device_map", "parallelize", "batch_size", "max_batch_size", "trust_remote_code", "reply_store"),
-    *("share_prefix", "concurrency", "num_concurrent", "max_retries", "attempts", "timeout", "stop_after", "keep_mb"),
-    *("gpu_memory_utilization", "tensor_parallel_size", "data_parallel_size", "max_memory_per_gpu", "seed"),
-)
 
 
-@dataclass(frozen=True)
-class Model:
+class _Data(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Model(_Data):
     """Which model wrote a run's replies. None stands for what the run does not record."""
 
-    name: str
+    name: str  # of the base, where there is an adapter
     revision: str | None = None  # as it was asked for, such as "main"
     commit: str | None = None  # what that resolved to, or the name that a server gave
     adapter: str | None = None  # empty if it had none
@@ -43,13 +30,13 @@ class Model:
     weights_hash: str | None = None
 
     @classmethod
-    def of(cls, harness: Mapping[str, Any], unnamed: str) -> Self:
-        """Read the model from the harness's results file."""
-        config, given = harness.get("config", {}), model_arguments(harness)
+    def from_harness(cls, harness: Mapping[str, Any], unnamed: str) -> Self:
+        config = harness.get("config", {})
+        given = as_mapping(config.get("model_args"))
         # Where the arguments name no model, the harness makes up a new `model_name` for every run.
         otherwise = config.get("model") if "model_source" in harness else harness.get("model_name")
-        name = next((given[key] for key in _NAMES if given.get(key)), otherwise or unnamed)
-        adapter = [*(given.get(key) for key in _ADAPTERS), config.get("peft_sha"), config.get("delta_sha")]
+        name = next((given[key] for key in MODEL_NAMES if given.get(key)), otherwise or unnamed)
+        adapter = [*(given.get(key) for key in ADAPTERS), config.get("peft_sha"), config.get("delta_sha")]
         return cls(
             name=str(name),
             revision=_text(config.get("model_revision") or given.get("revision")),
@@ -62,21 +49,108 @@ class Model:
 
     def differences(self, other: Self, but: Collection[str] = ()) -> list[str]:
         """Return phrases such as `revision (main against v2)`. None are returned for the same model."""
-        ours, theirs = ({key: value for key, value in asdict(m).items() if value is not None} for m in (self, other))
         is_one_commit = self.commit is not None and self.commit == other.commit
+        ours, theirs = (model.model_dump(exclude_none=True) for model in (self, other))
         return differences(ours, theirs, [*but, *["revision"] * is_one_commit])
 
 
-def model_arguments(harness: Mapping[str, Any]) -> dict[str, Any]:
-    return as_mapping(harness.get("config", {}).get("model_args"))
+class Settings(_Data):
+    """How a model was asked one task. It holds no secret, and no argument that is a location or of the machine."""
+
+    generation: dict[str, Any] = {}
+    system_prompt: str | None = None  # the start of its SHA-256, as is the next
+    chat_template: str | None = None
+    examples_as_turns: bool = False
+    model_args: dict[str, Any] = {}
+    sent: dict[str, Any] | None = None  # the fields that a server accepted, which may lack a temperature
+
+    @classmethod
+    def from_harness(cls, harness: Mapping[str, Any], setup: Setup | None = None) -> Self:
+        """Read the settings of one task or, with no `setup`, those that all tasks share."""
+        config = harness.get("config", {})
+        own = harness.get("configs", {}).get(setup.task.name, {}) if setup else {}
+        generation = as_mapping(own.get("generation_kwargs") or config.get("gen_kwargs"))
+        if setup and setup.task.method != "generation":
+            generation = {}
+        elsewhere = {*MODEL_NAMES, *ADAPTERS, "revision", "dtype", *(setup.options if setup else ())}
+        sent = as_mapping(config.get("sent")).get(setup.task.name) if setup else None
+        return cls(
+            generation=without_keys({k: v for k, v in generation.items() if k not in _GREEDY or v != _GREEDY[k]}),
+            system_prompt=_text(harness.get("system_instruction_sha"), 12),
+            chat_template=_text(harness.get("chat_template_sha"), 12),
+            examples_as_turns=bool(harness.get("fewshot_as_multiturn") and (not setup or setup.shots)),
+            model_args={
+                name: value
+                for name, value in without_keys(as_mapping(config.get("model_args"))).items()
+                if name not in elsewhere and argument_role(name) in ("replies", None)
+            },
+            sent=without_keys(sent) if sent else None,
+        )
+
+    def shown(self) -> dict[str, Any]:
+        """Return the settings as plain data, in which an unknown argument's value reads as `HIDDEN`."""
+        arguments = {name: v if argument_role(name) else _Hidden.of(v) for name, v in self.model_args.items()}
+        return self.model_dump(exclude=set() if self.sent else {"sent"}) | {"model_args": arguments}
 
 
-def as_mapping(arguments: object) -> dict[str, Any]:
-    """Return arguments as a dictionary. The harness's Python interface records them as the `a=1,b=2` that it got."""
-    if isinstance(arguments, str):
-        pairs = (pair.split("=", 1) for pair in arguments.split(",") if "=" in pair)
-        return {name.strip(): _typed(value.strip()) for name, value in pairs}
-    return dict(arguments) if isinstance(arguments, Mapping) else {}
+INFERENCE = tuple(Settings.model_fields)
+"""Models may differ in these settings and share a ranking, which then names the difference."""
+
+
+class Timing(_Data):
+    """In seconds, summed over any shards. None stands for what the run does not record."""
+
+    total: float | None = None
+    inference: float | None = None  # from the last task's requests being built to the first task's being answered
+
+    @classmethod
+    def from_harness(cls, harness: Mapping[str, Any]) -> Self:
+        timed = [each for each in harness.get("configs", {}).values() if {"asked_at", "answered_at"} <= each.keys()]
+        spent = min(each["answered_at"] for each in timed) - max(each["asked_at"] for each in timed) if timed else None
+        seconds = harness.get("inference_seconds", spent)  # merged shards state their sum
+        inference = seconds if seconds is not None and seconds >= 0 else None
+        return cls(total=harness.get("total_evaluation_time_seconds"), inference=inference)
+
+
+class RunRecord(_Data):
+    """All that a run knows beside its tasks. It stands under `medtasks` in the results file."""
+
+    name: str | None = None  # for people, where the run states one
+    model: Model
+    settings: dict[str, Settings] = {}  # of each task; predictions record none
+    torch_seed: int | None = None
+    timing: Timing = Timing()
+    versions: dict[str, str] = {}  # of the libraries that ran the model
+    seen_in_training: dict[str, Seen] | None = None  # a submitter's word, for each source
+
+    @classmethod
+    def from_harness(cls, harness: Mapping[str, Any], setups: Mapping[str, Setup], unnamed: str) -> Self:
+        """Read the harness's results. Nothing else takes a model's identity or settings from them."""
+        config = harness.get("config", {})
+        stated = config.get("model"), config.get("model_args"), config.get("gen_kwargs")
+        was_asked = any([*stated, harness.get("system_instruction_sha"), harness.get("chat_template_sha")])
+        versions = {name: harness.get(f"{name}_version") for name in ("lm_eval", "transformers")}
+        return cls(
+            name=_text(harness.get("model_name")),
+            model=Model.from_harness(harness, unnamed),
+            settings={name: Settings.from_harness(harness, setup) for name, setup in setups.items() if was_asked},
+            torch_seed=config.get("torch_seed"),
+            timing=Timing.from_harness(harness),
+            versions={name: str(version) for name, version in versions.items() if version},
+            seen_in_training=harness.get("seen_in_training"),
+        )
+
+
+class _Hidden(str):
+    """Prints as `HIDDEN`, while `differences` can still compare the value behind it."""
+
+    value: Any
+
+    @classmethod
+    def of(cls, value: Any) -> Self:
+        hidden = cls(HIDDEN)
+        hidden.value = value
+        return hidden
 
 
 def settings_of(setup: Setup) -> dict[str, Any]:
@@ -84,33 +158,11 @@ def settings_of(setup: Setup) -> dict[str, Any]:
 
     An option that was added after the run has its default.
     """
-    kinds: list[type[Options]] = [CommonOptions, *([scorer_type(setup.task).options_type] if setup.has_scorer else [])]
-    defaults = {name: field.default for kind in kinds for name, field in kind.model_fields.items()}
-    options = defaults | {"example_sets": 0} | setup.options
-    stated = {name: value for name, value in options.items() if not names_a_place(name) and name not in _OF_THE_PROCESS}
+    options = setup.default_options() | {"example_sets": 0} | setup.options
+    stated = {name: value for name, value in options.items() if setup.role(name) in ("items", "replies", "scores")}
+    del stated["item_version"]  # the version says it
     stated["view"] = setup.facts.get("view")  # a volume's slices and window change its pictures, and not its files
     return {"version": setup.task.version, "method": setup.task.method, "shots": setup.shots} | stated
-
-
-def inference_settings(harness: Mapping[str, Any], setup: Setup | None = None) -> dict[str, Any]:
-    """Return the settings of the model's side, for one task or for the whole run. Predictions record none."""
-    config = harness.get("config", {})
-    if not any([*map(config.get, ("model", "model_args", "gen_kwargs")), *map(harness.get, _PROMPTS)]):
-        return {}
-    own = harness.get("configs", {}).get(setup.task.name, {}) if setup else {}
-    generation = as_mapping(own.get("generation_kwargs") or config.get("gen_kwargs"))
-    elsewhere = {*_NAMES, *_ADAPTERS, "revision", "dtype", *_OF_THE_MACHINE, *(setup.options if setup else ())}
-    arguments = without_keys(model_arguments(harness))
-    settings = {
-        "generation": {k: v for k, v in generation.items() if k not in _GREEDY or v != _GREEDY[k]},
-        "system_prompt": _short(harness.get("system_instruction_sha")),
-        "chat_template": _short(harness.get("chat_template_sha")),
-        "examples_as_turns": bool(harness.get("fewshot_as_multiturn") and (not setup or setup.shots)),
-        "model_args": {k: v for k, v in arguments.items() if not (k in elsewhere or names_a_place(k) or v == HIDDEN)},
-    }
-    if setup and (sent := as_mapping(config.get("sent")).get(setup.task.name)):
-        settings["sent"] = sent  # a server may have refused a temperature
-    return settings | ({"generation": {}} if setup and setup.task.method != "generation" else {})
 
 
 def differences(first: Mapping[str, Any], second: Mapping[str, Any], but: Collection[str] = ()) -> list[str]:
@@ -121,21 +173,14 @@ def differences(first: Mapping[str, Any], second: Mapping[str, Any], but: Collec
     return [phrase for key in shared for phrase in _phrases(key, first[key], second[key])] + unknown
 
 
-def names_a_place(option: str) -> bool:
-    """Whether an option holds a path or an address. It is never passed on, nor taken from someone else's file."""
-    return bool(_PLACE.search(option))
-
-
-def is_of_the_judge(option: str) -> bool:
-    return option.startswith("judge_")
-
-
 def _phrases(name: str, first: Any, second: Any) -> Iterator[str]:
     if isinstance(first, dict) and isinstance(second, dict):
         for key in first | second:
             yield from _phrases(f"{name}.{key}", first.get(key), second.get(key))
     elif first != second:
         yield f"{name} ({_shown(first)} against {_shown(second)})"
+    elif isinstance(first, _Hidden) and isinstance(second, _Hidden) and first.value != second.value:
+        yield f"{name} (its values are hidden)"
 
 
 def _shown(value: Any) -> str:
@@ -143,16 +188,5 @@ def _shown(value: Any) -> str:
     return text if len(text) <= 80 else f"{text[:39]}…{text[-40:]}"
 
 
-def _text(value: object) -> str | None:
-    return str(value) if value else None
-
-
-def _short(sha: object) -> str | None:
-    return str(sha)[:12] if sha else None
-
-
-def _typed(text: str) -> Any:
-    try:
-        return json.loads(text.lower() if text in ("True", "False") else text)
-    except ValueError:
-        return text
+def _text(value: object, length: int | None = None) -> str | None:
+    return str(value)[:length] if value else None

@@ -11,14 +11,13 @@ from medtasks.core.errors import DataError
 from medtasks.core.files import validated
 from medtasks.core.item import Item
 from medtasks.core.reply import Finish, Reply
-from medtasks.protocol.plugins import find_class
 from medtasks.protocol.setup import Setup
-from medtasks.protocol.spec import TaskSpec
+from medtasks.protocol.spec import TaskSpec, find_class
 from medtasks.runs.assessment import Assessment
 from medtasks.runs.task_run import RELEASE, SavedScores, TaskRun
 from medtasks.scoring.base import Scorer, Statistics
 
-RUN_FORMAT = 2
+RUN_FORMAT = 3
 CARRIER = "replies"  # the metric whose value in a sample log is a `ReplyRecord`; its aggregate is their number
 
 Columns = dict[str, Sequence[float | Sequence[float | None] | None]]  # a row for each item, in the order of their ids
@@ -27,7 +26,7 @@ Columns = dict[str, Sequence[float | Sequence[float | None] | None]]  # a row fo
 class TaskRecord(BaseModel):
     """Stands under `configs.<task>.medtasks` in the results file."""
 
-    format: Literal[2] = 2
+    format: Literal[3] = 3
     medtasks_version: str = RELEASE  # the release that computed the scores
     setup: Setup
     assessment: Assessment | None = None  # a shard has none
@@ -36,9 +35,12 @@ class TaskRecord(BaseModel):
     outside_scores: Columns = {}
 
     @classmethod
-    def of(cls, run: TaskRun, assessment: Assessment | None = None) -> Self:
-        """Record a run with its scores. Those that it was opened with stay as they were."""
-        saved = run.standing or SavedScores(RELEASE, assessment or run.assessment, run.scored.item_scores)
+    def of(cls, run: TaskRun) -> Self:
+        """Record a task with its scores. Without its Scorer, those that it was opened with stay as they were."""
+        if run.saved and not run.setup.has_scorer:
+            saved = run.saved
+        else:
+            saved = SavedScores(RELEASE, run.assessment, run.scored.item_scores)
         return cls(
             medtasks_version=saved.release,
             setup=run.setup,

@@ -1,26 +1,35 @@
 """A run: the record of one model's replies to some tasks, with their scores."""
 
 import fnmatch
+import json
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cached_property
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from pydantic import TypeAdapter
+
 from medtasks.core.errors import OptionError, did_you_mean
+from medtasks.core.files import write_json_lines, write_text
+from medtasks.core.notices import Notice
 from medtasks.core.options import refuse_unknown
 from medtasks.protocol.catalog import declared_options, select
 from medtasks.protocol.setup import scorer_type
 from medtasks.runs import frames
-from medtasks.runs.assessment import Assessment
+from medtasks.runs.assessment import Assessment, summary
 from medtasks.runs.groups import assess_group, group_values, groups_in
-from medtasks.runs.identity import Model, inference_settings, settings_of
-from medtasks.runs.summary import summary
+from medtasks.runs.identity import Model, RunRecord, settings_of
+from medtasks.runs.record import TaskRecord, carried, item_to_doc
 from medtasks.runs.task_run import TaskRun
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+_NOTICES = TypeAdapter(list[Notice])
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,50 +41,53 @@ class Run:
 
     origin: Path
     tasks: Mapping[str, TaskRun]
-    harness: Mapping[str, Any]  # the harness's results file; empty for predictions
+    record: RunRecord
+    harness: Mapping[str, Any] = field(default_factory=dict)  # the harness's own results, kept to be saved again
+
+    def __post_init__(self) -> None:  # TEMP: callers are moving to `from_harness`
+        if not isinstance(self.record, RunRecord):
+            vars(self).update(vars(self.from_harness(self.origin, self.tasks, self.record)))
+
+    def current(self) -> Self:  # TEMP
+        return self
 
     @classmethod
     def from_harness(cls, origin: Path, tasks: Mapping[str, TaskRun], harness: Mapping[str, Any]) -> Self:
-        """Return a run whose model, settings and timing are read from the harness's results."""
-        return cls(origin, tasks, harness)
+        """Return a run whose model, settings, timing and back end's notices are read from the harness's results."""
+        if notices := _NOTICES.validate_python(harness.get("config", {}).get("notices") or []):
+            tasks = {name: task.with_notices(*notices) for name, task in tasks.items()}
+        setups = {name: task.setup for name, task in tasks.items()}
+        return cls(origin, tasks, RunRecord.from_harness(harness, setups, origin.stem), harness)
 
     @property
     def model(self) -> str:
         """The model's name for people. `identity` says which model it is."""
-        return str(self.harness.get("model_name") or self.origin.stem)
+        return self.record.name or self.origin.stem
 
-    @cached_property
+    @property
     def identity(self) -> Model:
-        return Model.of(self.harness, self.origin.stem)
+        return self.record.model
+
+    def named(self, name: str) -> Self:
+        """Return the run under another name. Where no back end identified the model, that is its identity too."""
+        is_known = self.identity.backend or self.identity.name != self.model
+        model = self.identity if is_known else self.identity.model_copy(update={"name": name})
+        return replace(self, record=self.record.model_copy(update={"name": name, "model": model}))
 
     def settings(self, task: str) -> dict[str, Any]:
         """Return all that shaped a task's replies, beside the model. What the run does not record is left out."""
-        setup = self.tasks[task].setup
-        return settings_of(setup) | inference_settings(self.harness, setup)
+        asked = self.record.settings.get(task)
+        return settings_of(self.tasks[task].setup) | (asked.shown() if asked else {})
 
     @property
     def config(self) -> Mapping[str, Any]:
-        """The harness's record of the back end and its arguments."""
+        """What the back end reported to the harness, such as its counts of replies made and reused."""
         config: Mapping[str, Any] = self.harness.get("config", {})
         return config
 
     @property
     def is_submission(self) -> bool:
-        return "seen_in_training" in self.harness
-
-    @property
-    def seconds(self) -> float:
-        return float(self.harness.get("total_evaluation_time_seconds") or 0)
-
-    @property
-    def inference_seconds(self) -> float | None:
-        """The time from the last task's requests being built to the first task's being answered, if it is known."""
-        timed = [
-            each for each in self.harness.get("configs", {}).values() if {"asked_at", "answered_at"} <= each.keys()
-        ]
-        spent = min(each["answered_at"] for each in timed) - max(each["asked_at"] for each in timed) if timed else None
-        seconds = self.harness.get("inference_seconds", spent)  # merged shards state their sum
-        return float(seconds) if seconds is not None and seconds >= 0 else None
+        return self.record.seen_in_training is not None
 
     @cached_property
     def assessments(self) -> dict[str, Assessment]:
@@ -106,7 +118,7 @@ class Run:
         attribute.
         """
         if by:
-            return frames.subgroup_scores(self.current().tasks, [by] if isinstance(by, str) else list(by))
+            return frames.subgroup_scores(self.tasks, [by] if isinstance(by, str) else list(by))
         return frames.scores(self.assessments | self.group_assessments)
 
     def items(self, task: str | None = None) -> "DataFrame":
@@ -125,7 +137,7 @@ class Run:
 
         No model is run, so an option that would change the items is refused.
         """
-        return self.current().rescored(options)
+        return self.rescored(options)
 
     def rescored(self, options: Mapping[str, Any]) -> Self:
         """Return the run with those tasks rescored that take one of these options."""
@@ -142,19 +154,8 @@ class Run:
                 )
         return replace(self, tasks={name: task.rescored(options) for name, task in self.tasks.items()})
 
-    def current(self) -> Self:
-        """Return the run as this release scores it: itself, unless another release saved its scores."""
-        return self._current
-
-    @cached_property
-    def _current(self) -> Self:
-        tasks = {name: task.current() for name, task in self.tasks.items()}
-        return self if all(tasks[name] is task for name, task in self.tasks.items()) else replace(self, tasks=tasks)
-
     def save(self, folder: Path | str) -> Path:
         """Write the run into a new or empty folder, which `medtasks.load_run` opens. Return its results file."""
-        from medtasks.runs.storage import write_run
-
         require_empty(folder := Path(folder).expanduser())
         return write_run(self, folder)
 
@@ -170,7 +171,7 @@ class Run:
         warnings = "".join(
             f"<li>{escape(name)}: {escape(warning.message)}</li>"
             for name, task in self.tasks.items()
-            for warning in (*task.setup.barring_warnings, *task.assessment.warnings)
+            for warning in task.assessment.warnings
         )
         table = rows.to_html(index=False, na_rep="", float_format="{:.3f}".format)
         return f"<p><b>Run of {escape(self.model)}</b></p>{table}<ul>{warnings}</ul>"
@@ -199,3 +200,41 @@ def narrowed(run: Run, names: Sequence[str] | None) -> Run:
 def require_empty(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise OptionError(f"{folder} is not an empty folder. Give --out a new one.")
+
+
+def write_run(run: Run, folder: Path) -> Path:
+    """Save a run as the harness would, and return its results file."""
+    results = {
+        name: {"alias": name} | {f"{metric},none": math.nan if v is None else v for metric, v in metrics.items()}
+        for name, metrics in run.results.items()
+    }
+    records = {name: TaskRecord.of(task) for name, task in run.tasks.items()}
+    return _write(run, records, results, folder)
+
+
+def write_replies(run: Run, folder: Path) -> Path:
+    """Save a run without scoring it, and return its results file."""
+    return _write(run, {name: TaskRecord(setup=task.setup) for name, task in run.tasks.items()}, {}, folder)
+
+
+def _write(run: Run, records: Mapping[str, TaskRecord], results: Mapping[str, Any], folder: Path) -> Path:
+    """Write the sample logs and then the results file, which thus marks a whole run."""
+    stamp = datetime.now().isoformat().replace(":", "-")
+    configs = {}
+    for name, task in run.tasks.items():
+        record = records[name].model_dump(mode="json", round_trip=True)
+        configs[name] = {**run.harness.get("configs", {}).get(name, {}), "medtasks": record}
+        rows = (
+            {"doc_id": number, "doc": item_to_doc(task.setup.task, item), "target": item.target}
+            | {"resps": [[reply]], "filtered_resps": [reply], **carried(item.id, reply)}
+            for number, (item, reply) in enumerate(zip(task.items, task.replies, strict=True))
+        )
+        write_json_lines(folder / f"samples_{name}_{stamp}.jsonl", rows)
+    sizes = {name: {"original": task.setup.total, "effective": len(task.items)} for name, task in run.tasks.items()}
+    outdated = ("groups", "task_hashes", "higher_is_better")
+    kept = {key: value for key, value in run.harness.items() if key not in outdated} | {"model_name": run.model}
+    kept["medtasks"] = run.record.model_copy(update={"name": run.model}).model_dump()
+    path = folder / f"results_{stamp}.json"
+    whole = kept | {"results": results, "configs": configs, "n-samples": sizes}
+    write_text(path, json.dumps(whole, indent=2, default=str))
+    return path

@@ -1,23 +1,21 @@
-"""Reads and writes a run: the folder that `lm_eval --log_samples --output_path RUN` makes."""
+"""Reads a run: the folder that `lm_eval --log_samples --output_path RUN` makes."""
 
-import json
-import math
 from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from medtasks.core.errors import DataError, some
-from medtasks.core.files import read_json, read_json_lines, validated, write_json_lines, write_text
+from medtasks.core.files import faults, read_json, read_json_lines, validated
 from medtasks.protocol.pipeline import Prepared
 from medtasks.protocol.settings import CommonOptions
 from medtasks.protocol.setup import fingerprint
-from medtasks.runs.identity import differences, inference_settings
+from medtasks.runs.identity import RunRecord, Settings, differences
 from medtasks.runs.migrations import migrated
-from medtasks.runs.record import CARRIER, ReplyRecord, TaskRecord, carried, item_from_doc, item_to_doc
-from medtasks.runs.run import Run
+from medtasks.runs.record import CARRIER, ReplyRecord, TaskRecord, item_from_doc
+from medtasks.runs.run import Run, write_replies, write_run  # noqa: F401  # TEMP
 from medtasks.runs.task_run import TaskRun
 
 
@@ -27,10 +25,12 @@ class _Results(BaseModel):
     configs: dict[str, dict[str, Any]]
     config: dict[str, Any] = {}
     results: dict[str, Any] = {}
+    medtasks: dict[str, Any] | None = None  # the run's record, which `lm_eval` itself does not write
 
 
 _Samples = tuple[str, Iterable[tuple[str, Any]]]  # a sample log's name, and each of its rows with its place
 _RESULTS, _REPLY, _OPTIONS = TypeAdapter(_Results), TypeAdapter(ReplyRecord), TypeAdapter(CommonOptions)
+_RUN = TypeAdapter(RunRecord)
 
 
 def read_run(path: Path | str) -> Run:
@@ -41,16 +41,16 @@ def read_run(path: Path | str) -> Run:
     files = [path] if path.is_file() else sorted([*path.glob("results_*.json"), *path.glob("*/results_*.json")])
     if not files:
         raise DataError(f"{path} has no results_*.json. Run `lm_eval` with --log_samples --output_path {path}.")
-    first, *others = map(_read_file, files)
-    tasks, configs = dict(first.tasks), dict(first.harness["configs"])
+    run, *others = map(_read_file, files)
     for other in others:
-        if not tasks.keys().isdisjoint(other.tasks) or _differ(first, other):
+        if not _are_one_run(run, other):
             raise DataError(f"{path} holds several runs. Name one of them:\n  {some(files, 10, chr(10) + '  ')}")
-        tasks |= other.tasks
-        configs |= other.harness["configs"]
-    if not tasks:
+        record = run.record.model_copy(update={"settings": run.record.settings | other.record.settings})
+        harness = {**run.harness, "configs": run.harness["configs"] | other.harness["configs"]}
+        run = Run(path, {**run.tasks, **other.tasks}, record, harness)
+    if not run.tasks:
         raise DataError(f"{path} holds no medtasks task. `medtasks list` shows them.")
-    return Run(path, tasks, {**first.harness, "configs": configs})
+    return replace(run, origin=path)
 
 
 def run_in_memory(origin: Path, harness: Mapping[str, Any], samples: Mapping[str, Iterable[Any]]) -> Run:
@@ -58,46 +58,10 @@ def run_in_memory(origin: Path, harness: Mapping[str, Any], samples: Mapping[str
     return _read(origin, harness, lambda task: (task, ((task, row) for row in samples[task])))
 
 
-def write_run(run: Run, folder: Path) -> Path:
-    """Save a run as the harness would, and return its results file."""
-    results = {
-        name: {"alias": name} | {f"{metric},none": math.nan if v is None else v for metric, v in metrics.items()}
-        for name, metrics in run.results.items()
-    }
-    records = {name: TaskRecord.of(task) for name, task in run.tasks.items()}
-    return _write(run, records, results, folder)
-
-
-def write_replies(run: Run, folder: Path) -> Path:
-    """Save a run without scoring it, and return its results file."""
-    return _write(run, {name: TaskRecord(setup=task.setup) for name, task in run.tasks.items()}, {}, folder)
-
-
-def _write(run: Run, records: Mapping[str, TaskRecord], results: Mapping[str, Any], folder: Path) -> Path:
-    """Write the sample logs and then the results file, which thus marks a whole run."""
-    stamp = datetime.now().isoformat().replace(":", "-")
-    configs = {}
-    for name, task in run.tasks.items():
-        record = records[name].model_dump(mode="json")
-        configs[name] = {**run.harness.get("configs", {}).get(name, {}), "medtasks": record}
-        rows = (
-            {"doc_id": number, "doc": item_to_doc(task.setup.task, item), "target": item.target}
-            | {"resps": [[reply]], "filtered_resps": [reply], **carried(item.id, reply)}
-            for number, (item, reply) in enumerate(zip(task.items, task.replies, strict=True))
-        )
-        write_json_lines(folder / f"samples_{name}_{stamp}.jsonl", rows)
-    sizes = {name: {"original": task.setup.total, "effective": len(task.items)} for name, task in run.tasks.items()}
-    outdated = ("groups", "task_hashes", "higher_is_better")
-    kept = {"model_name": run.model} | {key: value for key, value in run.harness.items() if key not in outdated}
-    path = folder / f"results_{stamp}.json"
-    whole = kept | {"results": results, "configs": configs, "n-samples": sizes}
-    write_text(path, json.dumps(whole, indent=2, default=str))
-    return path
-
-
-def _differ(first: Run, second: Run) -> bool:
-    asked = differences(inference_settings(first.harness), inference_settings(second.harness))
-    return bool(asked or first.identity.differences(second.identity))
+def _are_one_run(first: Run, second: Run) -> bool:
+    """Whether two results files hold different tasks of one model, asked alike."""
+    asked = differences(*(Settings.from_harness(run.harness).shown() for run in (first, second)))
+    return first.tasks.keys().isdisjoint(second.tasks) and not (asked or first.identity.differences(second.identity))
 
 
 def _read_file(path: Path) -> Run:
@@ -112,11 +76,16 @@ def _read_file(path: Path) -> Run:
 
 
 def _read(origin: Path, harness: Any, samples: Callable[[str], _Samples]) -> Run:
-    configs = validated(_RESULTS, harness, f"{origin} is not a results file of lm_eval").configs
-    saved = {name: config["medtasks"] for name, config in configs.items() if isinstance(config.get("medtasks"), dict)}
+    parts = validated(_RESULTS, harness, f"{origin} is not a results file of lm_eval")
+    saved = {name: each["medtasks"] for name, each in parts.configs.items() if isinstance(each.get("medtasks"), dict)}
     records = {name: migrated(record, str(origin)) for name, record in saved.items()}
     tasks = {name: _read_task(record, origin, *samples(record.setup.task.name)) for name, record in records.items()}
-    return Run(origin, tasks, harness)
+    if parts.medtasks:
+        return Run(origin, tasks, validated(_RUN, parts.medtasks, str(origin)), harness)
+    try:
+        return Run.from_harness(origin, tasks, harness)
+    except ValidationError as error:
+        raise DataError(f"{origin} is not a results file of lm_eval: {faults(error)}. Copy the run again.") from error
 
 
 def _read_task(record: TaskRecord, results: Path, samples: str, rows: Iterable[tuple[str, Any]]) -> TaskRun:

@@ -9,8 +9,7 @@ import numpy as np
 from medtasks.core.errors import OptionError, did_you_mean
 from medtasks.metrics.intervals import MIN_PATIENTS, Estimate
 from medtasks.runs.assessment import strongest_baseline
-from medtasks.runs.estimates import estimates_of
-from medtasks.runs.task_run import TaskRun
+from medtasks.runs.task_run import TaskRun, estimates_of
 
 MISSING = "missing"
 AGE_BANDS = ((18, "0-17"), (40, "18-39"), (60, "40-59"), (80, "60-79"), (float("inf"), "80+"))

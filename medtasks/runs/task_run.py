@@ -2,19 +2,22 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
 from typing import Any, Self
 
+import numpy as np
+
 from medtasks.core.errors import DataError, OptionError, some
 from medtasks.core.item import Item
 from medtasks.core.notices import Notice
+from medtasks.metrics.intervals import Estimate, Evidence
+from medtasks.metrics.resampling import resample_patients
 from medtasks.protocol.pipeline import Prepared
 from medtasks.protocol.setup import Setup, scorer_type
-from medtasks.runs.assessment import Assessment
-from medtasks.runs.identity import names_a_place
+from medtasks.runs.assessment import Assessment, baselines_of, main_metrics
 from medtasks.scoring.base import Statistics
 from medtasks.scoring.scored import Scored
 
@@ -37,13 +40,13 @@ class TaskRun:
     items: Sequence[Item[Any]] = field(repr=False)  # in the order of their ids
     replies: Sequence[str] = field(repr=False)  # each a `Reply`, where more than its text is known
     consulted: Statistics | None = None  # the external scores, such as a judge's verdicts, if they are known
-    saved: SavedScores | None = None
+    saved: SavedScores | None = None  # the figures in the file that it was opened from
     outside: Statistics = field(default_factory=dict)  # scores made elsewhere, from `score --item-scores`
     is_own: bool = False  # whether this process's user gave the options, and so named any judge among them
 
     def __post_init__(self) -> None:
         if not self.is_own and self.consulted is None and "shard" not in self.setup.stamps:
-            object.__setattr__(self, "setup", _without_places(self.setup))
+            object.__setattr__(self, "setup", _without_locations(self.setup))
 
     @classmethod
     def joined(cls, prepared: Prepared, replies: Iterable[tuple[str, str]], origin: str, **known: Any) -> Self:
@@ -78,44 +81,39 @@ class TaskRun:
             raise DataError(f"{self.setup.task.name}: {error}") from error
 
     @cached_property
-    def standing(self) -> SavedScores | None:
-        """The saved scores, unless this very release computed them and the replies now give others."""
-        return None if self.saved and self.saved.release == RELEASE and self._changes else self.saved
-
-    @cached_property
     def assessment(self) -> Assessment:
-        """The scores as they were saved, or else as computed now. A warning gives both figures where they differ."""
-        assessment = self.standing.assessment if self.standing else Assessment.of(self)
-        return assessment.model_copy(update={"warnings": (*assessment.warnings, *self._both_figures())})
+        """The scores that this release gives the replies. Where `saved` has others, a warning states both.
 
-    @property
-    def is_outdated(self) -> bool:
-        """Whether its scores are an earlier release's, and this one gives others."""
-        return bool(self.standing and self._changes)
+        Without its Scorer, a task has only its saved scores.
+        """
+        if self.saved is None:
+            return _assess(self)
+        if not self.setup.has_scorer:
+            return self.saved.assessment.with_notices(*self.setup.notices)
+        release, now = self.saved.release, self.scored.values | self.scored.counts
+        if changes := changed_scores(self.saved.assessment.metrics, now, same_metrics=release == RELEASE):
+            return _assess(self).with_notices(both_figures(changes, release, self.setup.task.metrics))
+        # Resampling is the costly part, and this release would only repeat it.
+        return self.saved.assessment.with_notices(*self.setup.notices) if release == RELEASE else _assess(self)
 
     @property
     def values(self) -> dict[str, float]:
         """The assessment's values, without the cost of its intervals. NaN stands for an undefined one."""
-        if not self.standing:
+        if self.setup.has_scorer or not self.saved:
             return self.scored.values
-        return {name: math.nan if value is None else value for name, value in self.standing.assessment.values.items()}
+        return {name: math.nan if value is None else value for name, value in self.saved.assessment.values.items()}
 
     @property
     def rows(self) -> list[tuple[str, str]]:
         """The (id, reply) rows, as `joined` takes them."""
         return [(item.id, reply) for item, reply in zip(self.items, self.replies, strict=True)]
 
-    def current(self) -> Self:
-        """Return the run as this release scores it. Runs must be scored alike before they are compared."""
-        if self.saved is None or (self.saved.release == RELEASE and not self._changes):
-            return self
-        fresh = self.amended(warnings=(*self.setup.warnings, *self._both_figures()))
-        vars(fresh)["scored"] = self.scored
-        return fresh
-
-    def amended(self, **setup: Any) -> Self:
-        """Return the run with other values for these fields of its setup, to be scored afresh."""
-        return replace(self, setup=self.setup.model_copy(update=setup), saved=None)
+    def with_notices(self, *notices: Notice) -> Self:
+        """Return the task with further notices. Its replies are not scored again."""
+        noted = replace(self, setup=self.setup.with_notices(*notices))
+        if "scored" in vars(self):
+            vars(noted)["scored"] = self.scored
+        return noted
 
     def rescored(self, options: Mapping[str, Any]) -> Self:
         """Return the same replies under other scoring options. Options that are not the scorer's are passed over."""
@@ -124,7 +122,7 @@ class TaskRun:
         if options.keys().isdisjoint(declared):
             return self
         kept = self.consulted is not None and options.keys().isdisjoint(scorer.consult_options or declared)
-        before = self.setup.options if kept or self.is_own else self._renamed_places(options)
+        before = self.setup.options if kept or self.is_own else self._options_without_locations(options)
         picked = scorer.options_type.pick(before | dict(options)).model_dump(mode="json")
         setup = self.setup.model_copy(update={"options": before | picked})
         if kept:
@@ -132,9 +130,9 @@ class TaskRun:
         setup.scorer().check_replies(self.items, self.replies)
         return replace(self, setup=setup, saved=None, consulted=None, is_own=True)
 
-    def _renamed_places(self, options: Mapping[str, Any]) -> dict[str, Any]:
+    def _options_without_locations(self, options: Mapping[str, Any]) -> dict[str, Any]:
         """Return the saved options without their addresses, each of which the reader must name again."""
-        places = [name for name in _places(self.setup) if self.setup.options[name]]
+        places = [name for name in _locations(self.setup) if self.setup.options[name]]
         if lacking := [name for name in places if name not in options and name != "judge_trusted_url"]:
             raise OptionError(
                 f"Rescoring {self.setup.task.name} so needs {some(lacking)}, which is never taken from a saved run. "
@@ -142,18 +140,32 @@ class TaskRun:
             )
         return self.setup.options | dict.fromkeys(places)
 
-    @cached_property
-    def _changes(self) -> dict[str, tuple[float | None, float | None]]:
-        """The saved and the present value of each metric that has changed."""
-        if not (self.saved and self.setup.has_scorer):
-            return {}
-        now = self.scored.values | self.scored.counts
-        return changed_scores(self.saved.assessment.metrics, now, self.saved.release == RELEASE)
 
-    def _both_figures(self) -> list[Notice]:
-        if not (self.saved and self._changes):
-            return []
-        return [both_figures(self._changes, self.saved.release, self.setup.task.metrics)]
+def _assess(run: TaskRun) -> Assessment:
+    """Score a task's replies, with intervals, baselines and notices."""
+    scored, main = run.scored, run.setup.task.metrics
+    scorer, golds, statistics = scored.scorer, scored.golds, scored.statistics
+    known = main_metrics(run.setup.task, scored.values)
+    defined = {name: value for name, value in scored.values.items() if not math.isnan(value)}
+    floors, counted = scored.floors(), {name: int(scored.counted(name).sum()) for name in scored.values}
+    outside = [f"Outside scores, which medtasks did not compute: {', '.join(run.outside)}."] * bool(run.outside)
+    notes = (Notice.of("scoring", note) for note in (*scorer.notes(golds, statistics), *outside))
+    bare = Assessment(
+        headline=next((name for name in known if name in defined), known[0]),
+        values={name: defined.get(name) for name in scored.values},
+        undefined={name: scorer.why_undefined(name) for name in scored.values if name not in defined},
+        counts=scored.counts,
+        items=len(run.items),
+        patients=len({item.patient for item in run.items}),
+        items_counted={name: count for name, count in counted.items() if count < len(run.items)},
+        floors={name: found for name in defined if (found := baselines_of(name, floors)) or name in main},
+        lower_is_better=scorer.lower_is_better,
+        notices=(*run.setup.notices, *scorer.warnings(golds, statistics), *notes),
+        details=scorer.details(golds, statistics),
+        basis=scorer.basis(statistics),
+        outside=tuple(run.outside),
+    )
+    return bare.completed(estimates(run, {*main, *scored.ceiling, *run.outside}))
 
 
 def changed_scores(
@@ -178,20 +190,58 @@ def both_figures(changes: Mapping[str, tuple[float | None, float | None]], relea
     shown = {name: ["undefined" if value is None else f"{value:.4g}" for value in changes[name]] for name in names}
     listed = some((f"{name} was {then} and is now {now}" for name, (then, now) in shown.items()), 3, "; ")
     if release == RELEASE:
-        return Notice(kind="scores_changed", message=f"The saved scores do not follow from the replies: {listed}.")
+        return Notice.of("scores_changed", f"The saved scores do not follow from the replies: {listed}.")
     message = f"medtasks {release} scored these replies differently from {RELEASE}: {listed}."
-    return Notice(kind="earlier_release", message=message)
+    return Notice.of("earlier_release", message)
 
 
-def _places(setup: Setup) -> list[str]:
+def _locations(setup: Setup) -> list[str]:
     """Return the scoring options that hold an address or a path."""
     names = scorer_type(setup.task).options_type.model_fields if setup.has_scorer else setup.options
-    return [name for name in names if name in setup.options and names_a_place(name)]
+    return [name for name in names if name in setup.options and setup.role(name) == "location"]
 
 
-def _without_places(setup: Setup) -> Setup:
+def _without_locations(setup: Setup) -> Setup:
     """Drop any judge or weights that a saved run names, since scoring it would call or load them."""
-    cleared = dict.fromkeys(name for name in _places(setup) if setup.options[name])
+    cleared = dict.fromkeys(name for name in _locations(setup) if setup.options[name])
     if "judge_url" in cleared:
         cleared["judge_model"] = None
     return setup.model_copy(update={"options": setup.options | cleared}) if cleared else setup
+
+
+def estimates(run: TaskRun, metrics: Collection[str], kept: np.ndarray | None = None) -> dict[str, Estimate]:
+    """Return those of `metrics` that are defined and can be resampled, over the `kept` items or over all."""
+    if kept is not None and not kept.any():
+        return {}
+    return estimates_of(run.scored if kept is None else run.scored.part(kept), metrics)
+
+
+def estimates_of(scored: Scored, metrics: Collection[str]) -> dict[str, Estimate]:
+    """Return the same from scored replies."""
+    scorer, statistics = scored.scorer, scored.statistics
+    values = {
+        name: value
+        for name, value in scored.values.items()
+        if name in metrics and name not in scorer.without_interval and not math.isnan(value)
+    }
+    if not values:
+        return {}
+    names, numbers = np.unique([item.patient for item in scored.items], return_inverse=True)
+    resamples = resample_patients(scored.aggregator(numbers, values), names)
+    ceilings = {name: top for name, top in scored.ceiling.items() if top > 0}
+
+    def by_patient(kept: np.ndarray) -> Counter[str]:
+        counts = np.bincount(numbers[kept], minlength=len(names))
+        return Counter(dict(zip(names[counts > 0].tolist(), counts[counts > 0].tolist(), strict=True)))
+
+    def evidence(metric: str) -> list[Evidence]:
+        sets = scorer.evidence(statistics, metric) or [scored.counted(metric)]
+        named = sets.items() if isinstance(sets, Mapping) else (("", each) for each in sets)
+        return [Evidence(by_patient(each), name=name) for name, each in named if each.any()]
+
+    def estimate(name: str) -> Estimate:
+        correction = scorer.correction(statistics, name, numbers)
+        top = ceilings.get(name, correction.most)
+        return Estimate(values[name], resamples[name], evidence(name), top, correction=correction)
+
+    return {name: estimate(name) for name in values}

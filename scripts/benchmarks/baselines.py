@@ -13,7 +13,7 @@ from unittest.mock import patch
 from medtasks.core.item import IMAGE_MARK, Item
 from medtasks.core.options import Options
 from medtasks.runs.assessment import strongest_baseline
-from medtasks.runs.estimates import estimates_of
+from medtasks.runs.task_run import estimates_of
 from medtasks.scoring.base import Scorer
 from medtasks.scoring.choice import Choice
 from medtasks.scoring.closed_or_open import ClosedOrOpen, ClosedOrOpenScorer

@@ -57,7 +57,7 @@ def task_of(kind: str, name: str, count: int, root: Path, draw: np.random.Genera
         patient = str(number // (ITEMS_A_PATIENT if count > ITEMS_A_TASK else 2))
         items.append(replace(item, id=f"{number:016x}", patient=patient, images=(ImageRef.of(load_image, path),)))
     spec = prepared.setup.task.model_copy(update={"name": name})
-    return prepared.setup.model_copy(update={"task": spec, "stamps": ()}), items
+    return prepared.setup.model_copy(update={"task": spec, "notices": ()}), items
 
 
 def replies_to(items: Sequence[Item[Any]], skill: float, draw: np.random.Generator) -> list[str]:
@@ -84,7 +84,7 @@ def many(root: Path, draw: np.random.Generator) -> bool:
         task_of(kind, f"{kind}_{n}", ITEMS_A_TASK, root, draw) for kind, count in KINDS.items() for n in range(count)
     ]
     runs = [
-        Run(
+        Run.from_harness(
             root,
             {s.task.name: TaskRun(s, items, replies_to(items, skill, draw)) for s, items in tasks},
             {"model_name": f"model-{n}"},
@@ -121,7 +121,9 @@ def large(root: Path, draw: np.random.Generator) -> bool:
     times = []
     for count in LARGE // 10, LARGE:
         setup, items = task_of(DIAGNOSIS, DIAGNOSIS, count, root, draw)
-        run = Run(root, {DIAGNOSIS: TaskRun(setup, items, replies_to(items, 0.6, draw))}, {"model_name": "generated"})
+        run = Run.from_harness(
+            root, {DIAGNOSIS: TaskRun(setup, items, replies_to(items, 0.6, draw))}, {"model_name": "generated"}
+        )
         _, megabytes, seconds = written([run], root)
         print(f"{count:,} items: a page of {megabytes:.1f} MB in {seconds:.0f} s of processor time")
         times.append(seconds)

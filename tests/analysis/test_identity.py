@@ -7,7 +7,7 @@ import pytest
 import medtasks
 from medtasks.analysis import ranking
 from medtasks.analysis.comparison import ComparisonTable, why_no_gain
-from medtasks.runs.storage import write_run
+from medtasks.runs.run import write_run
 from tests.support.results import quiz, run_of
 from tests.support.running import command
 

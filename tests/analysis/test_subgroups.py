@@ -7,7 +7,7 @@ from scipy.stats import ttest_ind
 
 from medtasks.analysis.subgroups import breakdowns
 from medtasks.core.errors import OptionError
-from medtasks.runs.storage import write_run
+from medtasks.runs.run import write_run
 from tests.support.results import quiz, run_of
 from tests.support.running import command
 

@@ -87,7 +87,9 @@ def test_the_public_sample_is_stamped(root, monkeypatch):
 def test_an_opt_in_does_not_follow_a_saved_run_to_another_judge(root, monkeypatch):
     monkeypatch.setattr("socket.getaddrinfo", lambda *_, **__: pytest.fail("A connection began."))
     trusted = {"judge_url": "https://a.invalid/v1", "judge_trusted_url": "https://a.invalid/v1", "judge_model": "m"}
-    run = Run(root, {"gemex_open": answered(prepare("gemex_open", root, **trusted), lambda item: item.target)}, {})
+    run = Run.from_harness(
+        root, {"gemex_open": answered(prepare("gemex_open", root, **trusted), lambda item: item.target)}, {}
+    )
     with pytest.raises(OptionError, match="PhysioNet's terms"):
         run.rescored({"judge_url": "https://b.invalid/v1"})
 

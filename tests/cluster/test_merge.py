@@ -1,12 +1,12 @@
 import shutil
-from dataclasses import replace
 
 import pytest
 from PIL import Image
 
 from medtasks.cluster.merge import merge
 from medtasks.core.errors import DataError, OptionError
-from medtasks.runs.storage import read_run, write_run
+from medtasks.runs.run import write_run
+from medtasks.runs.storage import read_run
 from tests.support.launching import DIAGNOSIS, QUICK, SOURCES, TASKS, assert_same_run, varied_replies
 from tests.support.models import Scripted
 from tests.support.running import evaluate, prepare
@@ -105,7 +105,7 @@ def test_shards_of_two_commits_of_a_model_are_refused(ran, root, tmp_path):
 
     def at(*commits):
         return [
-            replace(s, harness={"model_name": "m", "config": {"model_sha": c}})
+            s.from_harness(s.origin, s.tasks, {"model_name": "m", "config": {"model_sha": c}})
             for s, c in zip(shards, commits, strict=True)
         ]
 

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from medtasks.core.errors import MedtasksError
-from medtasks.exchange.items import export_tasks
+from medtasks.exchange.exporting import export_tasks
 from medtasks.exchange.predictions import score_predictions
 from tests.support.images import own_task, save_image
 from tests.support.running import command, prepare, read_rows, write_rows

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import ttest_rel
 
-from medtasks.runs.storage import read_run, write_run
+from medtasks.runs.run import write_run
+from medtasks.runs.storage import read_run
 from tests.support.results import quiz, run_of, saved_run
 from tests.support.running import command, prepare
 

@@ -72,7 +72,7 @@ def test_a_full_disk_leaves_nothing_and_the_command_can_be_run_again(export, mon
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patched:
-        patched.setattr("medtasks.exchange.items.write_json_lines", full)
+        patched.setattr("medtasks.exchange.exporting.write_json_lines", full)
         assert "No space left" in export(tmp_path).err
     assert not any(tmp_path.iterdir())
     assert export(tmp_path).code == 0

@@ -1,13 +1,15 @@
 import pytest
 
 from medtasks.core.errors import OptionError
-from medtasks.exchange.pairs import write_pairs
+from medtasks.exchange.outside_scores import write_pairs
 from medtasks.runs.run import Run
 from tests.support.running import answered, prepare, read_rows
 
 
 def run_of(root, names, replies):
-    return Run(root, {name: answered(prepare(name, root, limit=2), lambda _: next(replies)) for name in names}, {})
+    return Run.from_harness(
+        root, {name: answered(prepare(name, root, limit=2), lambda _: next(replies)) for name in names}, {}
+    )
 
 
 def test_uncleaned_pairs_are_saved_with_the_unread_ones(sample, tmp_path):

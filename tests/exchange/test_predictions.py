@@ -7,7 +7,7 @@ import pandas
 import pytest
 
 from medtasks.core.errors import MedtasksError
-from medtasks.exchange.items import export_tasks
+from medtasks.exchange.exporting import export_tasks
 from medtasks.exchange.predictions import score_predictions
 from tests.support.running import prepare, read_rows, write_rows
 from tests.support.tables import table_task
@@ -67,8 +67,8 @@ def test_a_record_holds_no_path_and_a_later_format_is_refused(data, tmp_path):
     export_tasks([CHOICE], data, out := tmp_path / "export", 2)
     text = (out / "export.json").read_text()
     assert data["data_dir"] not in text
-    (out / "export.json").write_text(json.dumps(json.loads(text) | {"format": 3}))
-    with pytest.raises(MedtasksError, match="format 3, not 2"):
+    (out / "export.json").write_text(json.dumps(json.loads(text) | {"format": 4}))
+    with pytest.raises(MedtasksError, match="format 4, not 2"):
         score_predictions(right_answers(out, tmp_path / "p.jsonl"), None, data, export=out)
 
 

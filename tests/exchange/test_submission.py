@@ -5,9 +5,9 @@ from typing import get_args
 import pytest
 
 from medtasks.core.errors import DataError
+from medtasks.core.options import role_of
 from medtasks.exchange.submission import MAX_BYTES, read_submission, schema
 from medtasks.protocol.catalog import catalog, option_types
-from medtasks.runs.identity import names_a_place
 
 
 def test_the_published_schema_is_current():
@@ -23,7 +23,7 @@ def test_every_option_of_free_text_is_known_to_be_a_path_or_not():
     """A new one needs a decision: `verify` would take it from a stranger's file."""
     fields = {k: v for spec in catalog().tasks.values() for t in option_types(spec) for k, v in t.model_fields.items()}
     free = {name for name, field in fields.items() if is_free_text(field.annotation)}
-    assert {name for name in free if not names_a_place(name)} == {
+    assert {name for name in free if role_of(fields[name]) != "location"} == {
         "box_convention",
         "cell_type_column",
         "donor_column",
@@ -45,7 +45,7 @@ def test_every_option_of_free_text_is_known_to_be_a_path_or_not():
         ("[" * 100_000, "not valid JSON"),
         ('{"format": 1, "tasks": {', "not valid JSON"),
         ("[]", "not a submission"),
-        ('{"format": 3}', "Upgrade medtasks"),
+        ('{"format": 4}', "Upgrade medtasks"),
         ('{"format": 1, "model": 3}', "not a valid submission: model"),
         (json.dumps(dict.fromkeys(["format", *map(str, range(2000))], 1)), "more than 1,000 keys"),
     ],

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from medtasks.core.errors import OptionError
 from medtasks.protocol.hooks import Case
-from medtasks.protocol.selection import limit_to_count, shard_of
+from medtasks.protocol.pipeline import limit_to_count, shard_of
 
 
 def cases_showing(*images):

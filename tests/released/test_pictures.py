@@ -2,12 +2,12 @@
 
 import inspect
 import json
-from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 from medtasks.core.images import ImageRef
+from medtasks.media.pictures import _PICTURES
 
 PICTURES = json.loads(Path(__file__).with_name("pictures.json").read_text())
 
@@ -19,7 +19,6 @@ def parameters(function):
 
 @pytest.mark.parametrize("name", PICTURES)
 def test_released_pictures_keep_their_names_and_keywords(name):
-    module, _, attribute = name.rpartition(".")
-    function = getattr(import_module(f"medtasks.media.{module}"), attribute)
+    function = _PICTURES[name]
     assert ImageRef.of(function).picture == name
     assert list(parameters(function))[: len(PICTURES[name])] == PICTURES[name]

@@ -1,4 +1,4 @@
-"""What the first release stored opens whole. The files here were written by it, and are never regenerated."""
+"""What earlier releases stored opens whole. The files here were written by them, and are never regenerated."""
 
 import json
 import math
@@ -6,60 +6,90 @@ from pathlib import Path
 
 import pytest
 
-from medtasks.exchange.verification import Verifier
+import medtasks
+from medtasks.core.store import ReplyStore
 from medtasks.protocol.manifest import read_manifest
-from medtasks.runs.storage import read_run
 
-HERE = Path(__file__).parent / "0.1"
+HERE = Path(__file__).parent
+OWN = HERE / "0.2/own"
+RUNS = [path.parent for path in sorted(HERE.glob("*/runs/*/results_*.json")) if path.parent.name != "predict_only"]
 
 
-@pytest.mark.parametrize("name", ["every_scorer", "judged", "tiny_model"])
-def test_runs_open_with_the_scores_that_were_saved(name):
-    saved = json.loads((HERE / "runs" / name / "results_saved.json").read_text())["results"]
-    opened = read_run(HERE / "runs" / name).results
-    assert opened.keys() == saved.keys()
-    for task, metrics in opened.items():
-        found = {f"{metric},none": math.nan if value is None else value for metric, value in metrics.items()}
-        assert found == pytest.approx({key: saved[task][key] for key in found}, nan_ok=True)
-        assert not [
-            key
-            for key in saved[task].keys() - found.keys()
-            if key.endswith(",none") and "_stderr" not in key and key != "replies,none"
-        ]
+def short(path):
+    return str(path.relative_to(HERE))
+
+
+def assert_kept_or_named(claimed, task):
+    """A main score is as it was, or else a warning gives both figures."""
+    main = [metric for metric in task.setup.task.metrics if metric in claimed and metric in task.assessment.values]
+    assert main
+    said = " ".join(each.message for each in task.assessment.warnings if each.kind == "earlier_release")
+    for metric in main:
+        then, now = (math.nan if v is None else v for v in (claimed[metric], task.assessment.values[metric]))
+        assert now == pytest.approx(then, nan_ok=True) or f"{metric} was {then:.4g}" in said
+
+
+@pytest.mark.parametrize("path", RUNS, ids=short)
+def test_a_run_opens_with_its_saved_scores_and_is_saved_again(path, tmp_path):
+    saved, run = json.loads((path / "results_saved.json").read_text()), medtasks.load_run(path)
+    assert run.results.keys() == saved["results"].keys()
+    for name, task in run.tasks.items():
+        claimed = saved["configs"][name]["medtasks"]["assessment"]["values"]
+        assert task.saved.assessment.values == claimed
+        assert_kept_or_named(claimed, task)
+    copy = medtasks.load_run(run.save(tmp_path))
+    assert (copy.results, copy.identity, copy.record.settings) == (run.results, run.identity, run.record.settings)
 
 
 def test_what_format_1_never_recorded_is_unknown():
-    run = read_run(HERE / "runs/tiny_model")
+    run = medtasks.load_run(HERE / "0.1/runs/tiny_model")
     items = run.items("multimed_vqa")
     assert set(items["finish"]) == {"unknown"}
     assert items["source_id"].isna().all()
     assert "truncated" not in run.results["multimed_vqa"]
     assert (run.identity.backend, run.identity.dtype, run.identity.weights_hash) == ("medtasks-hf", "float32", None)
-
-
-def test_format_1_s_warnings_get_their_types():
-    assessment = read_run(HERE / "runs/tiny_model").assessments["multimed_vqa"]
-    assert {"baseline_not_beaten", "unread_replies"} <= {warning.kind for warning in assessment.warnings}
-
-
-def test_a_run_of_format_1_is_saved_again_with_its_scores_and_their_release(tmp_path):
-    run = read_run(HERE / "runs/every_scorer")
-    copy = read_run(run.save(tmp_path))
-    assert copy.results == run.results
-    assert {task.saved.release for task in copy.tasks.values()} == {"0.1.0"}
+    assert {"baseline_not_beaten", "unread_replies"} <= {w.kind for w in run.assessments["multimed_vqa"].warnings}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("path", sorted(HERE.glob("submissions/*.json")), ids=lambda path: path.stem)
-def test_submissions_verify_with_unchanged_scores(path, sample):
+@pytest.mark.parametrize("path", sorted(HERE.glob("*/submissions/*.json")), ids=short)
+def test_a_submission_verifies(path, sample):
     """The sample's released test files must therefore stay as they are, byte for byte."""
-    verified = Verifier({"data_dir": str(sample())}).verify(path)
+    verified = medtasks.verify(path, data_dir=sample())
     for name, task in json.loads(path.read_text())["tasks"].items():
-        main = [metric for metric in verified.tasks[name].setup.task.metrics if metric in task["scores"]]
-        assert main
-        assert {m: verified.results[name][m] for m in main} == pytest.approx({m: task["scores"][m] for m in main})
+        assert_kept_or_named(task["scores"], verified.tasks[name])
 
 
-def test_a_training_set_s_manifest_opens():
-    manifest = read_manifest(HERE / "exports/train/manifest.json")
-    assert (manifest.task, manifest.task_version, manifest.rows) == ("multimed_breast_cancer", 1, 3)
+def test_a_submission_on_an_own_table_verifies():
+    verified = medtasks.verify(OWN / "submission.json", tasks=OWN / "ward_films.yaml", data_dir=OWN)
+    claimed = json.loads((OWN / "submission.json").read_text())["tasks"]["ward_films"]["scores"]
+    assert verified.results["ward_films"]["accuracy"] == pytest.approx(claimed["accuracy"])
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("*/exports/test")), ids=short)
+def test_an_export_s_own_answers_score_in_full(path, sample, tmp_path):
+    rows = [json.loads(line) for line in (path / "items.jsonl").read_text().splitlines()]
+    (file := tmp_path / "p.jsonl").write_text(
+        "\n".join(json.dumps({"id": r["id"], "reply": r["target"]}) for r in rows)
+    )
+    run = medtasks.score(None, file, export=path, data_dir=sample("medmnist"))
+    assert run.results["multimed_breast_cancer"]["accuracy"] == 100
+
+
+def test_a_challenge_under_way_scores_as_it_did():
+    run = medtasks.score(None, OWN / "entry.jsonl", export=HERE / "0.2/exports/hidden", data_dir=OWN)
+    assert run.items()[["id", "gold"]].equals(medtasks.load_run(HERE / "0.2/runs/entry").items()[["id", "gold"]])
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("*/exports/train/manifest.json")), ids=short)
+def test_a_training_set_s_manifest_opens(path):
+    manifest = read_manifest(path)
+    assert (manifest.task, manifest.rows) == ("multimed_breast_cancer", 3)
+
+
+@pytest.mark.parametrize("folder", sorted(HERE.glob("*/reply_store/v*/*")), ids=short)
+def test_a_reply_store_gives_every_reply(folder, tmp_path):
+    keys = {key for file in folder.iterdir() for line in file.read_text().splitlines() for key in json.loads(line)}
+    (tmp_path / folder.parent.name).mkdir()
+    (tmp_path / folder.parent.name / folder.name).symlink_to(folder)
+    assert ReplyStore(tmp_path, folder.name).read(keys).keys() == keys

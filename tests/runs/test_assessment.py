@@ -2,8 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from medtasks.runs.assessment import Assessment
-from medtasks.runs.summary import summary
+from medtasks.runs.assessment import summary
 from medtasks.scoring.labels import Labels
 from tests.support.results import made_task, quiz
 
@@ -20,40 +19,40 @@ def findings(positives):
 
 def test_a_good_score_has_an_interval_a_baseline_and_no_warning():
     task = quiz([number % 5 > 0 for number in range(100)], [number // 2 for number in range(100)])
-    assessment = Assessment.of(task)
-    assert (assessment.items, assessment.patients, assessment.flags) == (100, 50, ())
+    assessment = task.assessment
+    assert (assessment.items, assessment.patients, assessment.warnings) == (100, 50, ())
     assert assessment.intervals["accuracy"][0] < 80 < assessment.intervals["accuracy"][1]
-    assert assessment == Assessment.of(task)
+    assert assessment == task.assessment
     assert "accuracy 80.0, 95% interval" in summary(task.setup, assessment)
     assert "baseline 25.0" in summary(task.setup, assessment)
 
 
 def test_too_few_patients_is_said():
     task = quiz([True] * 100, [number % 3 for number in range(100)])
-    assert "no interval: too few patients count towards it (3," in summary(task.setup, Assessment.of(task))
+    assert "no interval: too few patients count towards it (3," in summary(task.setup, task.assessment)
 
 
 @pytest.mark.parametrize(
     ("right", "flag"), [(8, "is not above its baseline"), (13, "is not shown to be above its baseline")]
 )
 def test_a_score_near_its_floor_is_flagged(right, flag):
-    [found] = Assessment.of(quiz([number < right for number in range(40)])).flags
-    assert flag in found
+    [found] = quiz([number < right for number in range(40)]).assessment.warnings
+    assert flag in found.message
 
 
 def test_unread_and_unfinished_replies_are_flagged():
     task = quiz([True] * 40)
-    flags = Assessment.of(replace(task, replies=["<think>Hm"] * 2 + [""] * 4 + task.replies[6:])).flags
-    assert [flag[:16] for flag in flags] == ["6 of 40 replies ", "2 replies ended "]
+    flags = replace(task, replies=["<think>Hm"] * 2 + [""] * 4 + task.replies[6:]).assessment.warnings
+    assert [flag.message[:16] for flag in flags] == ["6 of 40 replies ", "2 replies ended "]
 
 
 def test_auroc_counts_its_positives():
-    assessment = Assessment.of(findings({"Edema": 80, "Hernia": 1}))
+    assessment = (findings({"Edema": 80, "Hernia": 1})).assessment
     assert {"auroc", "auroc_edema"} <= assessment.intervals.keys()
     assert assessment.no_interval["auroc_hernia"] == "the positives of Hernia come from too few patients (1)"
 
 
 def test_a_rare_label_stays_in_every_resample_of_the_mean():
-    assessment = Assessment.of(findings({"Edema": 80, "Hernia": 8}))
+    assessment = (findings({"Edema": 80, "Hernia": 8})).assessment
     widths = {metric: high - low for metric, (low, high) in assessment.intervals.items()}
     assert widths["auroc_edema"] < widths["auroc"] < widths["auroc_hernia"]

@@ -1,7 +1,6 @@
 import pytest
 
 from medtasks.protocol.spec import GroupSpec
-from medtasks.runs.assessment import Assessment
 from medtasks.runs.groups import assess_group, groups_in
 from tests.support.results import quiz
 
@@ -12,7 +11,7 @@ def assessed(*tasks, weighted=False, absent=()):
     named = {task.setup.task.name: task for task in tasks}
     metrics = [{"metric": "accuracy", "weight_by_size": weighted}]
     group = GroupSpec(name="group", tasks=(*named, *absent), metrics=metrics)
-    return assess_group(group, named, {name: Assessment.of(task) for name, task in named.items()})
+    return assess_group(group, named, {name: task.assessment for name, task in named.items()})
 
 
 def width(assessment):
@@ -24,14 +23,14 @@ def test_a_patient_in_two_tasks_counts_once():
     shared = assessed(quiz(RIGHT, name="a"), quiz(RIGHT, name="b"))
     apart = assessed(quiz(RIGHT, name="a"), quiz(RIGHT, range(60, 120), name="b"))
     assert (shared.patients, apart.patients) == (60, 120)
-    assert width(shared) == pytest.approx(width(Assessment.of(quiz(RIGHT))), rel=0.03)
+    assert width(shared) == pytest.approx(width(quiz(RIGHT).assessment), rel=0.03)
     assert width(shared) / width(apart) == pytest.approx(2**0.5, rel=0.1)
 
 
 def test_a_weighted_group_is_its_items_pooled():
     group = assessed(quiz(RIGHT, name="a"), quiz([False] * 20, range(60, 80), name="b"), weighted=True)
     assert group.values == {"accuracy": pytest.approx(50)}
-    assert group.intervals["accuracy"] == pytest.approx(Assessment.of(quiz(RIGHT + [False] * 20)).intervals["accuracy"])
+    assert group.intervals["accuracy"] == pytest.approx(quiz(RIGHT + [False] * 20).assessment.intervals["accuracy"])
 
 
 def test_one_tiny_task_leaves_an_unweighted_mean_without_an_interval():
@@ -40,7 +39,7 @@ def test_one_tiny_task_leaves_an_unweighted_mean_without_an_interval():
 
 
 def test_absent_members_are_named():
-    assert assessed(quiz(RIGHT, name="a"), absent=["b"]).notes == ("This score is partial: it lacks b.",)
+    assert assessed(quiz(RIGHT, name="a"), absent=["b"]).warnings[0].message == "This score is partial: it lacks b."
 
 
 def test_one_member_makes_a_group_only_if_the_group_was_asked_for():

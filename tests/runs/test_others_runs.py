@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from medtasks.analysis.comparison import compare, pairs
+from medtasks.analysis.comparison import compare
 from medtasks.core.errors import DataError, OptionError
 from medtasks.core.images import ImageRef
 from medtasks.core.reply import Reply
 from medtasks.media import render
-from medtasks.runs.storage import read_run, write_run
+from medtasks.runs.run import write_run
+from medtasks.runs.storage import read_run
 from medtasks.runs.task_run import TaskRun
 from tests.support.results import quiz, run_of
 from tests.support.running import command
@@ -109,7 +110,7 @@ def test_an_edited_score_is_recomputed_and_named(saved):
 
 def test_saved_scores_are_read_back_without_resampling(saved, monkeypatch):
     expected = read_run(saved).scores()
-    monkeypatch.setattr("medtasks.runs.assessment.estimates", None)
+    monkeypatch.setattr("medtasks.runs.task_run.estimates", None)
     assert read_run(saved).scores().equals(expected)
     assert expected["low"].notna().any()
 
@@ -120,14 +121,14 @@ def test_an_earlier_release_s_scores_stand_beside_today_s(saved, tmp_path):
         record["assessment"]["values"]["accuracy"] = 60
 
     earlier = read_run(edited(shutil.copytree(saved, tmp_path / "earlier"), as_earlier))
-    for run, value in (earlier, 60), (earlier.rescore(), 75), (read_run(earlier.save(tmp_path / "copy")), 60):
+    for run in earlier, earlier.rescore(), read_run(earlier.save(tmp_path / "copy")):
         assessment = run.assessments["quiz"]
         [warning] = [each for each in assessment.warnings if each.kind == "earlier_release"]
-        assert (assessment.values["accuracy"], warning.bars_ranking) == (value, False)
+        assert (assessment.values["accuracy"], warning.bars_ranking) == (75, False)
         assert "accuracy was 60 and is now 75" in warning.message
-    [comparison] = compare(pairs(earlier, read_run(saved)))
-    assert comparison.differences[0].difference == 0
-    assert any("was 60 and is now 75" in note for note in comparison.notes)
+    row = compare([earlier, read_run(saved)]).iloc[0]
+    assert row["difference"] == 0
+    assert "was 60 and is now 75" in row["notes"]
 
 
 def test_a_reply_s_finish_and_tokens_are_kept_and_counted(tmp_path):

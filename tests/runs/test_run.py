@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 from medtasks.core.errors import DataError, OptionError
-from medtasks.runs.storage import read_run, write_run
+from medtasks.runs.run import write_run
+from medtasks.runs.storage import read_run
 from tests.support.models import Scripted
 from tests.support.running import evaluate
 
@@ -67,9 +68,9 @@ def test_two_runs_in_one_folder_are_not_mixed(run, sample):
 def test_a_later_format_asks_for_an_upgrade(run):
     [path] = run.rglob("results_*")
     results = json.loads(path.read_text())
-    results["configs"][TASK]["medtasks"]["format"] = 3
+    results["configs"][TASK]["medtasks"]["format"] = 4
     path.write_text(json.dumps(results))
-    with pytest.raises(DataError, match=r"format 3.*Upgrade"):
+    with pytest.raises(DataError, match=r"format 4.*Upgrade"):
         read_run(run)
 
 

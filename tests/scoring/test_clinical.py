@@ -10,7 +10,7 @@ from sklearn.metrics import f1_score
 
 import medtasks
 from medtasks.core.errors import MedtasksError, OptionError
-from medtasks.runs.estimates import estimates_of
+from medtasks.runs.task_run import estimates_of
 from medtasks.scoring import clinical
 from medtasks.scoring.report import Report, ReportOptions, ReportScorer
 from medtasks.scoring.scored import Scored
@@ -106,7 +106,7 @@ def test_a_saved_run_keeps_the_scores_and_its_path_is_never_loaded(sample, empty
     medtasks.score(task, replies, chexbert_weights=str(empty_files), out=tmp_path / "run", **options)
     loaded.clear()
     run = medtasks.load_run(tmp_path / "run")
-    assert run.current().results[task]["chexbert_f1"] == 1
+    assert run.results[task]["chexbert_f1"] == 1
     with pytest.raises(OptionError, match="chexbert_weights"):
         run.rescore(cleaning="r2gen")
     assert "chexbert_f1" not in run.rescore(cleaning="r2gen", chexbert_weights=None).results[task]

@@ -4,13 +4,14 @@ from pathlib import Path
 
 from medtasks.core.hashing import stable_random
 from medtasks.core.item import Item
+from medtasks.core.notices import Notice
 from medtasks.protocol.settings import CommonOptions
 from medtasks.protocol.setup import Setup, fingerprint, selection_digest
 from medtasks.protocol.spec import TaskSpec
-from medtasks.runs.run import Run
-from medtasks.runs.storage import write_run
+from medtasks.runs.run import Run, write_run
 from medtasks.runs.task_run import TaskRun
 from medtasks.scoring.choice import Choice
+from medtasks.scoring.judge_options import JudgeOptions
 from tests.support.running import answered, prepare
 
 
@@ -23,15 +24,15 @@ def made_task(golds, replies, patients=None, name="quiz", stamps=(), data="", sp
     setup = Setup(
         task=TaskSpec(name=name, hooks="motor.diagnosis.ChestXray14", sources=(), **(spec or {})),
         options=CommonOptions().model_dump() | options,
+        roles=JudgeOptions.roles(),
         shots=0,
         sources={},
         total=len(items),
         selection=selection_digest(item.id for item in items),
         skipped=(),
         fingerprint=fingerprint(items),
-        stamps=stamps,
         facts={},
-        notes=(),
+        notices=tuple(map(Notice.of, stamps)),
     )
     return TaskRun(setup, items, replies)
 
@@ -44,7 +45,8 @@ def quiz(right, patients=None, **settings):
 
 
 def run_of(*tasks, model="org/model", **harness):
-    return Run(Path(model), {task.setup.task.name: task for task in tasks}, {"model_name": model} | harness)
+    named = {task.setup.task.name: task for task in tasks}
+    return Run.from_harness(Path(model), named, {"model_name": model} | harness)
 
 
 def saved_run(folder, root, tasks, share=0.7, harness=None, **options):

@@ -17,7 +17,7 @@ from medtasks.metrics import resampling
 from medtasks.metrics.cider import cider_statistics
 from medtasks.metrics.cleaning import clean
 from medtasks.parsing.labeller import FINDINGS
-from medtasks.runs.estimates import estimates_of
+from medtasks.runs.task_run import estimates_of
 from medtasks.scoring.boxes import BoxScorer
 from medtasks.scoring.choice import Choice, ChoiceScorer
 from medtasks.scoring.grounded import Grounded, GroundedAnswer

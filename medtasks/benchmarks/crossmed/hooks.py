@@ -92,7 +92,7 @@ class CrossMed(Hooks[Use]):
         shots = 0 if self._condition == "zero_shot" else default if asked is None else asked
         learning = self._learning(shots)
         # The harness asks before it knows --num_fewshot, and again after.
-        self.context.notes[:] = [note for note in self.context.notes if note not in LEARNING.values()]
+        self.context.notices[:] = [each for each in self.context.notices if each.message not in LEARNING.values()]
         self.context.note(LEARNING[learning])
         self.context.facts["learning"] = learning
         return shots

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from medtasks.runs.storage import write_run
+from medtasks.runs.run import write_run
 from tests.support.results import quiz, run_of
 from tests.support.running import answered, command, prepare
 from tests.support.servers import stub

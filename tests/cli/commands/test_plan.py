@@ -4,7 +4,7 @@ import time
 import pytest
 
 from medtasks.core.reply import Reply
-from medtasks.runs.storage import write_run
+from medtasks.runs.run import write_run
 from tests.support.models import Scripted
 from tests.support.oracles import LikelihoodOracle
 from tests.support.results import run_of, saved_run

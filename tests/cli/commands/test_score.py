@@ -3,7 +3,7 @@ import json
 import pytest
 
 from medtasks.benchmarks.crossmed.triplets import TRIPLETS
-from medtasks.runs.storage import write_run
+from medtasks.runs.run import write_run
 from tests.support.results import quiz, run_of, saved_run
 from tests.support.running import command, prepare, write_rows
 

@@ -4,7 +4,8 @@ from dataclasses import replace
 import pytest
 
 from medtasks.protocol.setup import fingerprint
-from medtasks.runs.storage import read_run, write_run
+from medtasks.runs.run import write_run
+from medtasks.runs.storage import read_run
 from tests.support.results import quiz, run_of, saved_run
 from tests.support.running import command
 
@@ -35,13 +36,9 @@ def test_nothing_private_goes_in_even_when_the_replies_are_the_reports(run, samp
     private = ["SECRET", str(sample("iu_xray")), *(part for item in items for part in (item.patient, item.target[:50]))]
     assert not [part for part in private if part in text]
     assert json.loads(text)["seen_in_training"] == {"iu_xray": "no"}
-    assert json.loads(text)["model"] == {
-        "name": "checkpoint-3",
-        "revision": "v2",
-        "backend": "hf-multimodal",
-        "settings": {"dtype": "float32", "temperature": 0.5},
-        "adapter": None,
-    }
+    model, generation = json.loads(text)["model"], json.loads(text)["tasks"][TASK]["settings"]["generation"]
+    assert (model["name"], model["revision"], model["dtype"]) == ("checkpoint-3", "v2", "float32")
+    assert generation == {"temperature": 0.5, "api_key": "<hidden>", "top_k": "<hidden>"}
     verified = command(capsys, "verify", out, "--json", "--metadata", f"data_dir={sample('iu_xray')}")
     assert json.loads(verified.out)["results"][TASK]["rouge_l"] == pytest.approx(1)
 

@@ -7,10 +7,12 @@ from typing import Any
 
 from medtasks.benchmarks.crossmed.results.models import WHOLE_MODELS, Base, base_name, crossmed_tasks, tuned_weights
 from medtasks.benchmarks.crossmed.triplets import TRIPLETS
+from medtasks.core.arguments import as_mapping
 from medtasks.core.errors import DataError, some
+from medtasks.core.notices import Notice
 from medtasks.protocol.pipeline import Prepared
 from medtasks.protocol.setup import Setup, fingerprint, selection_digest
-from medtasks.runs.identity import differences, model_arguments
+from medtasks.runs.identity import differences
 from medtasks.runs.run import Run
 from medtasks.runs.task_run import TaskRun
 
@@ -53,7 +55,7 @@ def merge_targets(runs: Sequence[Run]) -> Run:
     whole_models = base_name(first) == WHOLE_MODELS
     notes = ["Each target had a model of its own, and nothing shows that these share a base."] * whole_models
     tasks = {name: _merged([run.tasks[name] for run in runs], notes) for name in first.tasks}
-    return Run(first.origin.parent, tasks, _harness(runs))
+    return Run.from_harness(first.origin.parent, tasks, _harness(runs))
 
 
 def _refuse_repeats_and_gaps(name: str, runs: Sequence[Run]) -> None:
@@ -117,22 +119,21 @@ def _merged(parts: Sequence[TaskRun], notes: Sequence[str]) -> TaskRun:
         selection=selection_digest([*(item.id for item in items), *skipped]),
         skipped=skipped,
         fingerprint=fingerprint(items),
-        stamps=tuple(sorted({stamp for setup in setups for stamp in setup.stamps})),
         facts=facts,
-        notes=tuple(dict.fromkeys([*(note for setup in setups for note in setup.notes), *own])),
-        warnings=tuple(dict.fromkeys(warning for setup in setups for warning in setup.warnings)),
-    )
+        roles=setups[0].roles,
+    ).with_notices(*(each for setup in setups for each in setup.notices), *(Notice.of("data", note) for note in own))
     replies = [row for part in parts for row in part.rows]
     return TaskRun.joined(Prepared(setup, items), replies, "The targets' runs")
 
 
 def _harness(runs: Sequence[Run]) -> Mapping[str, Any]:
     """Return the first run's record, naming the tuned weights of all."""
-    first, seconds = runs[0], sum(run.seconds for run in runs)
+    first, seconds = runs[0], sum(run.record.timing.total or 0 for run in runs)
     harness = {**first.harness, "total_evaluation_time_seconds": str(seconds)}
     if not tuned_weights(first):
         return harness
-    config = _of_all([run.config for run in runs]) | {"model_args": _of_all([model_arguments(r.harness) for r in runs])}
+    arguments = _of_all([as_mapping(run.config.get("model_args")) for run in runs])
+    config = _of_all([run.config for run in runs]) | {"model_args": arguments}
     return harness | {"config": config, "model_name": f"{base_name(first)} (tuned for each target)"}
 
 

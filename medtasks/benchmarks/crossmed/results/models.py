@@ -33,8 +33,8 @@ def base_model(run: Run) -> Model:
     if not tuned_weights(run):
         return model
     if model.adapter:
-        return replace(model, adapter="", weights_hash=None)
-    return Model(WHOLE_MODELS, adapter="", dtype=model.dtype, backend=model.backend)
+        return model.model_copy(update={"adapter": "", "weights_hash": None})
+    return Model(name=WHOLE_MODELS, adapter="", dtype=model.dtype, backend=model.backend)
 
 
 def base_name(run: Run) -> str:
@@ -90,7 +90,7 @@ def _results(runs: Sequence[Run]) -> Iterator[Outcome]:
     for run in runs:
         for name, task in crossmed_tasks(run).items():
             if task.setup.options["control"] == "none" and task.setup.facts["learning"] != "undeclared":
-                yield Outcome(run.current(), name)
+                yield Outcome(run, name)
 
 
 def _new_family(base: Base, earlier: Sequence[Family]) -> Family:
@@ -98,7 +98,9 @@ def _new_family(base: Base, earlier: Sequence[Family]) -> Family:
         return each.model.name, each.settings["method"]
 
     def without_folders(each: Base) -> Base:
-        return replace(each, model=replace(each.model, adapter=each.model.adapter and Path(each.model.adapter).name))
+        return replace(
+            each, model=each.model.model_copy(update={"adapter": each.model.adapter and Path(each.model.adapter).name})
+        )
 
     variants, notes = [f"by {base.settings['method']}"] * (base.settings["method"] != "generation"), []
     if namesakes := [family.base for family in earlier if title(family.base) == title(base)]:

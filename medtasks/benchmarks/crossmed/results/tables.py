@@ -24,8 +24,8 @@ from medtasks.benchmarks.crossmed.results.models import (
 )
 from medtasks.benchmarks.crossmed.triplets import COMPARED, TRIPLETS, Condition, Triplet
 from medtasks.metrics.intervals import Interval
-from medtasks.runs.estimates import estimates
 from medtasks.runs.run import Run
+from medtasks.runs.task_run import estimates
 
 _HEADLINES = {"classification": "top1_acc", "segmentation": "ciou"}
 _UNITS = "top-1 accuracy (%) for classification, cIoU for segmentation"

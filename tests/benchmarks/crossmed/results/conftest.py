@@ -31,7 +31,7 @@ def tuned(whole):
         }
         task = answered(Prepared(whole.setup.model_copy(update=changes), items[:limit]), reply)
         config = {"model": "hf-multimodal", "model_args": model or f"pretrained=base,peft={target}"}
-        return Run(Path(f"{condition}-{target}"), {name: task}, {"config": config})
+        return Run.from_harness(Path(f"{condition}-{target}"), {name: task}, {"config": config})
 
     return run
 
@@ -40,4 +40,6 @@ def tuned(whole):
 def untuned(whole):
     """The zero-shot run of the model "base", which always answers A."""
     config = {"model": "hf-multimodal", "model_args": {"pretrained": "base"}}
-    return Run(Path("untuned"), {"crossmed_zero_shot": answered(whole, lambda item: "A")}, {"config": config})
+    return Run.from_harness(
+        Path("untuned"), {"crossmed_zero_shot": answered(whole, lambda item: "A")}, {"config": config}
+    )

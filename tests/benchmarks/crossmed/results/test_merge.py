@@ -3,7 +3,8 @@ import pytest
 from medtasks.benchmarks import studies
 from medtasks.benchmarks.crossmed.results.merge import are_targets, merge_targets
 from medtasks.core.errors import DataError
-from medtasks.runs.storage import read_run, write_run
+from medtasks.runs.run import write_run
+from medtasks.runs.storage import read_run
 from tests.support.crossmed import CHEXPERT, SIIM, TARGETS
 from tests.support.running import answered
 

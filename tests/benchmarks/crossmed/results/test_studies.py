@@ -51,7 +51,12 @@ def test_charts_hold_every_model_and_serve_one_run(tuned, untuned):
 @pytest.fixture
 def two_models(tuned, untuned):
     """One model forgets all under Zero-Overlap. The other is always right, but at zero shots."""
-    runs = [untuned, replace(untuned, harness={"config": untuned.config | {"model_args": "pretrained=other"}})]
+    runs = [
+        untuned,
+        untuned.from_harness(
+            untuned.origin, untuned.tasks, {"config": untuned.config | {"model_args": "pretrained=other"}}
+        ),
+    ]
     for target in TARGETS:
         runs += [tuned(target), tuned(target, silent, "zero_overlap")]
         runs += [

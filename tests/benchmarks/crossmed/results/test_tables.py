@@ -82,5 +82,7 @@ def test_another_revision_or_system_prompt_is_no_baseline_and_is_named(tuned, un
     first, second = rows(tuned(GRADE, model="pretrained=base,revision=v1,peft=b"), pinned)
     assert (first["model"], second["model"]) == ("base", "base, setting 2")
     assert "differ in revision (v2 against v1)" in second["notes"]
-    instructed = replace(untuned, harness=untuned.harness | {"system_instruction_sha": "abc"})
+    instructed = untuned.from_harness(
+        untuned.origin, untuned.tasks, untuned.harness | {"system_instruction_sha": "abc"}
+    )
     assert rows(tuned(GRADE), instructed)[0]["zero_shot"] is None

@@ -1,4 +1,4 @@
-"""Brings in scores that were made elsewhere, such as GREEN or a radiologist's ratings."""
+"""Scores from outside tools: the pairs of reports that such a tool reads, and the scores that it gives each item."""
 
 import re
 from collections.abc import Sequence
@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from medtasks.core.errors import DataError
-from medtasks.core.messages import warn_once
+from medtasks.core.errors import DataError, OptionError
+from medtasks.core.files import write_json_lines
+from medtasks.core.notices import notify
 from medtasks.exchange.rows import KEYS, Rows
 from medtasks.protocol.catalog import catalog
 from medtasks.protocol.setup import scorer_type
 from medtasks.runs.run import Run
 from medtasks.runs.task_run import TaskRun
 from medtasks.scoring.base import Statistics
+from medtasks.scoring.report import ReportScorer
 from medtasks.sources.rows import Row, as_number
 
 if TYPE_CHECKING:
@@ -27,10 +29,12 @@ _BLANK = ("", "nan", "na", "n/a")
 
 def with_item_scores(run: Run, scores: "Path | DataFrame") -> Run:
     """Return a run with a metric for each column of scores. Every item needs a row, though a cell may be blank."""
-    run, table = run.current(), Rows.read(scores)
+    table = Rows.read(scores)
     columns = [column for column in table.columns if column not in KEYS and column.lower() not in _TEXTS]
     if texts := [column for column in columns if all(as_number(row[column]) is None for row in table.rows)]:
-        warn_once(f"{table.origin}: these columns hold no number, and are passed over: {', '.join(texts)}.")
+        notify(
+            "unused_input", f"{table.origin}: these columns hold no number, and are passed over: {', '.join(texts)}."
+        )
     if not (columns := sorted(set(columns) - set(texts))):
         raise DataError(f"{table.origin} has no column of scores beside {', '.join(table.columns)}. Add one.")
     named = {row["task"].lower() for row in table.rows}
@@ -69,3 +73,22 @@ def _with(task: TaskRun, scores: Statistics, origin: Path) -> TaskRun:
     except DataError as error:
         raise DataError(f"{origin}: {error}") from error
     return replace(task, outside=outside, saved=None, consulted=scored.consulted)
+
+
+def write_pairs(run: Run, path: Path) -> int:
+    """Save JSON Lines rows of task, id, reference and candidate, and return their number.
+
+    Neither text is cleaned. An unread reply stays, as an empty candidate, so that it still counts against the model.
+    """
+    tasks = {name: task for name, task in run.tasks.items() if isinstance(task.setup.scorer(), ReportScorer)}
+    if not tasks:
+        raise OptionError(f"{run.origin} has no report task, so it has no pairs. `medtasks list` shows them.")
+    if any(item.credentialed for task in tasks.values() for item in task.items):
+        notify("credentialed", f"{path} holds credentialed reports. Send it to no outside service.")
+    rows = [
+        {"task": name, "id": item.id, "reference": item.gold.text, "candidate": answer or ""}
+        for name, scored in ((name, task.scored) for name, task in tasks.items())
+        for item, answer in zip(scored.items, scored.answers, strict=True)
+    ]
+    write_json_lines(path, rows)
+    return len(rows)

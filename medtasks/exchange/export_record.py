@@ -1,27 +1,90 @@
-"""Builds again the items that an export showed, and refuses settings or data that would give others."""
+"""An export's record of its settings, from which `score --export` builds the same items again."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, model_validator
 
 from medtasks.core.errors import DataError, OptionError, some
+from medtasks.core.files import read_json, validated
+from medtasks.core.hashing import digest
 from medtasks.core.item import IMAGE_MARK, Item
 from medtasks.core.options import refuse_unknown
-from medtasks.exchange.hiding import secret_seed
-from medtasks.exchange.items import ITEMS
-from medtasks.exchange.record import RECORD, ExportedTask, ExportRecord, digest_of_all, image_names
+from medtasks.exchange.hiding import image_names, shown_digest
+from medtasks.exchange.rebuild import Recipe, rebuild, refuse_conflicts
 from medtasks.exchange.rows import Rows
-from medtasks.protocol.catalog import catalog, declared_options, open_task, select
-from medtasks.protocol.pipeline import Pipeline, Prepared
-from medtasks.protocol.selection import limit_to_count
+from medtasks.protocol.catalog import catalog, declared_options, select
+from medtasks.protocol.hooks import Split
+from medtasks.protocol.pipeline import Pipeline, Prepared, limit_to_count
+from medtasks.protocol.settings import CommonOptions
 from medtasks.protocol.spec import TaskSpec
-from medtasks.runs.identity import differences, names_a_place
+from medtasks.runs.task_run import RELEASE
 from medtasks.sources.rows import Row
 
+RECORD = "export.json"
+ITEMS = "items.jsonl"
+EXPORT_FORMAT = 3
+
+_MAX_BYTES = 2**24
 Tasks = list[tuple[Pipeline, Prepared]]
 
-_FREE = ("regime", "skip_missing")  # they describe the model or the machine
+
+class ExportedTask(Recipe):
+    task: TaskSpec
+    limit: int | None = Field(ge=0)  # a number of items, or None for all
+    items: int
+    shown: str  # a digest of all that a model was shown, and of nothing else
+
+    @classmethod
+    def of(cls, prepared: Prepared, options: dict[str, Any]) -> Self:
+        """Record a task with the options that can change its items. `options` replace the setup's own."""
+        setup = prepared.setup
+        selected = len(prepared.items) + len(setup.skipped)
+        scoring = setup.scorer().options_type.model_fields
+        return cls(
+            task=setup.task,
+            version=setup.task.version,
+            options={k: v for k, v in setup.options.items() if k not in scoring and setup.role(k) != "location"}
+            | options,
+            shots=setup.shots,
+            limit=selected if selected < setup.total else None,
+            items=len(prepared.items),
+            shown=digest_of_all(prepared.items),
+        )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_2(cls, saved: Any) -> Any:
+        """Format 2 stated the version only in the task's declaration."""
+        task = saved.get("task") if isinstance(saved, dict) else None
+        return {"version": task.get("version", 1)} | saved if isinstance(task, dict) else saved
+
+
+class ExportRecord(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format: Literal[2, 3] = 3  # format 1 had no record
+    medtasks_version: str = RELEASE
+    split: Split
+    hides_answers: bool
+    tasks: tuple[ExportedTask, ...] = Field(min_length=1)
+
+
+def read_record(folder: Path) -> ExportRecord | None:
+    """Return an export's record, or None if it has none."""
+    if not (path := folder / RECORD).is_file():
+        return None
+    saved = read_json(path, _MAX_BYTES)
+    if isinstance(saved, dict) and saved.get("format", EXPORT_FORMAT) not in (2, EXPORT_FORMAT):
+        raise DataError(f"{path} has export format {saved['format']}, not 2 or {EXPORT_FORMAT}. Upgrade medtasks.")
+    return validated(TypeAdapter(ExportRecord), saved, f"{path} is not the record of an export")
+
+
+def digest_of_all(items: Sequence[Item[Any]]) -> str:
+    return digest(sorted(map(shown_digest, items)))[:16]
 
 
 def from_record(
@@ -39,16 +102,12 @@ def from_record(
     tasks = []
     for spec in specs:
         task = exported[spec.name]
-        settings = _settings(task, spec, options)
-        pipeline = open_task(spec, settings, record.split)
-        if found := _conflicts(task, pipeline, options, limit, shots):
-            raise OptionError(
-                f"{folder} was exported with other settings than these: {some(found)}. Leave them out, and the "
-                "export's are used."
-            )
-        if record.hides_answers:
-            pipeline = open_task(spec, settings | {"seed": secret_seed(spec, settings)}, record.split)
-        prepared = pipeline.prepare(pipeline.first(task.limit), task.shots)
+        if task.options.get("shard"):
+            raise OptionError(f"This export is one shard of {spec.name}. Score all shards' rows without --export.")
+        if "regime" in options:  # it describes the model, of which the export knew nothing
+            task = task.model_copy(update={"options": task.options | {"regime": options["regime"]}})
+        choose = partial(_within_limit, task, limit, shots, str(folder))
+        pipeline, prepared = rebuild(task, spec, options, choose, str(folder), record.split, record.hides_answers)
         if digest_of_all(prepared.items) != task.shown:
             raise DataError(
                 f"{folder} does not hold the items that {spec.name} has here ({task.items:,} there, "
@@ -73,8 +132,11 @@ def from_items(
     tasks = []
     for spec in specs:
         rows = exported[spec.name]
-        pipeline = open_task(spec, ({} if spec.benchmark == "own" else {"item_version": 1}) | dict(options))
-        prepared = pipeline.prepare(pipeline.first(len(rows) if limit is None else limit), shots)
+        version = CommonOptions.pick(options).item_version or (spec.version if spec.benchmark == "own" else 1)
+        choose = partial(Pipeline.first, limit=len(rows) if limit is None else limit)
+        pipeline, prepared = rebuild(
+            Recipe(version=version, shots=shots, options={}), spec, options, choose, str(folder)
+        )
         if rows.keys() != {item.id for item in prepared.items}:
             raise DataError(f"{folder} has other items of {spec.name}. Give the data and options that were exported.")
         for item in prepared.items:
@@ -120,27 +182,12 @@ def _specs(exported: Mapping[str, TaskSpec | None], names: Sequence[str] | None,
     return [spec for name, spec in {**own, **selection.tasks}.items() if name in exported]
 
 
-def _settings(task: ExportedTask, spec: TaskSpec, given: Mapping[str, Any]) -> dict[str, Any]:
-    if task.options.get("shard"):
-        raise OptionError(f"This export is one shard of {spec.name}. Score all shards' rows without --export.")
-    recorded = {name: value for name, value in task.options.items() if not names_a_place(name)}
-    if task.task.version != spec.version:
-        recorded["item_version"] = task.task.version
-    if given.get("prompt_file"):
-        recorded["prompt_template"] = None
-    return recorded | dict(given)
-
-
-def _conflicts(
-    task: ExportedTask, pipeline: Pipeline, given: Mapping[str, Any], limit: float | None, shots: int | None
+def _within_limit(
+    task: ExportedTask, limit: float | None, shots: int | None, place: str, pipeline: Pipeline
 ) -> list[str]:
-    """Return phrases such as `seed (1 against 2)`, with the export's value first."""
-    parsed = pipeline.context.common.model_dump(mode="json") | pipeline.hooks.options.model_dump(mode="json")
-    asked = {name: value for name, value in parsed.items() if name in given}
-    recorded = task.options | {"item_version": task.task.version, "num_fewshot": task.shots}
-    if shots is not None:
-        asked["num_fewshot"] = shots
-    if limit is not None:
-        total = len(pipeline.cases)
-        recorded["limit"], asked["limit"] = task.limit or total, limit_to_count(limit, total)
-    return differences(recorded, asked, but=_FREE)
+    """Return the ids that were exported. A `--limit` or `--num_fewshot` that was given must be the export's."""
+    total = len(pipeline.cases)
+    asked = {"num_fewshot": shots, "limit": None if limit is None else limit_to_count(limit, total)}
+    recorded = {"num_fewshot": task.shots, "limit": task.limit or total}
+    refuse_conflicts(recorded, {name: value for name, value in asked.items() if value is not None}, place)
+    return pipeline.first(task.limit)
