@@ -22,8 +22,7 @@ from medtasks.scoring import choice
 from medtasks.scoring.choice import Choice
 from medtasks.scoring.closed_or_open import ClosedOrOpen
 from medtasks.sources import med_mim
-from medtasks.sources.med_mim import Row
-from medtasks.sources.med_mim_images import IMAGE_SOURCES, Locator, locator
+from medtasks.sources.med_mim import IMAGE_SOURCES, Locator, Row, locator
 
 INSTRUCTION = "Answer with the letter and text of the best option, as it is listed."
 

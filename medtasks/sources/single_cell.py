@@ -1,7 +1,8 @@
-"""Single cells from the user's .h5ad files: their annotations, and their genes' levels one cell at a time."""
+"""Single cells from the user's .h5ad files, one cell at a time, and their genes' DNA from FASTA files."""
 
 import re
 from collections import Counter
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +11,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from medtasks.core.errors import DataError, some
+from medtasks.core.errors import DataError, require, some
+from medtasks.core.files import read_text
 from medtasks.media.decoding import decoding
 from medtasks.sources import h5ad, layout
 from medtasks.sources.attributes import numbered_repeats
@@ -119,3 +121,35 @@ def files(folder: Path) -> list[Path]:
 def _find(table: h5ad.Table, names: tuple[str, ...]) -> str | None:
     alike = {plain(column): column for column in table.columns}
     return next(filter(None, (name if name in table.columns else alike.get(plain(name)) for name in names)), None)
+
+
+_FASTA = tuple(suffix + packed for suffix in (".fa", ".fasta", ".fna") for packed in ("", ".gz"))
+_TAGGED = re.compile(r"\bgene(?:_symbol|_name)?[:=]([^\s\]]+)|\(([^\s()]+)\),")  # Ensembl's and NCBI's headers
+_DNA = re.compile(r"[ACGTURYSWKMBDHVN]+")
+
+
+def read_genes(folder: Path, genes: Collection[str]) -> dict[str, str]:
+    """The longest sequence of each of `genes` that a header in `folder` names, in any letter case."""
+    wanted = {gene.upper(): gene for gene in genes}
+    found: dict[str, str] = {}
+    for path in layout.walk(folder, *_FASTA):
+        for header, sequence in _records(path):
+            for gene in (wanted[name] for name in _names(header) if name in wanted):
+                if not _DNA.fullmatch(sequence):
+                    raise DataError(f"{path}: the sequence of {gene} is not DNA. Correct it, or remove the file.")
+                found[gene] = max(found.get(gene, ""), sequence, key=lambda dna: (len(dna), dna))
+    return found
+
+
+def _records(path: Path) -> Iterator[tuple[str, str]]:
+    gemmi = require("gemmi", "multimed")
+    try:
+        records = gemmi.read_pir_or_fasta(read_text(path).lstrip())
+    except RuntimeError as error:
+        raise DataError(f"{path} is not FASTA ({error}). Correct it, or remove it.") from error
+    return ((record.header, record.seq.upper()) for record in records)
+
+
+def _names(header: str) -> set[str]:
+    first_word = "".join(header.split()[:1])
+    return {name.upper() for name in (*first_word.split("|"), *map("".join, _TAGGED.findall(header)))}

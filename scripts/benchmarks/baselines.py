@@ -20,7 +20,8 @@ from medtasks.scoring.closed_or_open import ClosedOrOpen, ClosedOrOpenScorer
 from medtasks.scoring.grounded import Grounded, GroundedScorer
 from medtasks.scoring.scored import Scored
 from medtasks.scoring.short_answer import ShortAnswer, ShortAnswerScorer
-from medtasks.sources import gemex, med_mim, mimic_cxr, vqa_rad
+from medtasks.sources import gemex, med_mim, mimic_cxr
+from medtasks.sources.questions import read_vqa_rad
 from medtasks.sources.root import DataRoot
 
 Task = tuple[str, Scorer[Any, Any], list[Item[Any]], list[Item[Any]]]  # with its test and its training items
@@ -48,7 +49,7 @@ def tasks(root: DataRoot) -> Iterator[Task]:
         patients = [mimic_cxr.patient(row.image, row.place) for row in rows]
         yield f"gemex_{form}", GroundedScorer(Options()), list(map(item, patients, golds)), []
     if root.has("vqa_rad"):
-        splits = [vqa_rad.read(root.folder("vqa_rad"), split) for split in ("test", "train")]
+        splits = [read_vqa_rad(root.folder("vqa_rad"), split) for split in ("test", "train")]
         test, train = ([item(r.image, ShortAnswer(r.question, r.answer, r.closed)) for r in rows] for rows in splits)
         yield "multimed_vqa_rad", ShortAnswerScorer(Options()), test, train
 

@@ -5,8 +5,7 @@ import pytest
 from pyarrow import parquet
 
 from medtasks.core.errors import DataError
-from medtasks.sources import slake, vqa_rad
-from medtasks.sources.questions import read_parquet
+from medtasks.sources.questions import read_parquet, read_slake, read_vqa_rad, vqa_rad_locator
 from tests.support.images import save_image
 
 
@@ -23,12 +22,12 @@ def row(tmp_path):
 
 def test_the_hubs_copy_is_read_but_has_no_names(tmp_path, row):
     save_parquet(tmp_path / "test-00000-of-00001.parquet", row, row | {"answer": "lung"})
-    first, second = vqa_rad.read(tmp_path, "test")
+    first, second = read_vqa_rad(tmp_path, "test")
     assert (first.closed, second.closed, first.path) == (True, False, second.path)
     assert first.path.read_bytes() == row["image"]["bytes"]
-    assert list(vqa_rad.read(tmp_path, "train")) == []
+    assert list(read_vqa_rad(tmp_path, "train")) == []
     with pytest.raises(DataError, match="no file names"):
-        vqa_rad.image_locator(tmp_path)
+        vqa_rad_locator(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +57,7 @@ def test_vqa_rads_oddities_are_read(tmp_path):
     rows = [entry | {"phrase_type": kind, "answer_type": "CLOSED "} for kind in ("test_para", "para")]
     (tmp_path / "VQA_RAD Dataset Public.json").write_text(json.dumps(rows))
     image = save_image(tmp_path / "images/SYNPIC1.JPG")
-    [asked] = vqa_rad.read(tmp_path, "test")
+    [asked] = read_vqa_rad(tmp_path, "test")
     assert (asked.path, asked.answer, asked.closed, asked.organ) == (image, "2", True, "abdomen")
 
 
@@ -67,10 +66,10 @@ def test_slake_gives_english_questions_inside_its_folder(tmp_path):
     rows = [entry | {"location": place} for place in ("Brain_Tissue", "Chest_heart", "Lung", "Pelvic Cavity", "Neck")]
     save_image(tmp_path / "imgs/x/source.jpg")
     (tmp_path / "train.json").write_text(json.dumps([*rows, rows[0] | {"q_lang": "zh"}, rows[0] | {"answer": ""}]))
-    assert [asked.organ for asked in slake.read(tmp_path, "train")] == ["head", "chest", "chest", "pelvis", "neck"]
+    assert [asked.organ for asked in read_slake(tmp_path, "train")] == ["head", "chest", "chest", "pelvis", "neck"]
     (tmp_path / "test.json").write_text(json.dumps([rows[0] | {"img_name": "../other.jpg"}]))
     with pytest.raises(DataError, match="not a path inside"):
-        list(slake.read(tmp_path, "test"))
+        list(read_slake(tmp_path, "test"))
 
 
 def test_accents_and_spaces_read_alike_however_they_were_saved(tmp_path, row):
@@ -83,4 +82,4 @@ def test_a_slake_row_in_no_known_language_is_not_dropped_silently(tmp_path):
     (tmp_path / "imgs").mkdir()
     (tmp_path / "test.json").write_text(json.dumps([{"q_lang": "en.", "answer": "yes"}]))
     with pytest.raises(DataError, match=r"0\.q_lang"):
-        list(slake.read(tmp_path, "test"))
+        list(read_slake(tmp_path, "test"))

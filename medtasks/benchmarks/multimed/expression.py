@@ -14,7 +14,7 @@ from medtasks.metrics.arrays import Floats
 from medtasks.protocol.hooks import Case, Question, Split
 from medtasks.protocol.order import Order
 from medtasks.scoring.number import Level
-from medtasks.sources import fasta
+from medtasks.sources import single_cell
 
 PANEL = 50  # genes that may be asked
 PROBED = 500  # training cells that choose them
@@ -65,7 +65,7 @@ class Expression(CellHooks):
 
     @cached_property
     def _dna(self) -> dict[str, str]:
-        dna = fasta.read_genes(self.context.folder(SOURCE), self._panel)
+        dna = single_cell.read_genes(self.context.folder(SOURCE), self._panel)
         self.context.note(f"FASTA files give the DNA of {len(dna)} of the {len(self._panel)} genes that may be asked.")
         return dna
 

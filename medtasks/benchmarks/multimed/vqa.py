@@ -12,10 +12,9 @@ from medtasks.benchmarks.questions import ShortQuestions
 from medtasks.core.errors import NoItemsError, OptionError, some
 from medtasks.core.options import Options, option
 from medtasks.protocol.hooks import Case, Context, Split
-from medtasks.sources import slake, vqa_rad
-from medtasks.sources.questions import Asked, read_parquet
+from medtasks.sources.questions import Asked, is_hub_copy, read_parquet, read_slake, read_vqa_rad
 
-_READERS = {"vqa_rad": vqa_rad.read, "slake": slake.read, "path_vqa": read_parquet}
+_READERS = {"vqa_rad": read_vqa_rad, "slake": read_slake, "path_vqa": read_parquet}
 _TEST_QUESTIONS = {"vqa_rad": 451, "slake": 1_061, "path_vqa": 6_719}
 
 
@@ -56,7 +55,7 @@ class MedicalVqa(ShortQuestions):
         absent = [source for source in self.context.spec.sources if source not in sizes]
         used = some(f"{source} ({size:,})" for source, size in sizes.items())
         self.context.note(f"The questions are from {used}{f', and not from {some(absent)}' if absent else ''}.")
-        if "vqa_rad" in sizes and vqa_rad.is_hub_copy(self.context.folder("vqa_rad")):
+        if "vqa_rad" in sizes and is_hub_copy(self.context.folder("vqa_rad")):
             self.context.note("vqa_rad is the hub's copy, in which only yes-or-no questions count as closed.")
 
     @cached_property
@@ -99,7 +98,7 @@ class UnseenOrgan(MedicalVqa):
 
     def _present(self) -> list[str]:
         present = super()._present()
-        if "vqa_rad" in present and vqa_rad.is_hub_copy(self.context.root.folder("vqa_rad")):
+        if "vqa_rad" in present and is_hub_copy(self.context.root.folder("vqa_rad")):
             present.remove("vqa_rad")
             reason = "The hub's copy of vqa_rad names no organs, so this task needs the original release in its place."
             if not present:

@@ -1,14 +1,18 @@
-"""Drawings for the samples of which no package ships real anatomy. Each shows its label, a number from 0."""
+"""Samples for which no package ships real anatomy. Each drawing shows its label, a number from 0."""
 
 from collections.abc import Callable
+from io import BytesIO
 from pathlib import Path
 from random import Random
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from medtasks.core.hashing import stable_random
+from medtasks.core.files import write_text
+from medtasks.core.hashing import digest, stable_random
 from medtasks.media.decoding import stretched
+from medtasks.sources.samples import writes
 from medtasks.sources.samples.anatomy import brain_mri, noise
 
 SIDE = 192
@@ -104,3 +108,90 @@ def _speckled(image: Image.Image, random: Random, strength: float = 0.15) -> Ima
     pixels = np.asarray(image.filter(ImageFilter.GaussianBlur(1)))
     speckle = 1 + strength * noise(random, (SIDE, SIDE), 0.8)
     return Image.fromarray((pixels.T * speckle).T.clip(0, 255).astype(np.uint8))
+
+
+@writes("aptos2019")
+def _aptos2019(folder: Path) -> None:
+    """Forty eyes, eight of each grade."""
+    grades = {digest(number)[:12]: number % 5 for number in range(40)}
+    for code, grade in grades.items():
+        save(fundus, grade, folder / "train_images" / f"{code}.png")
+    write_text(folder / "train.csv", "id_code,diagnosis\n" + "".join(f"{code},{n}\n" for code, n in grades.items()))
+
+
+@writes("brain_tumor_mri")
+def _brain_tumor_mri(folder: Path) -> None:
+    """Three slices of each class on each side of the split."""
+    for number in range(24):
+        split = "Testing" if number < 12 else "Training"
+        name = ("glioma", "meningioma", "notumor", "pituitary")[number % 4]
+        path = folder / split / name / f"{split[:2]}-{name[:2]}_{number:04}.jpg"
+        save(brain_slice, number % 4, path)
+
+
+@writes("kermany_oct")
+def _kermany_oct(folder: Path) -> None:
+    """Three patients of each class for testing and for training, and one for validation."""
+    for number in range(28):
+        name = ("CNV", "DME", "DRUSEN", "NORMAL")[number % 4]
+        path = folder / ("test", "train", "val")[number // 12] / name / f"{name}-{1000 + number}-1.jpeg"
+        save(retina_section, number % 4, path)
+
+
+@writes("medmnist")
+def _medmnist(folder: Path) -> None:
+    """BreastMNIST at 28 pixels, with twelve images in each split."""
+    labels = [0, 1, 1] * 4
+    arrays: dict[str, Any] = {}
+    for split in ("train", "val", "test"):
+        images = [breast_ultrasound(stable_random(split, n), label).resize((28, 28)) for n, label in enumerate(labels)]
+        arrays |= {f"{split}_images": np.array(images), f"{split}_labels": np.array(labels, np.uint8)[:, None]}
+    np.savez_compressed(folder / "breastmnist.npz", **arrays)
+
+
+def odir_patients() -> list[dict[str, bool]]:
+    """For each, the two images' names and whether they show retinopathy."""
+    return [
+        {f"Training Images/{n}_left.jpg": n % 2 == 0, f"Training Images/{n}_right.jpg": n % 3 == 0} for n in range(12)
+    ]
+
+
+@writes("odir")
+def _odir(folder: Path) -> None:
+    """Both eyes of twelve odir_patients."""
+    for eyes in odir_patients():
+        for name, diseased in eyes.items():
+            save(fundus, 3 * diseased, folder / name)
+
+
+_BONE_AGE = "boneage-training-dataset"
+
+
+@writes("rsna_bone_age")
+def _rsna_bone_age(folder: Path) -> None:
+    """Forty hands, eight in each band of age."""
+    rows = ["id,boneage,male"]
+    for number in range(40):
+        save(hand, number % 5, folder / _BONE_AGE / _BONE_AGE / f"{1377 + number}.png")
+        rows.append(f"{1377 + number},{36 * (1 + number % 5) + number // 2},{number % 2 == 0}")
+    write_text(folder / f"{_BONE_AGE}.csv", "\n".join(rows) + "\n")
+
+
+@writes("path_vqa")
+def _path_vqa(folder: Path) -> None:
+    """Four slides in each split, each with two questions."""
+    import pyarrow
+    from pyarrow import parquet
+
+    (folder / "data").mkdir(parents=True)
+    for split in ("train", "validation", "test"):
+        rows = []
+        for number in range(4):
+            fat, jpeg = number % 2, BytesIO()
+            tissue(stable_random(split, number), fat).save(jpeg, "JPEG")
+            image = {"bytes": jpeg.getvalue(), "path": None}
+            rows += [
+                {"image": image, "question": "is fat present?", "answer": "yes" if fat else "no"},
+                {"image": image, "question": "what fills this field?", "answer": "fat cells" if fat else "nuclei"},
+            ]
+        parquet.write_table(pyarrow.Table.from_pylist(rows), folder / "data" / f"{split}-00000-of-00001.parquet")

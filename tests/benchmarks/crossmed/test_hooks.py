@@ -272,7 +272,7 @@ def test_a_bad_brain_mask_is_named_before_inference(root, plain, tmp_path, shape
 
 
 def test_a_radiograph_of_another_size_than_its_mask_is_named(root, plain, tmp_path):
-    from medtasks.sources.samples.siim_acr import _write_dicom
+    from medtasks.sources.samples.chest import _write_dicom
 
     name = next(item.images[0].files[0].name for item in plain.items if triplet_of(item.meta) == SIIM)
     _write_dicom(next(part_of(root, tmp_path, "siim_acr").rglob(name)), Image.new("L", (512, 512)))

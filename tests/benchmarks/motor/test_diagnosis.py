@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from medtasks.core.hashing import stable_random
-from medtasks.sources.samples.mimic_cxr import studies
+from medtasks.sources.samples.chest import studies
 from tests.support.running import answered, prepare
 
 MIMIC = "motor_diagnosis_mimic_cxr"

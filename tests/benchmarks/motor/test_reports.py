@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from medtasks.core.errors import DataError, OptionError
-from medtasks.sources.samples.mimic_cxr import studies
+from medtasks.sources.samples.chest import studies
 from tests.support.running import answered, prepare
 
 IU, MIMIC = "motor_report_iu_xray", "motor_report_mimic_cxr"

@@ -10,11 +10,12 @@ from medtasks.media import load_image
 from medtasks.media.volumes import read_labels, read_volume
 from medtasks.sources import chexpert, nih_chestxray14
 from medtasks.sources.samples.anatomy import FINDINGS, chest_ct, radiograph
+from medtasks.sources.sampling import write_sample
 
 
 def sample(source, folder):
-    import_module(f"medtasks.sources.samples.{source}").write(folder)
-    return import_module(f"medtasks.sources.{source}").read(folder)
+    write_sample(folder, source)
+    return import_module(f"medtasks.sources.{source}").read(folder / source)
 
 
 @pytest.mark.parametrize("finding", FINDINGS)
