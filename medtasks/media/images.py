@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, ImageSequence
 
 from medtasks.core.errors import DataError, some
-from medtasks.core.hashing import file_digest
+from medtasks.core.hashing import digest, file_digest
 from medtasks.core.images import ImageRef
 from medtasks.media import dicom, volumes
 from medtasks.media.decoding import auto_windowed, decoding, limit_pixels, windowed
@@ -18,6 +18,7 @@ from medtasks.media.pictures import picture
 
 # Pillow knows these by name, but needs another program to draw them.
 _NOT_DRAWN = frozenset({"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"})
+_DARK = 72  # ink below this grey level is hard to see on black
 _QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
 
 
@@ -57,11 +58,13 @@ def value_kind(path: Path) -> Literal["display", "unsigned", "measured"]:
             return "measured" if image.mode in ("I", "F") else "unsigned" if _is_deep(image) else "display"
 
 
-def revision(ref: ImageRef) -> int:
-    """Return 0 if release 0.2 drew this picture as it is drawn now, and 1 if it may not have.
+def store_key(ref: ImageRef) -> str:
+    """Return a picture's key in a reply store. It changes with the files, and with the way in which they are drawn."""
+    return digest(ref.content_digest(), revision) if (revision := _revision(ref)) else ref.content_digest()
 
-    A reply store keys on it, so whoever changes how some files are drawn must give those a higher number.
-    """
+
+def _revision(ref: ImageRef) -> int:
+    """Return 0 if release 0.2 drew this picture as it is drawn now. A change to the drawing must raise it."""
     if not ref.files or volumes.is_nifti(path := ref.files[0]):
         return 0
     with suppress(DataError), decoding(path):  # a faulty file is reported when it is drawn
@@ -188,10 +191,9 @@ def _orientation(image: Image.Image) -> bytes:
 def _flattened(image: Image.Image) -> Image.Image:
     """Lay an image on black, or a line drawing on a ground that shows all its ink: white, or grey if some is white."""
     inked, ground = np.asarray(image.getchannel("A")) > 0, "black"
-    if 0 < inked.mean() < 0.5:
-        ink = np.asarray(image.convert("L"))[inked]
-        if np.mean(ink < 48) > 0.01:
-            ground = "gray" if np.mean(ink > 224) > 0.01 else "white"
+    ink = np.asarray(image.convert("L"))[inked]
+    if ink.size and (inked.mean() < 0.5 or ink.max() < _DARK) and np.mean(ink < _DARK) > 0.01:
+        ground = "gray" if np.mean(ink > 224) > 0.01 else "white"
     return Image.alpha_composite(Image.new("RGBA", image.size, ground), image)
 
 

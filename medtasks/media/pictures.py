@@ -15,7 +15,7 @@ from medtasks.core.images import ImageRef
 
 Picture = TypeVar("Picture", bound=Callable[..., Image.Image])
 
-_PICTURES: dict[str, Callable[..., Image.Image]] = {}
+PICTURE_FUNCTIONS: dict[str, Callable[..., Image.Image]] = {}
 
 
 def picture(name: str) -> Callable[[Picture], Picture]:
@@ -23,16 +23,18 @@ def picture(name: str) -> Callable[[Picture], Picture]:
 
     def declare(function: Picture) -> Picture:
         vars(function)["picture_name"] = name
-        _PICTURES[name] = function
+        PICTURE_FUNCTIONS[name] = function
         return function
 
     return declare
 
 
 def render(ref: ImageRef) -> Image.Image:
-    if ref.picture not in _PICTURES:
+    if ref.picture not in PICTURE_FUNCTIONS:
         raise DataError(f"This release cannot draw a picture of the kind {ref.picture!r}. Upgrade medtasks.")
-    if files := [name for name in ref.parameters if "Path" in str(_PICTURES[ref.picture].__annotations__.get(name))]:
+    if files := [
+        name for name in ref.parameters if "Path" in str(PICTURE_FUNCTIONS[ref.picture].__annotations__.get(name))
+    ]:
         raise DataError(f"A picture names its file as the keyword {files[0]}, where no check would see it.")
     try:
         _parameters(ref.picture)(*ref.files, **ref.parameters)
@@ -40,14 +42,14 @@ def render(ref: ImageRef) -> Image.Image:
         raise DataError(
             f"This release cannot draw {ref.picture} as asked: {faults(error)}. Upgrade medtasks."
         ) from error
-    return _PICTURES[ref.picture](*ref.files, **ref.parameters)
+    return PICTURE_FUNCTIONS[ref.picture](*ref.files, **ref.parameters)
 
 
 @cache
 def _parameters(name: str) -> Callable[..., None]:
     """Return a function that checks a call against a picture's signature, since a saved run may hold any values."""
 
-    @wraps(_PICTURES[name])
+    @wraps(PICTURE_FUNCTIONS[name])
     def check(*_: object, **__: object) -> None:
         return None
 

@@ -36,6 +36,12 @@ _TEXT = (".csv", ".tsv", ".tab")
 _JSON_LINES = (".jsonl", ".ndjson", ".json")
 _PARQUET = (".parquet", ".pq")
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
+_WORKBOOKS = (".xlsx", ".xlsm")
+MAX_UNPACKED_BYTES = 2**29  # 200,000 rows of 40 columns unpack to about 350 MB
+MAX_CELLS = 10_000_000
+_MAX_EXACT = 10**15  # Excel keeps 15 digits
+_HIDDEN = re.compile(rb'<(?:\w+:)?row (?=[^>]*\bhidden="(?:1|true)")[^>]*?\br="(\d+)"')
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]{1,3}\d{1,7}:[A-Z]{1,3}\d{1,7})"')
 _MEANINGFUL = re.compile(r"[^\W_]|[+<>≤≥]|(?<=\d)\.(?=\d)|(?<=[\w(])-(?=\)?\s*$)")
 
 
@@ -45,6 +51,7 @@ class StoredRow(Row):
 
     hidden: bool = False
     files: Mapping[str, Path] = field(default_factory=dict)  # by column: the cache's copy of an embedded image
+    classes: Mapping[str, str] = field(default_factory=dict)  # by column: the name that the file gives a class's number
 
 
 @dataclass(frozen=True)
@@ -234,7 +241,8 @@ def _parquet_rows(path: Path, wanted: _Wanted) -> Iterator[Row]:
 
     with decoding(path, "Parquet"), ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
         schema = file.schema_arrow
-        if any(isinstance(index, dict) and index.get("name") for index in _pandas_indices(schema)):
+        indices = (schema.pandas_metadata or {}).get("index_columns", ())
+        if any(isinstance(index, dict) and index.get("name") for index in indices):
             import pandas  # which stores an index of consecutive ids as a range, in no column
 
             yield from _frame_rows(path, pandas.read_parquet(path, dtype_backend="pyarrow"), wanted)
@@ -245,6 +253,8 @@ def _parquet_rows(path: Path, wanted: _Wanted) -> Iterator[Row]:
             if not (wanted.whole and column not in wanted.required and types.is_nested(schema.types[at]))
             and not schema.names[at].startswith("__index_level_")
         }
+        features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
+        classes = {c: dict(enumerate(features[n]["names"])) for c, n in names.items() if "names" in features.get(n, ())}
         batches = file.iter_batches(64, columns=list(dict.fromkeys(names.values())), use_threads=False)
         for number, record in enumerate(chain.from_iterable(batch.to_pylist() for batch in batches), start=1):
             cells, files = {}, {}
@@ -256,11 +266,8 @@ def _parquet_rows(path: Path, wanted: _Wanted) -> Iterator[Row]:
                     value = value.get("path") or (files[column].name if column in files else None)
                 cells[column] = "" if value != value else _text(value)  # NaN is a blank
             if any(cells.values()):
-                yield StoredRow(path, number, cells, "row", files=files)
-
-
-def _pandas_indices(schema: Any) -> list[object]:
-    return list((schema.pandas_metadata or {}).get("index_columns", ()))
+                named = {column: words.get(record[names[column]], "") for column, words in classes.items()}
+                yield StoredRow(path, number, cells, "row", files=files, classes=named)
 
 
 def cached_image(content: bytes, source: str, name: str = "") -> Path:
@@ -270,6 +277,7 @@ def cached_image(content: bytes, source: str, name: str = "") -> Path:
     suffix = suffix or (".png" if content.startswith(b"PNG", 1) else ".jpg")
     path = cache_folder("parquet_images") / source / f"{sha256(content).hexdigest()[:32]}{suffix}"
     if not path.is_file() or path.stat().st_size != len(content):
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)  # it may be a patient's
         with written_whole(path) as scratch:
             scratch.write_bytes(content)
     return path
@@ -325,15 +333,6 @@ def _once_each(rows: Iterator[Row], key: Sequence[str]) -> Iterator[Row]:
             yield row
         elif content != first_content:
             raise DataError(f"{row.place} repeats {some(name)} from {row.unit} {line} with other values. Keep one row.")
-
-
-_WORKBOOKS = (".xlsx", ".xlsm")
-MAX_UNPACKED_BYTES = 2**29  # 200,000 rows of 40 columns unpack to about 350 MB
-MAX_CELLS = 10_000_000
-
-_MAX_EXACT = 10**15  # Excel keeps 15 digits
-_HIDDEN = re.compile(rb'<(?:\w+:)?row (?=[^>]*\bhidden="(?:1|true)")[^>]*?\br="(\d+)"')
-_MERGED = re.compile(rb'mergeCell ref="([A-Z]{1,3}\d{1,7}:[A-Z]{1,3}\d{1,7})"')
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from medtasks.core.images import ImageRef
-from medtasks.media.pictures import _PICTURES
+from medtasks.media.pictures import PICTURE_FUNCTIONS
 
 PICTURES = json.loads(Path(__file__).with_name("pictures.json").read_text())
 
@@ -19,6 +19,6 @@ def parameters(function):
 
 @pytest.mark.parametrize("name", PICTURES)
 def test_released_pictures_keep_their_names_and_keywords(name):
-    function = _PICTURES[name]
+    function = PICTURE_FUNCTIONS[name]
     assert ImageRef.of(function).picture == name
     assert list(parameters(function))[: len(PICTURES[name])] == PICTURES[name]

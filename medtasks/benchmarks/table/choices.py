@@ -19,7 +19,7 @@ from medtasks.protocol.hooks import Case, Question
 from medtasks.protocol.order import Order
 from medtasks.scoring.choice import INSTRUCTION, Choice
 from medtasks.sources.rows import Row, as_number
-from medtasks.sources.tables import column_key
+from medtasks.sources.tables import StoredRow, column_key
 
 
 class Offer(NamedTuple):
@@ -52,7 +52,10 @@ class ChoiceKind(Kind):
         if self.arguments.option_columns:
             return list(map(self._offer, rows))
         if not (declared := self.arguments.classes):
-            return [cells.filled(row, self.column) or None for row in rows]
+            named = (row.classes.get(self.column) if isinstance(row, StoredRow) else None for row in rows)
+            return [
+                (cells.filled(r, self.column) if n is None else n) or None for r, n in zip(rows, named, strict=True)
+            ]
         labels = {cell: declared_label(cell, declared) for cell in {row[self.column] for row in rows}}
         refuse_merged_decimals(labels, self.context.spec.name)
         for row in rows:

@@ -25,6 +25,8 @@ _PATIENT_COLUMN = re.compile(
     r"(?:anon\w*|pseudo\w*)?(?:(?:patient(?:en)?|pat|pt|subject|subj|participant|person)"
     r"(?:id|no|nr|num|number|code|key|uid|name)|patient|participant|mrn|pid|empi)(?:anon)?"
 )
+# These stand in where no column names patients: their rows are one patient's, and so are not independent.
+_VISIT_COLUMN = re.compile(r"subject|(?:case|study|exam|visit|encounter|accession)(?:id|no|number|uid|instanceuid)")
 _SPLIT_COLUMN = re.compile(r"\w*(?:split|fold|partition)(?:id|no|num|number|\d)?|traintest")
 _FLAG_COLUMN = re.compile(
     r"(?:is|in|for|use[d]?(?:for|in))?(?:test(?:ing)?|train(?:ing)?|val|validation|holdout|heldout)(?:set)?|isvalid"
@@ -104,7 +106,7 @@ class Table(Declared[TableArguments]):
         """The rows, with the named columns and those that may hold patient ids. The others are only surveyed."""
         given, rows = self.arguments, []
         named, seen = given.named_columns, defaultdict(set)
-        kept = cache(lambda column: column in named or bool(_PATIENT_COLUMN.fullmatch(plain(column))))
+        kept = cache(lambda column: column in named or _may_name_patients(column))
         asked = {*given.answer_columns, *given.option_columns, given.asked_in}
         is_surveyed = "split_column" not in given.model_fields_set
         for whole in read_whole_table(self._path, named, given.sheet):
@@ -150,14 +152,19 @@ class Table(Declared[TableArguments]):
 
     @cached_property
     def _patient_columns(self) -> list[str]:
-        """The column that `patient_column` names, or else those with a usual name for it that hold any id."""
+        """The column that `patient_column` names, or else those with a usual name for it that hold several ids."""
         given = self.arguments
         if "patient_column" in given.model_fields_set:
             return list(filter(None, [given.patient_column]))
-        columns = dict.fromkeys(column for row in self._rows for column in row.cells)
-        usual = (column for column in columns if _PATIENT_COLUMN.fullmatch(plain(column)))
-        usual = (column for column in usual if column not in given.answer_columns)
-        return [column for column in usual if any(cells.stated(row, column) for row in self._rows)]
+        ids = {
+            column: {cells.stated(row, column) for row in self._rows} - {""}
+            for column in dict.fromkeys(column for row in self._rows for column in row.cells)
+            if column not in given.answer_columns and _may_name_patients(column)
+        }
+        patients = [column for column in ids if len(ids[column]) > 1 and _PATIENT_COLUMN.fullmatch(plain(column))]
+        # A `subject` of words is a question's topic.
+        visits = [c for c in ids if 1 < len(ids[c]) < len(self._rows) and all(re.search(r"\d", n) for n in ids[c])]
+        return patients or sorted(visits, key=lambda column: len(ids[column]))[:1]
 
     @cached_property
     def _patients(self) -> dict[int, str]:
@@ -257,3 +264,7 @@ class Table(Declared[TableArguments]):
                 f"{both:,} test patients also have rows for training or validation, so a model tuned on those has "
                 "seen them. Part the splits by patient.",
             )
+
+
+def _may_name_patients(column: str) -> bool:
+    return any(pattern.fullmatch(plain(column)) for pattern in (_PATIENT_COLUMN, _VISIT_COLUMN))

@@ -2,6 +2,8 @@ import nibabel
 import numpy as np
 import pydicom
 import pytest
+from PIL import Image
+from pydicom.fileset import FileSet
 
 from medtasks.core.errors import MedtasksError
 from medtasks.media import render
@@ -111,3 +113,36 @@ def test_images_follow_their_columns_order(tmp_path):
         "3": ["3"],
     }
     assert "1 items lack one of their images, and show only the others." in prepared.setup.notes
+
+
+def test_a_tiff_s_pages_are_a_volume(tmp_path):
+    first, *rest = (Image.new("L", (4, 4), 10 * page) for page in range(9))
+    (tmp_path / "mine").mkdir()
+    first.save(tmp_path / "mine/v.tif", save_all=True, append_images=rest)
+    assert shown(tmp_path, "v.tif", slices=3)[0][:, 0, 0].tolist() == [10, 40, 70]
+    pictures, prepared = shown(tmp_path, "v.tif")
+    assert (pictures[:, 0, 0].tolist(), "its middle slice" in " ".join(prepared.setup.notes)) == ([40], True)
+
+
+def test_a_window_applies_to_a_sixteen_bit_png_in_its_own_values(tmp_path):
+    (tmp_path / "mine").mkdir()
+    Image.fromarray((32768 + np.array([[-1000, 20, 500]])).astype(np.uint16)).save(tmp_path / "mine/ct.png")
+    assert shown(tmp_path, "ct.png", window=[32768 + 40, 80])[0].tolist() == [[[0, 64, 255]]]
+    with pytest.raises(MedtasksError, match="not Hounsfield units"):
+        shown(tmp_path, "ct.png", window="brain")
+
+
+def test_a_disc_is_read_as_its_one_series(tmp_path):
+    disc, slices = tmp_path / "mine/disc", tmp_path / "mine/disc/DICOM/ST1"
+    save_series(slices, BODY)
+    FileSet().write(disc)
+    (disc / "AUTORUN.INF").write_text("[autorun]")
+    (slices / "VERSION").write_text("1.0")
+    np.testing.assert_array_equal(shown(tmp_path, "disc", window=GREY)[0], BODY[[3]])
+    with pytest.raises(MedtasksError, match="is a disc's index"):
+        shown(tmp_path, "disc/DICOMDIR")
+
+
+def test_a_file_that_is_named_by_its_uid_is_found_in_any_folder(tmp_path):
+    save_dicom(tmp_path / "mine/films/1.2.840.99.17", [[0, 100]])
+    assert shown(tmp_path, "1.2.840.99.17")[0].tolist() == [[[0, 255]]]
