@@ -9,7 +9,7 @@ from medtasks.parsing.options import HELD, JOINT, OptionMention, Passage, option
 from medtasks.parsing.preference import HYPOTHETICAL, Weight, preferences
 from medtasks.parsing.spelling import words
 from medtasks.parsing.stance import Stance
-from medtasks.parsing.yes_no import as_yes_no, read_yes_no
+from medtasks.parsing.yes_no import DIGITS, as_yes_no, read_yes_no
 
 # Words that say that no option, or not this one, is being chosen.
 _NO_OPTION = re.compile(r"none\b|neither\b|unknown|unclear|n/a|(?:i )?(?:don't|do not|cannot|can't)\b", re.IGNORECASE)
@@ -49,7 +49,10 @@ _RUN_TOGETHER = re.compile(r"(?:^|(?<=: )|(?<=is )|(?<=are ))[A-Z]{2,26}(?=\.?$)
 
 def parse_choice(reply: str, options: Mapping[str, str]) -> str | None:
     """Return the letter of the one option that the reply chooses, or None."""
-    chosen = _parse(plain(answer_field(reply)), options, several=False)
+    text = plain(answer_field(reply))
+    if text.strip() in DIGITS and set(map(as_yes_no, options.values())) == {True, False}:
+        text = "yes" if DIGITS[text.strip()] else "no"
+    chosen = _parse(text, options, several=False)
     return next(iter(chosen)) if chosen and len(chosen) == 1 else None
 
 

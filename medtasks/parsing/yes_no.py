@@ -21,6 +21,7 @@ _BOTH = re.compile(
     r"""|yes["']? (?:or|and) ["']?no|no["']?(?: (?:or|and) | ?/ ?)["']?yes|true(?: or |/)false)\b""",
     re.IGNORECASE,
 )
+DIGITS = {"1": True, "0": False}  # as a classifier answers
 _SPELLINGS = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
 
 
@@ -30,7 +31,7 @@ def parse_yes_no(reply: str, question: str = "") -> bool | None:
     Given the `question`, a reply that only restates it is read too: "The liver looks normal."
     """
     text = plain(answer_field(reply))
-    said = read_yes_no(text)
+    said = DIGITS.get(text.strip(), read_yes_no(text))
     if said is not None or _BOTH.search(text):
         return said
     restated = partial(_restated_answer, question=question)

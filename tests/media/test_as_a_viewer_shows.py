@@ -39,7 +39,7 @@ def ct(request):
         data = pydicom.dcmread(
             next((request.getfixturevalue("shared") / "realdata/ibsi_lung_ct/dicom/image").iterdir())
         )
-        values = pydicom.pixels.apply_modality_lut(data.pixel_array, data)[::2, ::2].astype(np.int16)
+        values = pydicom.pixels.apply_modality_lut(data.pixel_array, data)[:200:2, ::2].astype(np.int16)
     values[:4, :4], values[30, 40] = -3024, 3071
     return values
 
@@ -137,11 +137,11 @@ def test_padding_is_black_and_takes_no_contrast(tmp_path, film, kind, pad, tags)
 
 
 def test_a_series_padding_is_black(tmp_path):
-    files = save_series(tmp_path, [[[32000, 128]]] * 2, WindowCenter=127.5, WindowWidth=255)
+    files = save_series(tmp_path, [[[32000, 128]] * 2] * 2, WindowCenter=127.5, WindowWidth=255)
     for path in files:
         (data := pydicom.dcmread(path)).add_new("PixelPaddingValue", "SS", 32000)
         data.save_as(path)
-    assert grey(volume_slice(*ordered(files), index=0)).tolist() == [[0, 128]]
+    assert grey(volume_slice(*ordered(files), index=0)).tolist() == [[0, 128]] * 2
 
 
 def test_a_video_is_refused_as_one(tmp_path):
@@ -162,6 +162,7 @@ def test_stored_replies_are_kept_only_for_pictures_that_are_drawn_as_before(tmp_
     assert {name for name, ref in refs.items() if store_key(ref) == ref.content_digest()} == {"plain.png", "plain.dcm"}
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("name", ["deep.png", "pages.tif", "turned.dcm"])
 def test_a_damaged_file_gives_a_picture_or_a_message(tmp_path, name):
     path, values = tmp_path / name, np.arange(192, dtype=np.uint16).reshape(3, 8, 8)

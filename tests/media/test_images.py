@@ -51,8 +51,8 @@ def test_deep_images_are_stretched_not_clipped(tmp_path, name, kind, step):
 
 
 def test_transparent_pixels_are_black(tmp_path):
-    Image.fromarray(np.array([[[255, 255, 255, 0], [9, 8, 7, 255]]], np.uint8)).save(tmp_path / "a.png")
-    assert np.asarray(load_image(str(tmp_path / "a.png"))).tolist() == [[[0, 0, 0], [9, 8, 7]]]
+    Image.fromarray(np.array([[[255, 255, 255, 0], [90, 80, 70, 255]]], np.uint8)).save(tmp_path / "a.png")
+    assert np.asarray(load_image(str(tmp_path / "a.png"))).tolist() == [[[0, 0, 0], [90, 80, 70]]]
 
 
 def test_exif_orientation_is_applied(tmp_path):

@@ -20,7 +20,7 @@ from medtasks.media.images import filled_share, geometry, letterbox
 from medtasks.media.series import slice_count
 from medtasks.media.volumes import is_nifti
 from medtasks.parsing.boxes import Box
-from medtasks.parsing.yes_no import as_yes_no
+from medtasks.parsing.yes_no import DIGITS, as_yes_no
 from medtasks.protocol.hooks import Case, Context, LabelPrompt, Question, Split
 from medtasks.protocol.order import Order
 from medtasks.scoring.box_conventions import PROMPTED_SCALE, SHOWN_SIDE
@@ -221,7 +221,6 @@ NUMBER_INSTRUCTION = "Answer with one number."
 REPORT_INSTRUCTION = "Write one paragraph with no heading."
 
 _PERCENT = re.compile(r"(?<!\d)(?<!\d )%|\bpercent(?:age)?\b", re.IGNORECASE)
-_DIGITS = {"1": "yes", "0": "no"}
 
 
 class Short(NamedTuple):
@@ -270,8 +269,8 @@ class ShortAnswerKind(Kind):
     def _answer(self, row: Row) -> Short | None:
         if not (text := cells.filled(row, self.column)):
             return None
-        if cells.spelling(text) in _DIGITS and cells.asks_yes_or_no(self.asked(row)):
-            text = _DIGITS[cells.spelling(text)]
+        if cells.spelling(text) in DIGITS and cells.asks_yes_or_no(self.asked(row)):
+            text = "yes" if DIGITS[cells.spelling(text)] else "no"
         if (said := as_yes_no(text)) is not None and not is_yes_or_no(text):
             text = "yes" if said else "no"
         column = self.arguments.kind_column

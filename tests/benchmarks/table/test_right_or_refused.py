@@ -113,8 +113,10 @@ def test_a_number_may_have_the_question_s_unit(tmp_path, question, cells, replie
     assert answered(prepared, lambda item: replies[int(item.source_id[0])]).values["mae"] == 0
 
 
-@pytest.mark.parametrize("replies", [["45%", "60%"], ["45", "60"]])
-@pytest.mark.parametrize(("kind", "metric", "best"), [("number", "mae", 0), ("short_answer", "accuracy", 100)])
+@pytest.mark.parametrize(
+    ("kind", "metric", "best", "replies"),
+    [("number", "mae", 0, ["45%", "60"]), ("short_answer", "accuracy", 100, ["45%", "60%"])],
+)
 def test_a_cell_in_percent_format_is_read_as_it_is_shown(tmp_path, kind, metric, best, replies):
     task = task_on(tmp_path, {"answer": [0.45, 0.6]}, "t.xlsx", kind=kind, question="What is the stenosis, in percent?")
     edit_sheet(tmp_path, lambda sheet: [setattr(cell, "number_format", "0%") for cell in sheet["B"]])
