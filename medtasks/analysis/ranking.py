@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
-from medtasks.analysis.comparison import ComparisonTable, asked_differently
+from medtasks.analysis.differences import ComparisonTable, asked_differently
 from medtasks.analysis.outcomes import Outcome
 from medtasks.runs.identity import INFERENCE
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Self
 
-from medtasks.analysis.comparison import require_same_items
+from medtasks.analysis.differences import require_same_items
 from medtasks.analysis.outcomes import outcomes
 from medtasks.core.errors import DataError
 from medtasks.runs.identity import differences

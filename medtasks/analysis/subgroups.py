@@ -34,7 +34,7 @@ class Breakdown:
 
 def breakdowns(run: Run, attributes: Sequence[str]) -> list[Breakdown]:
     """Break each task down by each attribute that it has, with one correction over all the gaps."""
-    run, found = run.current(), []
+    found = []
     for attribute in attributes:
         for name, (task, spelt) in tasks_with(run.tasks, attribute).items():
             headline = task.assessment.headline

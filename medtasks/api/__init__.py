@@ -9,7 +9,7 @@ from medtasks.api.demo import demo
 from medtasks.api.exchange import export, submit, verify
 from medtasks.api.fetching import Fetched, fetch
 from medtasks.api.results import Study, compare, load_run, score, subgroups, table, write_report
-from medtasks.api.running import evaluate, launch, plan
+from medtasks.api.running import evaluate, launch, plan, stress
 from medtasks.api.tasks import Task, check_data, list_tasks, load_task, task_list, write_sample
 from medtasks.core.errors import MedtasksError
 from medtasks.core.reply import Reply
@@ -38,6 +38,7 @@ __all__ = [
     "load_task",
     "plan",
     "score",
+    "stress",
     "subgroups",
     "submit",
     "table",

@@ -5,8 +5,10 @@ import shlex
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from inspect import signature
+from typing import TYPE_CHECKING, Any
 
+from medtasks.analysis.controls import CONTROLS, effects_frame
 from medtasks.api.arguments import Names, Place, as_names, as_options, as_path, as_runs
 from medtasks.cluster.evaluation import Evaluation
 from medtasks.cluster.finish import Whole, finish
@@ -16,10 +18,13 @@ from medtasks.cluster.plan import Plan
 from medtasks.cluster.slurm import Slurm
 from medtasks.core.errors import OptionError
 from medtasks.core.keys import hide_keys
-from medtasks.core.messages import silenced
+from medtasks.core.messages import say, silenced
 from medtasks.core.options import refuse_near_misses
 from medtasks.protocol.catalog import declared_options, prepare_tasks, select
-from medtasks.runs.run import Run
+from medtasks.runs.run import Run, require_empty
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _SET_BY_LAUNCH = ("array", "job-name", "output", "error", "time", "signal", "nodes", "ntasks", "ntasks-per-node")
 
@@ -84,12 +89,67 @@ def evaluate(
     """
     from medtasks.harness import in_process
 
-    loading = in_process.Loading(name, backend, model_args or {}, processor, device, batch_size)
-    asking: dict[str, Any] = {"limit": limit, "num_fewshot": num_fewshot, "gen_kwargs": gen_kwargs and dict(gen_kwargs)}
+    loading = in_process.Loading(name, backend, model_args, processor, device, batch_size)
+    asking: dict[str, Any] = {"limit": limit, "num_fewshot": num_fewshot, "gen_kwargs": dict(gen_kwargs or {}) or None}
     asking |= {"system_instruction": system_instruction, "apply_chat_template": apply_chat_template}
     with silenced(quiet):
-        folder = as_path(out) if out else None
-        return in_process.evaluate(model, as_names(tasks), loading, asking, as_options(options), folder)
+        built = in_process.Tasks(as_names(tasks), as_options(options))
+        return in_process.evaluate(model, built, loading, asking, as_path(out) if out else None)
+
+
+def stress(
+    model: Any,
+    tasks: Names,
+    *,
+    controls: Names | None = None,
+    out: Place | None = None,
+    quiet: bool = False,
+    **keywords: Any,
+) -> "DataFrame":
+    """Load a model once, and run tasks plainly and under each control.
+
+    Parameters
+    ----------
+    model, tasks, quiet, **keywords
+        As for `evaluate`.
+    controls : str or list of str, optional
+        By default, all but `masks_only`. One that leaves a task's items as they are gets no row.
+    out : path, optional
+        A new folder, with a run for each control, which `write_report` shows as the same table.
+
+    Returns
+    -------
+    DataFrame
+        A row for each task and control, the first being "none": task, control, value (of the headline), change (from
+        the plain run, paired, between low and high), changed (the percentage of answers), metric, p_holm, verdict,
+        and meaning, a plain sentence. `attrs["notes"]` has the plain run's warnings, and why any row is left out.
+
+    Examples
+    --------
+    >>> table = medtasks.stress(lambda *_: "A", "multimed_breast_cancer", controls="rotate", data_dir=root)
+    >>> table.set_index("control").loc["rotate", "changed"].item()
+    100.0
+    """
+    from medtasks.harness import in_process
+
+    kinds = list(dict.fromkeys(["none", *as_names(controls or "blind,swap,corrupt,rotate,reword")]))
+    if "control" in keywords or not set(kinds[1:]) <= CONTROLS.keys():
+        raise OptionError(f"Give `controls` (--controls) some of: {', '.join(CONTROLS)}.")
+    if out:
+        require_empty(as_path(out))
+    defaults = {name: each.default for name, each in signature(evaluate).parameters.items()}
+    fields = ("name", "backend", "model_args", "processor", "device", "batch_size")
+    loading = in_process.Loading(*(keywords.get(name, defaults[name]) for name in fields))
+    options = as_options({name: value for name, value in keywords.items() if name not in defaults})
+    with silenced(quiet):
+        for kind in kinds:  # so that a fault shows before the model is loaded
+            list(prepare_tasks(as_names(tasks), options | {"control": kind}, 1, keywords.get("num_fewshot")))
+        model = in_process.loaded_once(model, in_process.Tasks(as_names(tasks), options), loading)
+        runs = []
+        for kind in kinds:
+            say(f"Running with control={kind}")
+            runs.append(evaluate(model, tasks, out=as_path(out) / kind if out else None, control=kind, **keywords))
+        return effects_frame(*runs)
 
 
 @dataclass(frozen=True)

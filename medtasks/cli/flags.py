@@ -25,10 +25,12 @@ def add_list(parser: argparse.ArgumentParser, flag: str, metavar: str, help: str
     parser.add_argument(flag, nargs="+", action=SplitArgs, required=required, metavar=metavar, help=help)
 
 
+def add_mapping(parser: argparse.ArgumentParser, flag: str, help: str) -> None:
+    parser.add_argument(flag, nargs="+", action=MergeDictAction, default={}, metavar="KEY=VALUE", help=help)
+
+
 def add_metadata(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--metadata", nargs="+", action=MergeDictAction, default={}, metavar="KEY=VALUE", help="task options"
-    )
+    add_mapping(parser, "--metadata", "task options")
 
 
 def add_tasks(

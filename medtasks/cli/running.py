@@ -1,4 +1,4 @@
-"""The commands `demo`, `plan` and `launch`."""
+"""The commands `demo`, `stress`, `plan` and `launch`."""
 
 import argparse
 import json
@@ -10,7 +10,7 @@ from pathlib import Path
 from medtasks import api
 from medtasks.api.running import Workload
 from medtasks.cli import text
-from medtasks.cli.flags import Commands, add_command, add_limits, add_tasks, keywords
+from medtasks.cli.flags import Commands, add_command, add_limits, add_list, add_mapping, add_tasks, keywords
 from medtasks.core.messages import aligned
 
 
@@ -18,6 +18,20 @@ def add(commands: Commands) -> None:
     parser = add_command(commands, "demo", _demo, "run SmolVLM-256M on a few sample items of every task")
     parser.add_argument("--out", type=Path, default=Path("medtasks-demo"), metavar="DIR")
     parser.add_argument("--model", metavar="NAME", help="another model that hf-multimodal loads")
+
+    parser = add_command(commands, "stress", _stress, "run tasks under each control, with one load of the model")
+    parser.add_argument("--model", required=True, help="a model's name or folder, or a back end with --model_args")
+    add_mapping(parser, "--model_args", "the back end's arguments")
+    add_mapping(parser, "--gen_kwargs", "generation arguments")
+    parser.add_argument("--device", help="by default, a GPU if there is one")
+    parser.add_argument("--batch_size", type=_positive, default=1, metavar="N")
+    parser.add_argument("--system_instruction", metavar="TEXT")
+    parser.add_argument("--apply_chat_template", action=argparse.BooleanOptionalAction, default=True)
+    add_tasks(parser, required=True)
+    add_limits(parser)
+    add_list(parser, "--controls", "CONTROL", "by default: blind, swap, corrupt, rotate and reword")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="also save a run for each control there")
+    parser.add_argument("--json", action="store_true", help="print the table as JSON")
 
     parser = add_command(commands, "plan", _plan, "count a run's items, images, requests and tokens before it starts")
     add_tasks(parser, required=True)
@@ -55,6 +69,13 @@ def _demo(arguments: argparse.Namespace) -> None:
     print(*text.headlines(run), sep="\n")
     print("\nThese are a few invented items for each task: the scores show that it runs, not how good the model is.")
     print(f"The report is {page}")
+
+
+def _stress(arguments: argparse.Namespace) -> None:
+    flags = "model tasks model_args gen_kwargs device batch_size system_instruction apply_chat_template"
+    table = api.stress(**keywords(arguments, f"{flags} limit num_fewshot controls out"))
+    rows, notes = text.records(table), table.attrs["notes"]
+    print(json.dumps({"rows": rows, "notes": notes}, indent=2) if arguments.json else text.stress_text(rows, notes))
 
 
 def _plan(arguments: argparse.Namespace) -> None:

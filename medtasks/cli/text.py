@@ -162,10 +162,26 @@ def comparison_json(table: "DataFrame") -> dict[str, Any]:
     return {"comparisons": comparisons, "joint_gains": gains}
 
 
+def records(table: "DataFrame") -> list[dict[Any, Any]]:
+    """Return a frame's rows, with None for NaN."""
+    return list(table.astype(object).where(table.notna(), None).to_dict("records"))
+
+
+def stress_text(rows: Sequence[dict[str, Any]], notes: Sequence[str]) -> str:
+    lines = [["TASK", "METRIC", "CONTROL", "SCORE", "CHANGE", "95% INTERVAL", "TEST", "CHANGED"]]
+    for row in rows:
+        change = "-" if row["change"] is None else number(row["change"])
+        bounds = _span(None if row["low"] is None else (row["low"], row["high"]))
+        changed = "-" if row["changed"] is None else f"{row['changed']:.1f}%"
+        figures = number(row["value"]), change, bounds, row["verdict"] or "-", changed
+        lines.append([row["task"], row["metric"], row["control"], *figures])
+    said = [f"{row['task']}: {row['meaning']}" for row in rows if row["meaning"]]
+    return "\n".join([*aligned(lines), "", *said, *(f"Note: {note}" for note in notes)])
+
+
 def _by_pair(table: "DataFrame") -> list[list[dict[Any, Any]]]:
-    rows = table.astype(object).where(table.notna(), None).to_dict("records")
     pair = ("first_run", "first_task", "second_run", "second_task", "better_input")
-    return [list(each) for _, each in groupby(rows, lambda row: [row[name] for name in pair])]
+    return [list(each) for _, each in groupby(records(table), lambda row: [row[name] for name in pair])]
 
 
 def _difference_text(row: dict[str, Any]) -> str:

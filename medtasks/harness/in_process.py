@@ -1,4 +1,4 @@
-"""Runs a model through the harness in this process, for `medtasks.evaluate`."""
+"""Runs a model through the harness in this process, for `evaluate`, `stress` and the training callback."""
 
 import random
 import shutil
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from lm_eval import simple_evaluate
+from lm_eval import evaluator
 from lm_eval.api.model import LM
 from lm_eval.api.registry import get_model, model_registry
 from lm_eval.loggers import EvaluationTracker
@@ -39,39 +39,72 @@ class Loading:
 
     name: str | None
     backend: str | None
-    model_args: Mapping[str, Any]
+    model_args: Mapping[str, Any] | None
     processor: Any
     device: str | None
     batch_size: int
 
 
-def evaluate(
-    model: Any,
-    names: Sequence[str],
-    loading: Loading,
-    asking: Mapping[str, Any],
-    options: Mapping[str, Any],
-    out: Path | None,
-) -> Run:
+class Tasks(TaskManager):
+    """Some tasks under some options. They are built once, however often they are run."""
+
+    def __init__(self, names: Sequence[str], options: Mapping[str, Any]) -> None:
+        specs = select(names).tasks.values()
+        refuse_unknown(options, declared_options(*specs))
+        super().__init__(include_path=TASKS, include_defaults=False, metadata=dict(options))
+        self.default_backend = CLIP if any(spec.method == "embedding" for spec in specs) else HF
+        self.names = [found for name in names for found in ([name] if is_yaml(name) else self.match_tasks([name]))]
+        self._built: Any = None
+
+    def load(self, task_list: Any) -> Any:
+        self._built = self._built or super().load(task_list)
+        return self._built
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A back end that several runs share."""
+
+    lm: LM
+    keywords: Mapping[str, Any]  # those with which `simple_evaluate` would have loaded it
+
+
+def loaded_once(model: Any, tasks: Tasks, loading: Loading) -> Any:
+    """Load a name or a folder, for several calls of `evaluate`. Any other model is in memory already."""
+    if not isinstance(model, str | Path):
+        return model
+    given = _by_name(model, loading, tasks.default_backend)
+    place = {name: given[name] for name in ("device", "batch_size")}
+    return Loaded(get_model(given["model"]).create_from_arg_obj(dict(given["model_args"]), place), given)
+
+
+def evaluate(model: Any, tasks: Tasks, loading: Loading, asking: Mapping[str, Any], out: Path | None = None) -> Run:
     """Run and score the tasks. `asking` holds keywords of the harness's `simple_evaluate`."""
-    specs = select(names).tasks.values()
-    refuse_unknown(options, declared_options(*specs))
+    if (run := evaluate_on_rank(model, tasks, loading, asking, out)) is None:
+        raise OptionError("medtasks.evaluate runs in one process. For several, use `lm_eval` or `medtasks launch`.")
+    return run
+
+
+def evaluate_on_rank(
+    model: Any, tasks: Tasks, loading: Loading, asking: Mapping[str, Any], out: Path | None = None
+) -> Run | None:
+    """Do as `evaluate` does, but return None in all of torchrun's processes save the first."""
     if out:
         require_writable(out)
         if any(path.name != UNFINISHED for path in out.iterdir()):
             raise OptionError(f"{out} is not empty. Give `out` a new folder.")
-    add_backends()
-    manager = TaskManager(include_path=TASKS, include_defaults=False, metadata=dict(options))
-    tasks = [found for name in names for found in ([name] if is_yaml(name) else manager.match_tasks([name]))]
     tracker = EvaluationTracker(output_path=str(out / "results.json") if out else None)
     with ExitStack() as stack:
         stack.enter_context(_random_state_kept())
-        default = CLIP if any(spec.method == "embedding" for spec in specs) else HF
-        given = _backend(model, loading, loading.backend or default, out, stack)
+        given = _backend(model, loading, tasks.default_backend, out, stack)
         asking = {"fewshot_as_multiturn": not isinstance(given["model"], FunctionBackend), **asking}
-        results = simple_evaluate(**given, **asking, tasks=tasks, task_manager=manager, evaluation_tracker=tracker)
+        results = evaluator.simple_evaluate(
+            **given, **asking, tasks=tasks.names, task_manager=tasks, evaluation_tracker=tracker
+        )
         if results is None:
-            raise OptionError("medtasks.evaluate runs in one process. For several, use `lm_eval` or `medtasks launch`.")
+            return None
+        if isinstance(model, Loaded):  # the harness names an object by its class
+            results["config"]["model"] = tracker.general_config_tracker.model_source = model.keywords["model"]
         samples = results.pop("samples")
         results["config"] = without_keys(results["config"])
         tracker.general_config_tracker.model_name = loading.name or tracker.general_config_tracker.model_name
@@ -82,18 +115,26 @@ def evaluate(
     return run_in_memory(out or Path(harness["model_name"]), harness, samples)
 
 
-def _backend(model: Any, loading: Loading, backend: str, out: Path | None, stack: ExitStack) -> dict[str, Any]:
+def _by_name(model: str | Path, loading: Loading, default: str) -> dict[str, Any]:
+    """Return the keywords with which `simple_evaluate` loads a name or a folder."""
+    add_backends()
+    arguments = dict(loading.model_args or {})
+    if loading.backend is None and model in model_registry:
+        backend = str(model)
+    elif "base_url" in arguments:
+        backend, arguments = loading.backend or API, {"model": str(model), **arguments}
+    else:
+        backend, arguments = loading.backend or default, {"pretrained": str(model), **arguments}
+    device = loading.device or ("cuda" if torch.cuda.is_available() else "cpu")
+    return {"model": backend, "model_args": arguments, "device": device, "batch_size": loading.batch_size}
+
+
+def _backend(model: Any, loading: Loading, default: str, out: Path | None, stack: ExitStack) -> dict[str, Any]:
     """Return the keywords of `simple_evaluate` that say which model to run."""
-    arguments = dict(loading.model_args)
     if isinstance(model, str | Path):
-        if loading.backend is None and model in model_registry:
-            backend = str(model)
-        elif "base_url" in arguments:
-            backend, arguments = loading.backend or API, {"model": str(model), **arguments}
-        else:
-            arguments = {"pretrained": str(model), **arguments}
-        device = loading.device or ("cuda" if torch.cuda.is_available() else "cpu")
-        return {"model": backend, "model_args": arguments, "device": device, "batch_size": loading.batch_size}
+        return _by_name(model, loading, default)
+    if isinstance(model, Loaded):
+        return {**model.keywords, "model": model.lm}
     if isinstance(model, LM):
         name = loading.name or getattr(getattr(model, "config", None), "_name_or_path", None) or type(model).__name__
         return {"model": model, "model_args": {"model": name}}
@@ -101,6 +142,8 @@ def _backend(model: Any, loading: Loading, backend: str, out: Path | None, stack
         if loading.processor is None:
             raise OptionError("A model in memory needs its processor too: pass processor=.")
         stack.enter_context(_in_evaluation_mode(model))
+        add_backends()
+        backend, arguments = loading.backend or default, loading.model_args or {}
         lm = get_model(backend)(model, processor=loading.processor, batch_size=loading.batch_size, **arguments)
         name = loading.name or getattr(model, "name_or_path", None) or type(model).__name__
         return {"model": lm, "model_args": {"pretrained": name, **arguments}}

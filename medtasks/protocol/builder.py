@@ -17,7 +17,7 @@ from medtasks.core.hashing import digest, file_digest, stable_random
 from medtasks.core.item import Example, Item, as_text
 from medtasks.core.messages import progress
 from medtasks.media.images import check_file
-from medtasks.protocol.controls import with_signal_of, without_signal
+from medtasks.protocol.controls import reworded, with_signal_of, without_signal
 from medtasks.protocol.hooks import Case, Hooks, Question
 from medtasks.protocol.order import Order
 from medtasks.protocol.wording import Wording
@@ -126,9 +126,10 @@ class ItemBuilder:
             question = without_signal(question)
         elif donor:
             question = with_signal_of(question, self._hooks.question(donor, Order()))
-        if self._context.spec.method == "likelihood" and "labels" in self._scorer.methods:
-            return self._assembled(case, question)  # each label's question is worded apart
-        return self._assembled(case, self.wording.applied(question))
+        method = self._context.spec.method
+        if not (method == "likelihood" and "labels" in self._scorer.methods):  # each label's question is worded apart
+            question = self.wording.applied(question)
+        return self._assembled(case, reworded(question) if control == "reword" and method != "embedding" else question)
 
     def _assembled(self, case: Case[Any], question: Question) -> Item[Any]:
         if case.sources not in self._terms:

@@ -1,5 +1,6 @@
-"""Controls: the same questions with the input's information removed, replaced or degraded."""
+"""Controls: the same questions with the input's information removed, replaced, degraded or reworded."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -13,6 +14,40 @@ from medtasks.media.pictures import blank, corrupted
 from medtasks.protocol.hooks import Case, Question, Signal
 
 WITHHELD = "(withheld)"
+
+# Each opens a sentence, and its paraphrase leaves the rest of that sentence grammatical and its answer the same.
+_PARAPHRASES = {
+    "answer with": "Respond with",
+    "answer yes": "Respond with yes",
+    "answer in": "Respond in",
+    "are there": "Would you say that there are",
+    "is there": "Would you say that there is",
+    "what are": "What would you say are",
+    "what is": "What would you say is",
+    "where is": "In what place is",
+    "which of the following": "Which of these",
+    "list the": "Name the",
+    "write a": "Compose a",
+    "write the": "Compose the",
+}
+_OPENING = re.compile(rf"(?:^|(?<=[.?] ))({'|'.join(_PARAPHRASES)})\b", re.IGNORECASE | re.ASCII)
+_OPTION = re.compile(r"\(?[A-Z][.):] ")
+_CHINESE = re.compile(r"[\u4e00-\u9fff]")
+
+
+def reworded(question: Question) -> Question:
+    """Add a neutral opening sentence, and paraphrase common openings. Options and the stated input keep their words."""
+
+    def paraphrased(line: str) -> str:
+        return line if _OPTION.match(line) else _OPENING.sub(lambda found: _PARAPHRASES[found[1].lower()], line)
+
+    content = [
+        part if isinstance(part, ImageRef | Signal) else "\n".join(map(paraphrased, part.split("\n")))
+        for part in question.content
+    ]
+    first = next((at for at, part in enumerate(content) if isinstance(part, str)), len(content))
+    lead = "请看下面的问题。" if _CHINESE.search(question.prompt) else "Here is what I would like to know. "
+    return replace(question, content=[*content[:first], lead, *content[first:]], instruction="")
 
 
 def without_signal(question: Question) -> Question:

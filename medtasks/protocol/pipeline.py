@@ -16,7 +16,7 @@ from medtasks.core.notices import Notice
 from medtasks.core.options import Options
 from medtasks.media import pictures
 from medtasks.protocol.builder import ItemBuilder, TrainingSplit
-from medtasks.protocol.controls import Donors, blinded, degraded, swapped
+from medtasks.protocol.controls import Donors, blinded, degraded, reworded, swapped
 from medtasks.protocol.hooks import Case, Hooks, LabelPrompt, Question, Split
 from medtasks.protocol.order import Order
 from medtasks.protocol.setup import Setup, fingerprint, selection_digest
@@ -102,7 +102,9 @@ class Pipeline:
         """Return the wording for one label of an item. Its `question` is the whole prompt, with the images' marks."""
         own = self.hooks.label_prompt(label)
         question = Question((*item.images, f"{own.question} {own.instruction}"), None, instruction=own.instruction)
-        return own._replace(question=self._builder.wording.applied(question, label.replace("_", " ")).prompt)
+        question = self._builder.wording.applied(question, label.replace("_", " "))
+        question = reworded(question) if self.context.common.control == "reword" else question
+        return own._replace(question=question.prompt)
 
     def _item(self, id_: str, shots: int) -> Item[Any]:
         case, control = self.cases[id_], self.context.common.control

@@ -8,14 +8,14 @@ from medtasks.core.options import Options, option
 
 MAX_PROMPT_CHARS = 20_000
 
-Control = Literal["none", "blind", "swap", "rotate", "masks_only", "corrupt"]
+Control = Literal["none", "blind", "swap", "rotate", "masks_only", "corrupt", "reword"]
 
 
 class CommonOptions(Options):
     data_dir: str | None = option(None, "location", "the data root, in place of MEDTASKS_DATA")
     seed: int = option(1234, "items", "picks the examples and the order of the options")  # the harness's default
     skip_missing: bool = option(False, "machine", "go on without items whose files are missing or corrupt")
-    control: Control = option("none", "items", "see docs/results.md")
+    control: Control = option("none", "items", "blind, swap, masks_only, corrupt, rotate or reword")
     regime: Literal["zero_shot", "finetuned"] = option("zero_shot", "replies", "whether the model was tuned for it")
     shard: str | None = option(None, "machine", "I/N runs part I of N, counting from 0")
     item_version: int | None = option(None, "items", "build the items of an earlier version of the task", ge=1)

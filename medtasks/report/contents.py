@@ -7,7 +7,8 @@ from functools import cached_property
 from itertools import permutations
 from typing import NamedTuple, Self
 
-from medtasks.analysis.comparison import ComparisonTable, GainOverControl, JointGain, why_no_gain
+from medtasks.analysis.controls import ControlEffect, why_no_effect
+from medtasks.analysis.differences import ComparisonTable, JointGain
 from medtasks.analysis.outcomes import Outcome
 from medtasks.analysis.ranking import Board, Unranked, rank
 from medtasks.analysis.replicates import Replicates, group_replicates
@@ -76,13 +77,13 @@ class Contents:
         return sorted((each for each in self.ranking[0] if each.name == name), key=lambda each: -len(each.places))
 
     @cached_property
-    def control_gains(self) -> list[GainOverControl]:
-        return [gain for pair in self._pairs() if (gain := self.comparisons.gain_over_control(*pair))]
+    def control_effects(self) -> list[ControlEffect]:
+        return [effect for pair in self._pairs() if (effect := ControlEffect.of(self.comparisons, *pair))]
 
     @cached_property
-    def no_control_gains(self) -> list[str]:
+    def no_control_effects(self) -> list[str]:
         """Why each control that measures no gain does not."""
-        reasons = ((run, why_no_gain(run, control)) for run, control in self._pairs())
+        reasons = ((run, why_no_effect(run, control)) for run, control in self._pairs())
         return list(dict.fromkeys(f"{self.entry(run.run).label}: {reason}" for run, reason in reasons if reason))
 
     @cached_property
@@ -91,7 +92,7 @@ class Contents:
 
     @cached_property
     def study_tables(self) -> list[Table]:
-        return studies.tables([run.current() for run in self.given], public_name)
+        return studies.tables(self.given, public_name)
 
     def may_name_few(self, outcome: Outcome) -> bool:
         """Whether the report shows a result's items anyway, and so may give figures that rest on a few of them."""

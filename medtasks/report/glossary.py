@@ -29,13 +29,6 @@ _WARNINGS = {
 }
 ABOUT_THE_BASELINE = ("baseline_not_beaten", "near_baseline")
 
-CONTROLS = {
-    "blind": "blank images",
-    "swap": "another patient's images",
-    "rotate": "the options moved by one place",
-    "masks_only": "the masks without the image",
-    "corrupt": "degraded images",
-}
 FIDELITIES = {
     "official": "follows the authors' released protocol",
     "partly reconstructed": "partly rebuilt from the paper's description",

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from medtasks.analysis.controls import CONTROLS
 from medtasks.metrics.resampling import RESAMPLES
 from medtasks.protocol.catalog import catalog
 from medtasks.report.contents import Contents, Result
 from medtasks.report.entries import Entry
-from medtasks.report.glossary import CONTROLS, counted
+from medtasks.report.glossary import counted
 from medtasks.report.overview import Overview, cautions_of
 from medtasks.report.scores import sources_of
 from medtasks.report.settings import in_words, stated, without_folders
@@ -44,7 +45,8 @@ class Methods:
 
 def _model(entry: Entry) -> str:
     model = entry.runs[0].identity
-    controls = sorted({CONTROLS.get(outcome.settings["control"], "") for outcome in entry.outcomes.values()} - {""})
+    kinds = {outcome.settings["control"] for outcome in entry.outcomes.values()}
+    controls = sorted(each.given for kind, each in CONTROLS.items() if kind in kinds)
     facts = {"revision ": model.commit or model.revision, "adapter ": model.adapter, "": model.dtype}
     said = [f"{name}{value}" for name, value in (facts | {"back end ": model.backend}).items() if value]
     said += [f"given {each}" for each in controls]

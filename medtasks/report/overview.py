@@ -9,7 +9,7 @@ from statistics import fmean
 from string import ascii_lowercase
 from typing import Literal, Self
 
-from medtasks.analysis.comparison import ComparisonTable
+from medtasks.analysis.differences import ComparisonTable
 from medtasks.analysis.outcomes import Outcome
 from medtasks.analysis.ranking import Board
 from medtasks.analysis.replicates import Spread

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from medtasks.analysis.comparison import ALPHA
+from medtasks.analysis.differences import ALPHA
 from medtasks.analysis.subgroups import Breakdown, breakdowns
 from medtasks.core.messages import progress
 from medtasks.core.metric import Metric

@@ -34,7 +34,7 @@ def summaries(contents: Contents) -> list[Table]:
         _table(
             "controls",
             "Gain over the control",
-            "run task metric control value control_value gain low high stamps p_holm",
+            "run task metric control value control_value gain low high stamps p_holm changed notes",
             _control_gains(contents),
         ),
         _table(
@@ -108,10 +108,11 @@ def _places(contents: Contents) -> _Rows:
 
 
 def _control_gains(contents: Contents) -> _Rows:
-    for each in contents.control_gains:
+    for each in contents.control_effects:
         outcome, gain, label = each.run, each.gain, contents.entry(each.run.run).label
-        scores = gain.first, gain.second, gain.difference, *_ends(gain.interval)
-        yield label, outcome.name, gain.metric, each.control, *scores, ", ".join(outcome.stamps), gain.p_holm
+        scores = each.change.second, each.change.first, gain.difference, *_ends(gain.interval)
+        found = ", ".join(outcome.stamps), gain.p_holm, each.changed, each.meaning
+        yield label, outcome.name, gain.metric, each.control, *scores, *found
 
 
 def _joint_gains(contents: Contents) -> _Rows:

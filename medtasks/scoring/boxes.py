@@ -40,3 +40,6 @@ class BoxScorer(GroundedScorer):
 
     def show_answer(self, gold: Grounded, answer: GroundedAnswer) -> str:
         return self._convention.write(answer.boxes) if answer.boxes else "no box"
+
+    def gist(self, gold: Grounded, answer: GroundedAnswer) -> object:
+        return set(answer.boxes)

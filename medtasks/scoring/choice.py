@@ -155,6 +155,9 @@ class OptionScorer(Scorer[Choice, str], Display[Choice, str], Likelihood[Choice]
     def show_answer(self, gold: Choice, answer: str) -> str:
         return gold.shown(answer)
 
+    def gist(self, gold: Choice, answer: str) -> object:
+        return gold.options[answer]
+
 
 class ChoiceScorer(OptionScorer, Resampling):
     """For options that are classes. It adds balanced accuracy, and kappa where they are ordered."""

@@ -134,6 +134,9 @@ class ClosedOrOpenScorer(JudgedScorer[ClosedOrOpen, Said], FittedBaselines[Close
     def show_answer(self, gold: ClosedOrOpen, answer: Said) -> str:
         return gold.choice.shown(answer.letter) if gold.choice and answer.letter else answer.text
 
+    def gist(self, gold: ClosedOrOpen, answer: Said) -> object:
+        return gold.choice.options[answer.letter] if gold.choice and answer.letter else _words(answer.text)
+
 
 def _among_closed(golds: Sequence[ClosedOrOpen], picks: Mapping[str, Sequence[str]]) -> dict[str, list[Said | None]]:
     """Spread each strategy's letters for the closed items over all the items."""

@@ -276,6 +276,9 @@ class GroundedScorer(JudgedScorer[Grounded, GroundedAnswer], FittedBaselines[Gro
         boxes = self._convention.write(answer.boxes) if answer.boxes else "no box"
         return f"{answer.value or '(no answer)'}; {boxes}"
 
+    def gist(self, gold: Grounded, answer: GroundedAnswer) -> object:
+        return {gold.options.get(part, part).casefold().rstrip(".") for part in (answer.value or "").split(", ")}
+
 
 def _value(reply: str, gold: Grounded) -> str | None:
     match gold.form:

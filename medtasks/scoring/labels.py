@@ -246,6 +246,9 @@ class LabelScorer(
         named = (label if score == 1 else f"{label} {score:.2f}" for label, score in answer.items() if score)
         return ", ".join(named) or "no finding"
 
+    def gist(self, gold: Labels, answer: Findings) -> object:
+        return {label for label, score in answer.items() if score >= self.options.threshold}
+
     def _metrics(self, sums: LabelSums, weights: Floats) -> dict[str, Floats]:
         areas, counts = sums.areas(self.areas, weights), sums.confusion(weights)
         rates = {name: mean_of_defined(getattr(counts, name), name != "f1" or counts.positives > 0) for name in RATES}

@@ -122,6 +122,9 @@ class MaskScorer(Scorer[Pick, str], Display[Pick, str], Likelihood[Pick], Fitted
     def show_answer(self, gold: Pick, answer: str) -> str:
         return gold.choice.shown(answer)
 
+    def gist(self, gold: Pick, answer: str) -> object:
+        return gold.masks[list(gold.choice.options).index(answer)] if gold.masks else gold.choice.options[answer]
+
     def _earned(self, golds: Sequence[Pick], credits: Sequence[float]) -> dict[str, float]:
         metrics = self.aggregate(_columns(golds, credits), np.ones((1, len(golds))))
         return {name: float(value) for name, [value] in metrics.items() if not np.isnan(value)}

@@ -67,6 +67,10 @@ class Display(ABC, Generic[G, A]):
     def show_answer(self, gold: G, answer: A) -> str:
         return f"{answer:g}" if isinstance(answer, float) else str(answer)
 
+    def gist(self, gold: G, answer: A) -> object:
+        """Return what an answer claims. Two gists are equal if only the wording or the options' order differs."""
+        return " ".join(self.show_answer(gold, answer).casefold().split()).rstrip(".")
+
     def show_reply(self, reply: str) -> str:
         return reply
 

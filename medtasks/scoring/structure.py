@@ -72,6 +72,9 @@ class StructureScorer(Scorer[Chain, Floats], Display[Chain, Floats]):
     def show_answer(self, gold: Chain, answer: Floats) -> str:
         return f"coordinates for {np.isfinite(answer[:, 0]).sum()} of {len(answer)} residues"
 
+    def gist(self, gold: Chain, answer: Floats) -> object:
+        return answer.tobytes()
+
 
 def _helix(step: Floats) -> Floats:
     angle = _HELIX_TURN * step

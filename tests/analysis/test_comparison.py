@@ -6,7 +6,8 @@ import pytest
 from scipy import stats
 
 import medtasks
-from medtasks.analysis.comparison import ComparisonTable
+from medtasks.analysis.controls import ControlEffect
+from medtasks.analysis.differences import ComparisonTable
 from medtasks.analysis.ranking import rank
 from medtasks.core.errors import DataError
 from tests.support.results import quiz, run_of
@@ -73,7 +74,7 @@ def test_the_image_earns_what_its_own_control_loses():
     def gain(model="m", **options):
         runs = run_of(quiz(np.arange(100) < 80), model="m"), run_of(quiz(np.arange(100) < 60, **options), model=model)
         table = ComparisonTable.of(runs)
-        return table.gain_over_control(*table.results)
+        return ControlEffect.of(table, *table.results)
 
     found = gain(control="blind")
     assert (found.gain.difference, found.share) == pytest.approx((20, 0.25))

@@ -6,7 +6,8 @@ import pytest
 
 import medtasks
 from medtasks.analysis import ranking
-from medtasks.analysis.comparison import ComparisonTable, why_no_gain
+from medtasks.analysis.controls import ControlEffect, why_no_effect
+from medtasks.analysis.differences import ComparisonTable
 from medtasks.runs.run import write_run
 from tests.support.results import quiz, run_of
 from tests.support.running import command
@@ -47,8 +48,8 @@ def arguments(**given):
 )
 def test_a_difference_bars_the_gain_over_a_control_and_is_named(change, named):
     table = ComparisonTable.of([ran(80), ran(30, control="blind", **change)])
-    assert table.gain_over_control(*table.results) is None
-    assert named in why_no_gain(*table.results)
+    assert ControlEffect.of(table, *table.results) is None
+    assert named in why_no_effect(*table.results)
     assert named in medtasks.compare(ran(80), ran(30, **change))["notes"][0]
     [board], _ = rank([ran(80), ran(30, **change)])
     assert named in board.notes[0]
@@ -65,7 +66,7 @@ def test_a_difference_bars_the_gain_over_a_control_and_is_named(change, named):
 )
 def test_what_shapes_no_reply_or_is_unknown_is_no_difference(change):
     table = ComparisonTable.of([ran(80), ran(30, control="blind", **change)])
-    assert table.gain_over_control(*table.results).gain.difference == 50
+    assert ControlEffect.of(table, *table.results).gain.difference == 50
 
 
 def test_two_models_own_chat_templates_are_no_difference():

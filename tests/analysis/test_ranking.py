@@ -1,7 +1,7 @@
 import numpy as np
 
 from medtasks.analysis import ranking
-from medtasks.analysis.comparison import ComparisonTable
+from medtasks.analysis.differences import ComparisonTable
 from tests.support.results import quiz, run_of
 
 

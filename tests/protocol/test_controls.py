@@ -3,6 +3,8 @@ import pytest
 
 from medtasks.core.errors import OptionError
 from medtasks.media import render
+from medtasks.protocol.controls import reworded
+from medtasks.protocol.hooks import Question, Signal
 from tests.support.running import prepare
 
 TASK = "motor_diagnosis_chestxray14"
@@ -51,3 +53,23 @@ def test_a_result_gives_the_share_of_its_images_that_the_training_split_has(samp
     tested, trained = ({image.files for item in each.items for image in item.images} for each in (test, train))
     assert test.setup.facts["training_overlap"] == {"test_images": len(tested), "in_training": len(tested & trained)}
     assert "training_overlap" in [warning.kind for warning in test.setup.warnings]
+
+
+@pytest.mark.parametrize(
+    ("asked", "expected"),
+    [
+        ("is there a mass?\nAnswer yes or no.", "Would you say that there is a mass?\nRespond with yes or no."),
+        ("What is it?\nA. What is left\nB. Cyst", "What would you say is it?\nA. What is left\nB. Cyst"),
+        ("Say what is there.", "Say what is there."),
+    ],
+)
+def test_reword_keeps_the_options_and_the_stated_input(asked, expected):
+    assert reworded(Question([asked], None)).prompt == f"Here is what I would like to know. {expected}"
+    assert reworded(Question([Signal(asked)], None)).prompt.endswith(f". {asked}")
+    assert reworded(Question(["这是什么器官?"], None)).prompt == "请看下面的问题。这是什么器官?"
+
+
+def test_reword_changes_every_prompt_and_no_item(root):
+    plain, other = (prepare(TASK, root, 3, control=control) for control in ("none", "reword"))
+    assert other.setup.fingerprint == plain.setup.fingerprint
+    assert all(a.prompt != b.prompt and a.images == b.images for a, b in zip(plain.items, other.items, strict=True))

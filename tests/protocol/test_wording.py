@@ -87,7 +87,7 @@ def test_a_run_records_the_file_s_text_and_keeps_its_items(sample, tmp_path):
 
 
 def test_a_submission_carries_its_wording_and_is_ranked_only_with_its_like(sample, tmp_path, capsys):
-    from medtasks.analysis.comparison import ComparisonTable
+    from medtasks.analysis.differences import ComparisonTable
     from medtasks.analysis.ranking import rank
     from medtasks.exchange.verification import Verifier
     from tests.support.results import quiz, run_of, saved_run

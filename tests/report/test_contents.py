@@ -45,7 +45,7 @@ def test_the_released_tables_keep_their_columns(report):
     released = {
         "leaderboard": "task class rank run metric value low high tied_with seen_in_training unranked",
         "scores": "run task metric value low high floor items patients fidelity stamps flags",
-        "controls": "run task metric control value control_value gain low high stamps p_holm",
+        "controls": "run task metric control value control_value gain low high stamps p_holm changed notes",
         "seeds": "runs varying task metric mean sd stamps",
         "items": "run task id verdict scores withheld patient gold answer reply",
     }
@@ -116,7 +116,7 @@ def test_the_first_releases_runs_of_every_scorer_make_a_page(report):
 
 def test_the_gain_over_a_control_is_what_the_control_loses(report):
     written = report(scoring(80), scoring(60, control="blind", stamps=("control",)), scoring(70, "other"))
-    assert re.search(r"80.0 60.0 blank images \+20.0 \S+ to \S+ differs 25%$", written.words("gains"))
+    assert re.search(r"60.0 blind 80.0 25% is lost -20.0 \S+ to \S+ differs 20.0% With blank", written.words("gains"))
     assert [(row["run"], float(row["gain"])) for row in written.table("controls")] == [("org/model", 20)]
 
 

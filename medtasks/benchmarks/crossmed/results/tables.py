@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple, get_args
 
-from medtasks.analysis.comparison import ComparisonTable
+from medtasks.analysis.differences import ComparisonTable
 from medtasks.analysis.outcomes import Outcome
 from medtasks.analysis.tables import Cell, Chart, Point, Series, Table
 from medtasks.benchmarks.crossmed.results.models import (
