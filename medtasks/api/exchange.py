@@ -92,7 +92,7 @@ def submit(
     seen : dict, optional
         Whether the model saw a source, or "all", in training: "yes", "no" or "unknown" (the default).
     share_embeddings : bool, default False
-        Include embeddings of credentialed data.
+        Include embeddings of credentialed data. Those of private data are sealed, as all its replies are.
 
     Examples
     --------
@@ -119,7 +119,7 @@ def submit(
     text = submission.model_dump_json(indent=1) + "\n"
     if len(text.encode()) > MAX_BYTES:
         raise OptionError(f"The submission exceeds the limit of {MAX_BYTES // 2**20} MB. Split it with --tasks.")
-    write_text(file, text)
+    write_text(file, text, public=True)
     return Submitted(submission, {name: t.setup.stamps for name, t in saved.tasks.items() if t.setup.stamps})
 
 

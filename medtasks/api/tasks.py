@@ -38,7 +38,7 @@ class TaskList:
         states = (
             "sample" if self.root.is_sample(s) else "present" if self.root.has(s) else "missing" for s in task.sources
         )
-        return list(zip(map(DataRoot(None).source, task.sources), states, strict=True))
+        return list(zip(map(DataRoot(None, task.access).source, task.sources), states, strict=True))
 
     def options(self, task: TaskSpec) -> "dict[str, FieldInfo]":
         """Return a task's options, each with its default and description."""

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from medtasks.cluster.evaluation import Evaluation
 from medtasks.cluster.shard import Shard
 from medtasks.core.errors import OptionError, some
-from medtasks.core.files import read_json, validated, write_text
+from medtasks.core.files import make_private_folder, read_json, validated, write_text
 
 MAX_SHARDS = 1000  # Slurm's default limit on an array
 WORK = "launch"
@@ -74,7 +74,7 @@ class Plan:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Hold the folder against other launches. Only its owner may enter it: jobs and logs hold any keys."""
-        self.logs.mkdir(parents=True, exist_ok=True)
+        make_private_folder(self.logs)
         (self.out / WORK).chmod(0o700)
         try:
             held = FileLock(self.out / WORK / "launch.lock").acquire(timeout=0)
@@ -86,7 +86,7 @@ class Plan:
             self.refuse_another()
             write_text(self._file, json.dumps(self.identity, indent=2))
             for run in self.runs:
-                run.shards[0].folder.parent.mkdir(exist_ok=True)
+                make_private_folder(run.shards[0].folder.parent)
             yield
 
     def jobs_ended(self) -> None:

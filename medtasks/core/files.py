@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -74,11 +74,24 @@ def faults(error: ValidationError) -> str:
     return some((f"{'.'.join(map(str, e['loc'])) or 'the value'}: {e['msg']}" for e in error.errors()), 3, "; ")
 
 
+def make_private_folder(folder: Path) -> None:
+    """Make a folder and its missing parents, for their owner alone. One that exists is left as it is."""
+    for each in reversed([folder, *takewhile(lambda parent: not parent.exists(), folder.parents)]):
+        each.mkdir(0o700, exist_ok=True)
+
+
 @contextmanager
-def written_whole(path: Path) -> Iterator[Path]:
-    """Give a scratch path that becomes `path` only when the block ends well. Safe beside other processes."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+def written_whole(path: Path, public: bool = False) -> Iterator[Path]:
+    """Give a scratch path that becomes `path` only when the block ends well. Safe beside other processes.
+
+    Only its owner can read the file, unless it is `public`: then the umask decides.
+    """
+    if public:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    else:
+        make_private_folder(path.parent)
     scratch = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    scratch.touch(0o666 if public else 0o600)
     try:
         yield scratch
         with scratch.open("rb+") as file:
@@ -88,8 +101,8 @@ def written_whole(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str) -> None:
-    with written_whole(path) as scratch:
+def write_text(path: Path, text: str, public: bool = False) -> None:
+    with written_whole(path, public) as scratch:
         scratch.write_text(text, encoding="utf-8")
 
 

@@ -32,6 +32,7 @@ KINDS = {
     # The data
     "data": Kind("about the data", "How the data was read, split or shown.", "note"),
     "credentialed": Kind("credentialed data", "The data may be seen only by those with its credentials.", "note"),
+    "absent_classes": Kind("absent classes", "Some classes have no test item.", "note"),
     "unofficial_count": Kind("unofficial count", "The data has another number of items than its publishers state."),
     "training_overlap": Kind("training overlap", "Some test images are also in the training split."),
     "patient_overlap": Kind("patient overlap", "Some test patients also have rows for training or validation."),

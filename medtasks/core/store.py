@@ -17,7 +17,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from medtasks.core.errors import MedtasksError
-from medtasks.core.messages import log
+from medtasks.core.files import make_private_folder
+from medtasks.core.messages import say
 from medtasks.core.reply import Reply
 
 FORMAT = 2
@@ -34,7 +35,7 @@ class ReplyStore:
         self.folder = self._folders[-1]
         self._own = self.folder / f"{uuid.uuid4().hex}.jsonl"
         with self._explained():
-            self.folder.mkdir(0o700, parents=True, exist_ok=True)
+            make_private_folder(self.folder)
 
     def read(self, keys: Container[str]) -> dict[str, Any]:
         """Return the stored replies among `keys`, from this format and the earlier ones."""
@@ -88,7 +89,7 @@ def answer_missing(
     replies = store.read({key for key in requests if key not in unrepeatable}) if store else {}
     reused, missing = len(replies), {key: request for key, request in requests.items() if key not in replies}
     if store and reused:
-        log.warning(f"medtasks: {reused:,} replies come from {store.folder}; {len(missing):,} are to make.")
+        say(f"medtasks: {reused:,} replies come from {store.folder}; {len(missing):,} are to make.")
 
     def receive(made: Mapping[str, Any]) -> None:
         if store and (repeatable := {key: reply for key, reply in made.items() if key not in unrepeatable}):

@@ -1,5 +1,6 @@
 """Writes items as files, for models that run or train outside the harness. A training set gets a manifest."""
 
+import re
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -14,7 +15,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from medtasks.core.errors import OptionError
-from medtasks.core.files import write_json_lines, write_text
+from medtasks.core.files import make_private_folder, write_json_lines, write_text
 from medtasks.core.hashing import digest, file_digest
 from medtasks.core.images import ImageRef
 from medtasks.core.item import IMAGE_MARK, Item
@@ -25,6 +26,7 @@ from medtasks.exchange.hiding import (
     hidden_ids,
     image_names,
     refuse_telling_examples,
+    refuse_telling_options,
     refuse_telling_training,
     secret_seed,
 )
@@ -47,6 +49,10 @@ Row = dict[str, Any]
 
 CHATS = "train.jsonl"
 VALIDATION_CHATS = "val.jsonl"
+
+_SCRATCH = re.compile(r"unfinished-[a-z0-9_]{8}")
+_EXPORTED = ("images", "inputs", "TERMS.txt", RECORD, ITEMS, f"*{CHATS}", f"*{VALIDATION_CHATS}", f"*{MANIFEST}")
+_TORN = re.compile(r"\.[0-9a-f]{32}\.\w+")  # a file that `written_whole` had begun
 
 
 @dataclass(frozen=True)
@@ -103,11 +109,12 @@ def _write(tasks: Tasks, rows: Sequence[Row], folder: Path, split: Split, given_
 
 @contextmanager
 def _filled_whole(folder: Path) -> Iterator[Path]:
-    """A scratch folder whose content moves into `folder` if all goes well, so that a failed export can be run again."""
+    """Give a scratch folder whose content moves into `folder` if all goes well, so a failed export can be run again."""
     is_new = not folder.exists()
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if any(folder.iterdir()):
+        make_private_folder(folder)
+        was_killed = _clear_killed_export(folder)
+        if any(_is_exported(path) or not was_killed for path in folder.iterdir()):
             raise OptionError(f"{folder} is not empty. Give --out a new folder.")
         scratch = Path(mkdtemp(prefix="unfinished-", dir=folder))
     except OSError as error:
@@ -120,6 +127,23 @@ def _filled_whole(folder: Path) -> Iterator[Path]:
         shutil.rmtree(scratch)
         if is_new and not any(folder.iterdir()):
             folder.rmdir()
+
+
+def _clear_killed_export(folder: Path) -> bool:
+    """Remove what a killed export left in a folder, and return whether there was any."""
+    named = (path for path in folder.iterdir() if _SCRATCH.fullmatch(path.name) and path.is_dir())
+    left = [each for each in named if all(_is_exported(p) or _TORN.fullmatch(p.name) for p in each.iterdir())]
+    for scratch in left:
+        if (scratch / ITEMS).exists() and not (folder / ITEMS).exists():  # it was moving its files out, this one last
+            for path in filter(_is_exported, list(folder.iterdir())):
+                if not (scratch / path.name).exists():
+                    path.rename(scratch / path.name)
+        shutil.rmtree(scratch)
+    return bool(left)
+
+
+def _is_exported(path: Path) -> bool:
+    return any(map(path.match, _EXPORTED))
 
 
 def _in_progress(pipeline: Pipeline, things: Collection[T]) -> Iterable[T]:
@@ -144,6 +168,7 @@ def _hidden_rows(pipeline: Pipeline, prepared: Prepared, split: Split, folder: P
     """Yield only what a model is shown, and for the training split its answers."""
     if split == "train":
         refuse_telling_training(pipeline, prepared.items)
+    refuse_telling_options(pipeline)
     refuse_telling_examples(pipeline.spec.name, prepared.items)
     for id_, item in _in_progress(pipeline, hidden_ids(prepared.items).items()):
         row = {"task": pipeline.spec.name, "id": id_, "prompt": item.full_prompt, "images": _saved_images(item, folder)}
@@ -174,7 +199,8 @@ def _saved_array(array: np.ndarray, folder: Path) -> str:
 
 def _saved(folder: Path, name: str, write: Callable[[Path], None]) -> str:
     if not (path := folder / name).exists():
-        path.parent.mkdir(exist_ok=True)
+        make_private_folder(path.parent)
+        path.touch(0o600)
         write(path)
     return name
 

@@ -1,10 +1,10 @@
 """What keeps a challenge's answers out of its export. No key is stored: the organiser's data is the secret."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from medtasks.core.errors import DataError
+from medtasks.core.errors import DataError, some
 from medtasks.core.hashing import digest, file_digest
 from medtasks.core.images import ImageRef
 from medtasks.core.item import Item
@@ -14,6 +14,7 @@ from medtasks.protocol.hooks import Case
 from medtasks.protocol.order import Order
 from medtasks.protocol.pipeline import Pipeline
 from medtasks.protocol.spec import TaskSpec
+from medtasks.scoring.choice import ChoiceScorer
 
 _SECRET_ITEMS = 64
 
@@ -77,6 +78,34 @@ def refuse_telling_training(pipeline: Pipeline, items: Sequence[Item[Any]]) -> N
             f"{pipeline.spec.name}: {telling:,} training items are of a test item's patient or image, so their answers "
             "would give that item's away. Part the splits by patient. `medtasks data check` names them."
         )
+
+
+def refuse_telling_options(pipeline: Pipeline) -> None:
+    """Raise if the options of a user's classes would tell an item's answer, or one patient's label."""
+    spec, scorer = pipeline.spec, pipeline.scorer
+    if spec.benchmark != "own" or not isinstance(scorer, ChoiceScorer):
+        return
+    offers, patients = defaultdict(set), defaultdict(set)
+    for case in (case for split in pipeline.hooks.splits for case in pipeline.hooks.cases(split)):
+        gold = pipeline.hooks.question(case, Order()).gold
+        offers[case.stratum].add(frozenset(gold.options.values()))
+        patients[gold.text].add(case.patient)
+    if any(len(each) > 1 for each in offers.values()):
+        raise DataError(
+            f"{spec.name} offers each item only some of its classes. The right one is always among them, so the "
+            "options would tell the answers. Remove `choices`, or with over 26 classes use `kind: short_answer`."
+        )
+    if lone := sorted(text for text, own in patients.items() if len(own) == 1 and text not in declared_classes(spec)):
+        raise DataError(
+            f"{spec.name}: every entrant would be shown {some(map(repr, lone))} as options, and each is one patient's "
+            "label. List them under `classes` if they are classes, or else remove those rows."
+        )
+
+
+def declared_classes(spec: TaskSpec) -> set[str]:
+    """Return the option texts that a task's YAML lists under `classes`."""
+    classes = spec.arguments.get("classes") or ()
+    return {str(text).strip() for text in (classes.values() if isinstance(classes, Mapping) else classes)}
 
 
 def _marks(case: Case[Any]) -> list[str]:

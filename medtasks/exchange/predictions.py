@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from medtasks.core.errors import DataError, OptionError, some
 from medtasks.core.files import read_text
+from medtasks.core.item import Item
 from medtasks.core.notices import Notice
 from medtasks.core.reply import Finish, Reply
-from medtasks.exchange.export_record import from_items, from_record, read_record, refuse_other_input
+from medtasks.exchange.export_record import ITEMS, from_items, from_record, read_record, refuse_other_input
 from medtasks.exchange.hiding import hidden_ids
 from medtasks.exchange.rows import Rows, match
 from medtasks.protocol.catalog import prepare_tasks, select
@@ -26,6 +28,9 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 _MAX_REPLY_FILE_BYTES = 50 * 2**20
+_CHARACTERS_A_TOKEN = (
+    32  # of a task's budget, several times what text has: parsing takes time, and an entry gets no more
+)
 _FINISHES: dict[str, Finish] = {
     **dict.fromkeys(("", "unknown"), "unknown"),
     **dict.fromkeys(("stop", "eos", "end_turn", "stop_sequence"), "stop"),
@@ -62,9 +67,10 @@ def score_predictions(
     else:
         raise OptionError("--predictions needs --tasks or --export, so that missing rows can be told from others'.")
     table = Rows.read(predictions, [name for _, task in prepared if (name := task.setup.facts.get("id_column"))])
+    if record and record.hides_answers and not table.column("id"):
+        raise DataError(f"{table.origin} has no column `id`. Name each item by the `id` that {ITEMS} gives it.")
     rows = table.by_task([pipeline.spec.name for pipeline, _ in prepared])
-    is_hidden = bool(record and record.hides_answers)
-    runs = {p.spec.name: _task_run(table, rows[p.spec.name], p, task, is_hidden) for p, task in prepared}
+    runs = {p.spec.name: _task_run(table, rows[p.spec.name], p, task) for p, task in prepared}
     return Run.from_harness(Path("predictions") if table.origin is FRAME else table.origin, runs, {})
 
 
@@ -93,11 +99,15 @@ def _of_split(task: Prepared, split: str) -> Prepared:
     return task.with_notices(Notice.of("other_split", f"These are the items of the {split} split, not of the test."))
 
 
-def _task_run(table: Rows, rows: Sequence[Row], pipeline: Pipeline, task: Prepared, is_hidden: bool) -> TaskRun:
-    items = hidden_ids(task.items) if is_hidden else {item.id: item for item in task.items}
-    skipped = [name for id_ in task.setup.skipped for name in (id_, pipeline.cases[id_].source_id) if name]
-    untested = [*skipped, *pipeline.hooks.untested_ids()]
-    matched = match(rows, items, f"{table.origin}: the ids for {pipeline.spec.name}", untested)
+def _task_run(table: Rows, rows: Sequence[Row], pipeline: Pipeline, task: Prepared) -> TaskRun:
+    whose = f"{table.origin}: the ids for {pipeline.spec.name}"
+    if task.setup.challenge:
+        items = hidden_ids(task.items)
+        matched = _of_an_entry(rows, items, whose, _CHARACTERS_A_TOKEN * pipeline.spec.max_gen_toks)
+    else:
+        items = {item.id: item for item in task.items}
+        skipped = [name for id_ in task.setup.skipped for name in (id_, pipeline.cases[id_].source_id) if name]
+        matched = match(rows, items, whose, [*skipped, *pipeline.hooks.untested_ids()])
     if spare := len(rows) - len(matched):
         note = f"{spare:,} predictions are for rows that are not tested, and were passed over."
         task = task.with_notices(Notice.of("data", note))
@@ -110,6 +120,20 @@ def _task_run(table: Rows, rows: Sequence[Row], pipeline: Pipeline, task: Prepar
         text = _probabilities(row, labels) if is_numeric else _reply(row, reply)
         replies.append((item.id, Reply(text, row.choice(finish, _FINISHES) if finish else "unknown")))
     return _joined(task, replies, table.origin)
+
+
+def _of_an_entry(rows: Sequence[Row], items: Mapping[str, Item[Any]], whose: str, longest: int) -> list[Row]:
+    """Match a challenge's rows by their exported ids alone, so that no error tells what the entrant was not given."""
+    for row in rows:
+        if not row["id"]:
+            raise DataError(f"{row.place} has no `id`. Name each item by the `id` that {ITEMS} gives it.")
+        if (length := max(map(len, row.cells.values()))) > longest:
+            raise DataError(
+                f"{row.place} has a cell of {length:,} characters, and this task takes {longest:,} at most."
+            )
+    anonymous = {id_: replace(item, source_id=None) for id_, item in items.items()}
+    bare = [replace(row, cells={**row.cells, "source_id": ""}) for row in rows]
+    return match(bare, anonymous, whose, remedy=f"Give one row for each `id` of {ITEMS}.")
 
 
 def _joined(task: Prepared, replies: Sequence[tuple[str, str]], origin: Path) -> TaskRun:

@@ -1,6 +1,7 @@
 """Builds a task's items again from the recipe in an export or a submission, on the reader's own data."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -78,11 +79,14 @@ def rebuild(
     pipeline = open_task(spec, options, split)
     asked = {name: value for name, value in pipeline.options.items() if name in given and roles[name] != "machine"}
     refuse_conflicts(recorded, asked, place)
+    seed = pipeline.context.common.seed
     if hides_answers:
         pipeline = open_task(spec, options | {"seed": secret_seed(spec, options)}, split)
     if recipe.training:
         pipeline.context.facts["training"] = recipe.training.model_dump()["sets"]
     prepared = pipeline.prepare(choose(pipeline), recipe.shots)
+    if hides_answers:
+        prepared = replace(prepared, setup=prepared.setup.without_secret_seed(seed))
     return pipeline, _with_training(prepared, recipe.training) if recipe.training else prepared
 
 

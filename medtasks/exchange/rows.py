@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 KEYS = ("task", "id", "source_id")
+_ONE_ROW = "Each item needs exactly one row, made with the same data, --metadata and --limit."
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,13 @@ class Rows:
         }
 
 
-def match(rows: Iterable[Row], items: Mapping[str, Item[Any]], whose: str, untested: Collection[str] = ()) -> list[Row]:
+def match(
+    rows: Iterable[Row],
+    items: Mapping[str, Item[Any]],
+    whose: str,
+    untested: Collection[str] = (),
+    remedy: str = _ONE_ROW,
+) -> list[Row]:
     """Return a row for each of `items`, which are keyed by id. Rows that name one of `untested` are passed over."""
     index, spare = _Index(items), set(map(one_spelling, untested))
     found: dict[str, Row] = {}
@@ -87,7 +94,6 @@ def match(rows: Iterable[Row], items: Mapping[str, Item[Any]], whose: str, untes
     missing = [(by_source and item.source_id) or id_ for id_, item in items.items() if id_ not in found]
     faults = {"unknown": sorted(set(unknown)), "repeated": sorted(set(repeated)), "missing": missing}
     if listed := [f"{len(names):,} {kind} ({some(names)})" for kind, names in faults.items() if names]:
-        remedy = "Each item needs exactly one row, made with the same data, --metadata and --limit."
         if not {one_spelling(name).lstrip("0") for name in unknown}.isdisjoint(n.lstrip("0") for n in missing):
             remedy = "Some differ only in leading zeros. Keep the ids as text; in pandas, read them with dtype=str."
         raise DataError(f"{whose} are wrong: {'; '.join(listed)}. {remedy}")

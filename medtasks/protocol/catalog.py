@@ -111,7 +111,8 @@ def open_task(spec: TaskSpec, metadata: Mapping[str, Any], split: Split = "test"
     if (common.item_version or 0) > spec.version:
         raise OptionError(f"{spec.name} has no item_version={common.item_version}. Its latest is {spec.version}.")
     hooks, scorer = hooks_type(spec), scorer_type(spec)
-    arguments = Context(spec, common, DataRoot.named(common.data_dir)), hooks.options_type.pick(metadata)
+    root = DataRoot(DataRoot.named(common.data_dir).path, spec.access)
+    arguments = Context(spec, common, root), hooks.options_type.pick(metadata)
     try:
         inspect.signature(hooks).bind(*arguments, **spec.arguments)
     except TypeError as error:

@@ -29,6 +29,12 @@ class Setup(BaseModel):
     fingerprint: str
     facts: dict[str, Any]
     notices: tuple[Notice, ...] = ()
+    challenge: str | None = None  # where the answers were hidden, a short mark of the secret seed, which is not saved
+
+    @property
+    def is_confidential(self) -> bool:
+        """Whether what is passed on may tell nothing of any one item: its data is private, or its answer hidden."""
+        return self.challenge is not None or "private" in self.sources.values()
 
     @property
     def stamps(self) -> tuple[str, ...]:
@@ -45,6 +51,12 @@ class Setup(BaseModel):
 
     def with_notices(self, *notices: Notice) -> Self:
         return self.model_copy(update={"notices": tuple(dict.fromkeys([*self.notices, *notices]))})
+
+    def without_secret_seed(self, given: int | None = None) -> Self:
+        """Return a challenge's setup with the seed that its organiser gave, if known, in place of the derived one."""
+        options = {name: value for name, value in self.options.items() if name != "seed"}
+        options |= {} if given is None else {"seed": given}
+        return self.model_copy(update={"options": options, "challenge": digest("mark", self.options["seed"])[:4]})
 
     def role(self, option: str) -> Role:
         """Return an option's role. What this release declares overrules a saved file, which anyone can edit."""

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from medtasks.core.errors import OptionError
+from medtasks.sources.catalog import Access
 
 _IMPORTED: dict[str, object] = {}
 
@@ -32,6 +33,7 @@ class TaskSpec(BaseModel):
     scorer: str = "choice.ChoiceScorer"  # "module.Class" under medtasks.scoring, or an import path
     metrics: tuple[str, ...] = Field(("accuracy",), min_length=1)  # the main ones; the first defined is the headline
     sources: tuple[str, ...]  # folders under the data root
+    access: Access = "private"  # of those that hold the user's own data; a known source declares its own
     licences: dict[str, str] = {}  # of each source
     shots: int = Field(0, ge=0)
     max_gen_toks: int = Field(1024, gt=0)  # docs/replies.md has the lengths of real replies

@@ -8,6 +8,7 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict, computed_field
 
 from medtasks.core.errors import OptionError, some
+from medtasks.core.metric import Metric
 from medtasks.core.notices import Notice
 from medtasks.metrics.intervals import Estimate, Interval
 from medtasks.protocol.setup import Setup
@@ -126,7 +127,7 @@ def baselines_of(metric: str, floors: Mapping[str, Mapping[str, float]]) -> dict
 
 
 def number(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.{3 if abs(value) < 10 else 1}f}"
+    return Metric.undeclared("").text(value)
 
 
 def span(bounds: Interval) -> str:

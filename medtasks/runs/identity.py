@@ -161,6 +161,8 @@ def settings_of(setup: Setup) -> dict[str, Any]:
     options = setup.default_options() | {"example_sets": 0} | setup.options
     stated = {name: value for name, value in options.items() if setup.role(name) in ("items", "replies", "scores")}
     del stated["item_version"]  # the version says it
+    if setup.challenge:
+        stated["seed"] = f"secret ({setup.challenge})"
     stated["view"] = setup.facts.get("view")  # a volume's slices and window change its pictures, and not its files
     return {"version": setup.task.version, "method": setup.task.method, "shots": setup.shots} | stated
 

@@ -1,5 +1,6 @@
 """Brings a task's record from the format that it was saved in to today's. The files are never changed."""
 
+from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter
@@ -9,11 +10,15 @@ from medtasks.core.errors import DataError
 from medtasks.core.files import validated
 from medtasks.core.notices import KINDS, Notice
 from medtasks.runs.record import RUN_FORMAT, TaskRecord
+from medtasks.runs.task_run import TaskRun
+from medtasks.sources.catalog import SOURCES
 
 _RECORD = TypeAdapter(TaskRecord)
 
 # Formats 1 and 2 saved no roles. Their releases took an option whose name ended so for a location.
 _LOCATIONS = ("_dir", "_file", "_folder", "_path", "_url", "_key", "_weights", "_trained_on")
+_ABSENT_CLASSES = "No test image is of the class"  # the one note of theirs that quotes a table's cells
+_SECRET_SEEDS = range(2**32, 2**52)  # medtasks 0.2 saved a challenge's derived seed as if it had been given
 
 
 class _EarlierPart(BaseModel):
@@ -28,8 +33,11 @@ class _EarlierPart(BaseModel):
     def migrated(self, setup: "_EarlierPart") -> dict[str, Any]:
         stamps = [Notice.of(kind) for kind in setup.stamps if kind in KINDS]
         said = {stamp.message for stamp in stamps}
-        notes = [Notice.of("data" if n in setup.notes else "scoring", n) for n in self.notes if n not in said]
+        notes = [Notice.of(setup.kind_of(note), note) for note in self.notes if note not in said]
         return {**(self.model_extra or {}), "notices": [*stamps, *self.warnings, *notes]}
+
+    def kind_of(self, note: str) -> str:
+        return "absent_classes" if note.startswith(_ABSENT_CLASSES) else "data" if note in self.notes else "scoring"
 
 
 class _EarlierSetup(_EarlierPart):
@@ -58,6 +66,18 @@ def migrated(saved: dict[str, Any], place: str) -> TaskRecord:
     if format_ == 1 and record.assessment:
         record.assessment = record.assessment.with_warnings()
     return record
+
+
+def with_privacy(task: TaskRun, is_predicted: bool) -> TaskRun:
+    """Return a task of format 1 or 2 with its own data and its challenge declared, as format 3 has them."""
+    setup, items = task.setup, task.items
+    own = setup.sources.keys() - SOURCES.keys()
+    if own and not all(item.shareable or item.credentialed for item in items):
+        items = [replace(item, private=not item.shareable) for item in items]
+        setup = setup.model_copy(update={"sources": setup.sources | dict.fromkeys(own, "private")})
+    if is_predicted and not setup.challenge and setup.options.get("seed", 0) in _SECRET_SEEDS:
+        setup = setup.without_secret_seed()
+    return replace(task, setup=setup, items=items)
 
 
 def _to_format_3(saved: dict[str, Any], place: str) -> dict[str, Any]:

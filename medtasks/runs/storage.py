@@ -13,8 +13,8 @@ from medtasks.protocol.pipeline import Prepared
 from medtasks.protocol.settings import CommonOptions
 from medtasks.protocol.setup import fingerprint
 from medtasks.runs.identity import RunRecord, Settings, differences
-from medtasks.runs.migrations import migrated
-from medtasks.runs.record import CARRIER, ReplyRecord, TaskRecord, item_from_doc
+from medtasks.runs.migrations import migrated, with_privacy
+from medtasks.runs.record import CARRIER, RUN_FORMAT, ReplyRecord, TaskRecord, item_from_doc
 from medtasks.runs.run import Run, write_replies, write_run  # noqa: F401  # TEMP
 from medtasks.runs.task_run import TaskRun
 
@@ -80,6 +80,8 @@ def _read(origin: Path, harness: Any, samples: Callable[[str], _Samples]) -> Run
     saved = {name: each["medtasks"] for name, each in parts.configs.items() if isinstance(each.get("medtasks"), dict)}
     records = {name: migrated(record, str(origin)) for name, record in saved.items()}
     tasks = {name: _read_task(record, origin, *samples(record.setup.task.name)) for name, record in records.items()}
+    earlier = (name for name, record in saved.items() if record["format"] != RUN_FORMAT)
+    tasks |= {name: with_privacy(tasks[name], is_predicted=not parts.config) for name in earlier}
     if parts.medtasks:
         return Run(origin, tasks, validated(_RUN, parts.medtasks, str(origin)), harness)
     try:

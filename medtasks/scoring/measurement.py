@@ -15,6 +15,7 @@ from medtasks.scoring.baselines.attributes import from_attributes
 from medtasks.scoring.number import PEARSON, Level, NumberScorer
 from medtasks.scoring.protocols import FittedBaselines
 
+_BEYOND_ANY = 1e15  # no measurement is so large, and sums of larger ones overflow
 _FEW = 5  # a median of fewer answers would nearly be each item's own
 
 
@@ -38,7 +39,8 @@ class MeasurementScorer(Scorer[Measurement, float], FittedBaselines[Measurement,
     )
 
     def parse(self, reply: str, gold: Measurement) -> float | None:
-        return parse_number(reply, gold.question)
+        value = parse_number(reply, gold.question)
+        return value if value is not None and abs(value) < _BEYOND_ANY else None
 
     def target(self, gold: Measurement) -> str:
         return np.format_float_positional(gold.value, trim="-")

@@ -7,7 +7,7 @@ from typing import Literal
 from medtasks.sources import releases
 from medtasks.sources.releases import Kaggle, Route
 
-Access = Literal["open", "registration", "credentialed"]
+Access = Literal["open", "registration", "credentialed", "private"]
 
 
 @dataclass(frozen=True)

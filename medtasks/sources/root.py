@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from medtasks.core.errors import MissingSourceError
-from medtasks.sources.catalog import SOURCES, Source
+from medtasks.sources.catalog import SOURCES, Access, Source
 
 SAMPLE_MARK = "MEDTASKS_SAMPLE"  # a file in each folder that `medtasks data sample` wrote
 REVISION_MARK = "MEDTASKS_REVISION"  # a file with the commit at which a hub data set was fetched
@@ -22,6 +22,7 @@ def fetch_again(folder: Path) -> str:
 @dataclass(frozen=True)
 class DataRoot:
     path: Path | None
+    own_access: Access = "private"  # of the folders that hold no known source
 
     @classmethod
     def named(cls, data_dir: str | Path | None) -> Self:
@@ -41,13 +42,13 @@ class DataRoot:
         return self.has(name) and (self.folder(name) / SAMPLE_MARK).exists()
 
     def is_private(self, name: str) -> bool:
-        """Whether a folder holds the user's own data, and no known release or sample."""
-        return name not in SOURCES and name not in OWN_SOURCES and not self.is_sample(name)
+        return self.source(name).access == "private"
 
     def source(self, name: str) -> Source:
-        """The terms of what lies in a folder. The sample is free of its source's; a user's own data is private."""
-        source = SOURCES.get(name) or OWN_SOURCES.get(name)
-        source = source or Source(name, "your own data", "open", "you", "the files that its YAML names")
+        """The terms of what lies in a folder. The sample is free of its source's."""
+        access = self.own_access
+        own = Source(name, "your own data", access, "you", "the files that its YAML names", shareable=access == "open")
+        source = SOURCES.get(name) or OWN_SOURCES.get(name) or own
         return replace(source, access="open", shareable=True) if self.is_sample(name) else source
 
     def directions(self, *names: str) -> str:
