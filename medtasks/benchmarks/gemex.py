@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from medtasks.benchmarks.counts import check_count
-from medtasks.benchmarks.lettering import relettered
+from medtasks.benchmarks.common import check_count, relettered
 from medtasks.core.hashing import digest
 from medtasks.core.images import ImageRef
 from medtasks.media.images import filled_share, letterbox

@@ -2,7 +2,7 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
@@ -10,20 +10,13 @@ from pydantic import model_validator
 
 from medtasks.benchmarks.table import Table
 from medtasks.benchmarks.table.arguments import Name, TaskArguments
-from medtasks.benchmarks.table.choices import choice_question, offered
 from medtasks.benchmarks.table.hooks import Declared
 from medtasks.benchmarks.table.kinds import Entry
 from medtasks.benchmarks.table.views import Scan
 from medtasks.core.errors import DataError, some
-from medtasks.core.images import ImageRef
 from medtasks.core.messages import warn_once
-from medtasks.protocol.hooks import Context, Question, Split
-from medtasks.protocol.order import Order
+from medtasks.protocol.hooks import Context, Split
 from medtasks.sources.labelled import SPLITS, Labelled, read_class_folders, split_folder
-
-
-def multiple_choice(image: ImageRef, question: str, right: str, wrong: Sequence[str], order: Order) -> Question:
-    return choice_question([image], question, offered(right, wrong, order))
 
 
 class ClassArguments(TaskArguments):

@@ -7,8 +7,7 @@ from typing import Any
 
 from pydantic import field_validator
 
-from medtasks.benchmarks.counts import check_count
-from medtasks.benchmarks.lettering import relettered
+from medtasks.benchmarks.common import check_count, relettered
 from medtasks.core.errors import NoItemsError
 from medtasks.core.hashing import digest
 from medtasks.core.images import ImageRef

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
-from medtasks.benchmarks.counts import patient_of
+from medtasks.benchmarks.common import patient_of
 from medtasks.benchmarks.table import Table
 from medtasks.benchmarks.table.kinds import SHORT_INSTRUCTION, instructed, kind_of
 from medtasks.core.hashing import digest
@@ -16,15 +16,13 @@ from medtasks.scoring.short_answer import ShortAnswer
 from medtasks.sources.attributes import known
 from medtasks.sources.questions import Asked
 
-INSTRUCTION = SHORT_INSTRUCTION
-
 
 class ShortQuestions(Hooks[Asked]):
     def question(self, case: Case[Asked], order: Order) -> Question:
         asked, [source] = case.record, case.sources
         gold = ShortAnswer(asked.question, asked.answer, asked.closed, source)
         meta = {"source": source, "kind": kind_of(asked.closed)} | ({"organ": asked.organ} if asked.organ else {})
-        return instructed([ImageRef.of(load_image, asked.path)], asked.question, INSTRUCTION, gold, **meta)
+        return instructed([ImageRef.of(load_image, asked.path)], asked.question, SHORT_INSTRUCTION, gold, **meta)
 
     def cases_from(self, source: str, questions: Iterable[Asked]) -> Iterator[Case[Asked]]:
         """Yield a case for each question. A release may ask one twice, and its official count includes both."""

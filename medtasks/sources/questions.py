@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal, cast
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, TypeAdapter
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, StringConstraints, TypeAdapter
 
 from medtasks.core.errors import DataError, some
 from medtasks.core.files import read_json, validated
@@ -15,7 +15,7 @@ from medtasks.core.prose import prose
 from medtasks.sources import layout
 from medtasks.sources.attributes import known
 from medtasks.sources.root import fetch_again
-from medtasks.sources.tables import cached_image
+from medtasks.sources.tables import StoredRow, read_whole_table
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Tidied = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
@@ -44,17 +44,6 @@ class Entry(BaseModel):
     qid: str | None = None
 
 
-class _Embedded(BaseModel):
-    content: bytes = Field(alias="bytes", min_length=1)
-
-
-class _ParquetEntry(Entry):
-    image: _Embedded
-
-
-_PARQUET_ENTRY = TypeAdapter(_ParquetEntry)
-
-
 def is_yes_or_no(answer: str) -> bool:
     return answer.rstrip(".").lower() in ("yes", "no")
 
@@ -64,13 +53,12 @@ def read_parquet(folder: Path, split: str) -> Iterator[Asked]:
     split = "validation" if split == "val" else split
     positions = count()
     for path in _shards(folder, split):
-        for number, row in enumerate(_rows(path), start=1):
-            entry = validated(_PARQUET_ENTRY, row, f"{path}, row {number}")
-            image = cached_image(entry.image.content, folder.name)
+        for row in read_whole_table(path, ["question", "answer", "image"], folder.name):
+            if not (image := cast(StoredRow, row).files.get("image")):
+                raise row.error("image", "the image itself, as the hub's files hold it")
+            question, answer = prose(row.text("question")), prose(row.text("answer"))
             source_id = f"{folder.name}/{split}/{next(positions)}"  # its index in the hub's split
-            yield Asked(
-                image.stem, image, entry.question, entry.answer, is_yes_or_no(entry.answer), source_id=source_id
-            )
+            yield Asked(image.stem, image, question, answer, is_yes_or_no(answer), source_id=source_id)
 
 
 def _shards(folder: Path, split: str) -> list[Path]:
@@ -89,22 +77,6 @@ def _shards(folder: Path, split: str) -> list[Path]:
                 "Download the rest, and remove any copies."
             )
     return shards
-
-
-def _rows(path: Path) -> Iterator[dict[str, Any]]:
-    import pyarrow
-    from pyarrow.parquet import ParquetFile
-
-    columns = ["question", "answer", "image"]
-    try:
-        with ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
-            names = file.schema_arrow.names
-            if not set(columns) <= set(names):
-                raise DataError(f"{path} needs the columns {some(columns)}, and has {some(names, 20)}. Get it again.")
-            for batch in file.iter_batches(16, columns=columns, use_threads=False):
-                yield from batch.to_pylist()
-    except (pyarrow.ArrowException, OSError) as error:
-        raise DataError(f"{path} is truncated, corrupt or not Parquet ({error}). Download it again.") from error
 
 
 _RAD_TABLE = "VQA?RAD?Dataset?Public.json"

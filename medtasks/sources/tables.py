@@ -62,6 +62,7 @@ class _Wanted:
     optional: Sequence[str] = ()
     any_of: Sequence[str] = ()
     whole: bool = False  # whether the other columns are read too, and percentages as they are shown
+    source: str = ""  # names the cache's folder for embedded images
 
     def absent(self, header: Sequence[str]) -> list[str]:
         keys = set(map(column_key, header))
@@ -100,9 +101,9 @@ def read_table(
     return _once_each(rows, [key] if isinstance(key, str) else key) if key else rows
 
 
-def read_whole_table(path: Path, columns: Sequence[str], sheet: str | None = None) -> Iterator[Row]:
+def read_whole_table(path: Path, columns: Sequence[str], source: str, sheet: str | None = None) -> Iterator[Row]:
     """Yield rows as `read_table` does, with the other columns under their own names, and percentages as "45%"."""
-    return _rows(path, _Wanted(columns, whole=True), sheet, _text_rows)
+    return _rows(path, _Wanted(columns, whole=True, source=source), sheet, _text_rows)
 
 
 def read_every_column(table: "Path | DataFrame", any_of: Sequence[str]) -> Iterator[Row]:
@@ -262,7 +263,7 @@ def _parquet_rows(path: Path, wanted: _Wanted) -> Iterator[Row]:
                 value = {"bytes": record[name]} if isinstance(record[name], bytes) else record[name]
                 if isinstance(value, dict) and "bytes" in value:  # an image, as Hugging Face keeps one
                     if value["bytes"] and column in wanted.required:
-                        files[column] = cached_image(value["bytes"], path.parent.name, value.get("path") or "")
+                        files[column] = _cached_image(value["bytes"], wanted.source, value.get("path") or "")
                     value = value.get("path") or (files[column].name if column in files else None)
                 cells[column] = "" if value != value else _text(value)  # NaN is a blank
             if any(cells.values()):
@@ -270,7 +271,7 @@ def _parquet_rows(path: Path, wanted: _Wanted) -> Iterator[Row]:
                 yield StoredRow(path, number, cells, "row", files=files, classes=named)
 
 
-def cached_image(content: bytes, source: str, name: str = "") -> Path:
+def _cached_image(content: bytes, source: str, name: str) -> Path:
     """Return the cache's copy of an embedded image, which is named by its content."""
     suffix = next((suffix for suffix in (".nii", ".nii.gz") if name.lower().endswith(suffix)), None)
     # Other formats are told by their content when they are drawn.

@@ -14,7 +14,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import KFold
 
 from medtasks.benchmarks.crossmed.entries import parted
-from medtasks.benchmarks.crossmed.questions import wrong_masks
+from medtasks.benchmarks.crossmed.wrong_masks import wrong_masks
 from medtasks.benchmarks.crossmed.xray import Pneumothoraces
 from medtasks.media import load_image, rle
 from medtasks.media.panels import Mask, body_in, square_around

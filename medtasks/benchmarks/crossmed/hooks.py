@@ -6,10 +6,9 @@ from functools import cache, cached_property, lru_cache
 from typing import Literal, cast
 
 from medtasks.benchmarks.crossmed import questions
-from medtasks.benchmarks.crossmed.declaration import Declaration
+from medtasks.benchmarks.crossmed.declaration import CrossMedOptions, Declaration
 from medtasks.benchmarks.crossmed.entries import Entry
 from medtasks.benchmarks.crossmed.library import Library
-from medtasks.benchmarks.crossmed.options import CrossMedOptions
 from medtasks.benchmarks.crossmed.triplets import TRIPLETS, Condition, Triplet, pool_of
 from medtasks.core.errors import MissingSourceError, OptionError
 from medtasks.core.messages import warn_once

@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 
-from medtasks.benchmarks.counts import check_count
-from medtasks.benchmarks.crossmed.balance import MAX_ITEMS, in_turns
-from medtasks.benchmarks.crossmed.ct import LungInvolvement
+from medtasks.benchmarks.balance import MAX_ITEMS, in_turns
+from medtasks.benchmarks.common import check_count
 from medtasks.benchmarks.crossmed.entries import Collection, Entry
-from medtasks.benchmarks.crossmed.mri import GliomaGrades, GliomaMasks
+from medtasks.benchmarks.crossmed.scans import GliomaGrades, GliomaMasks, LungInvolvement
 from medtasks.benchmarks.crossmed.triplets import COMPARED, TRIPLETS, Condition, Triplet, pool_of
 from medtasks.benchmarks.crossmed.xray import ChestXray14Findings, CheXpertFindings, Pneumothoraces
 from medtasks.core.errors import DataError

@@ -5,11 +5,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from medtasks.benchmarks.crossmed.borrowed import borrowed
-from medtasks.benchmarks.crossmed.distractors import distractors
 from medtasks.benchmarks.crossmed.entries import Entry, Naming, Outlining
 from medtasks.benchmarks.crossmed.triplets import Triplet
-from medtasks.core.errors import DataError
+from medtasks.benchmarks.crossmed.wrong_masks import wrong_masks
 from medtasks.core.hashing import stable_random
 from medtasks.core.images import ImageRef
 from medtasks.media import rle
@@ -66,17 +64,6 @@ def question(triplet: Triplet, entry: Entry, subject: Naming | Masks, order: Ord
     content = picture, gold.choice.asked(f"{opening} {subject.question}")
     meta = {"triplet": list(triplet.elements), "label": label}
     return Asked(content, gold, meta, INSTRUCTION, without_image=without_image)
-
-
-def wrong_masks(subject: Outlining, name: str, patient: str, version: int) -> tuple[list[Mask], bool]:
-    """Return an entry's three wrong masks, and whether they are moved copies of the true one."""
-    others, random = [lender for lender in subject.lenders if lender.patient != patient], stable_random("lenders", name)
-    lenders = sorted(random.sample(others, len(others)), key=lambda lender: lender.patient not in subject.hand)
-    if version > 1 and (real := borrowed(subject.truth, subject.body, lenders, random)):
-        return real, False
-    if copies := distractors(subject.truth, subject.body, stable_random("masks", name)):
-        return copies, True
-    raise DataError(f"{subject.origin}: the mask leaves no room in the body for a wrong one. Check it.")
 
 
 def _masks(subject: Outlining, entry: Entry, version: int) -> Masks:

@@ -1,7 +1,7 @@
 """The two X-ray triplets: findings from CheXpert or ChestX-ray14, and pneumothorax masks from SIIM-ACR."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache, partial
 from operator import attrgetter
@@ -9,14 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from medtasks.benchmarks.chest_findings import NORMAL, fair_distractors
-from medtasks.benchmarks.crossmed.balance import balanced
-from medtasks.benchmarks.crossmed.borrowed import dealt
+from medtasks.benchmarks.balance import OPTIONS, balanced, four_option_questions
+from medtasks.benchmarks.chest import NORMAL, fair_distractors
 from medtasks.benchmarks.crossmed.entries import Collection, Entry, Lender, Naming, Outline, Outlining, parted
-from medtasks.benchmarks.crossmed.quartets import OPTIONS, Asked, quartets
 from medtasks.benchmarks.crossmed.triplets import XRAY_FINDING, XRAY_MASK
+from medtasks.benchmarks.crossmed.wrong_masks import dealt
 from medtasks.core.errors import DataError
-from medtasks.core.hashing import stable_random
 from medtasks.core.images import ImageRef
 from medtasks.core.item import Attributes
 from medtasks.media import load_image, rle
@@ -54,7 +52,11 @@ class _Findings(Collection):
             if len(self._absent(film)) >= OPTIONS - 1:
                 for label in film.positive:
                     by_label[label].append(film)
-        asked = list(quartets(by_label, self._absent, _patient)) or self._one_by_one(by_label, split)
+        asked, in_fours = four_option_questions(by_label, self._absent, _patient, attrgetter("name"))
+        if not in_fours:
+            self.notes += (
+                f"The {split} split of {self.source} has too few findings to balance: options may be a clue.",
+            )
         entries, repeats = [], Counter[str]()
         for film, label, wrong in asked:
             answer, *others = (name.replace("_", " ") for name in (label, *wrong))
@@ -71,13 +73,6 @@ class _Findings(Collection):
             return tested
         splits = parted(dict.fromkeys(map(_patient, self._films), ""), self._version, set(map(_patient, tested)))
         return [film for film in self._films if splits[film.patient] == split]
-
-    def _one_by_one(self, by_label: Mapping[str, Sequence[_Film]], split: Split) -> list[Asked[_Film]]:
-        self.notes += (f"The {split} split of {self.source} has too few findings to balance: options may be a clue.",)
-        return [
-            (film, label, tuple(stable_random("wrong", film.name, label).sample(self._absent(film), OPTIONS - 1)))
-            for label, film in balanced(by_label, _patient)
-        ]
 
     def _absent(self, film: _Film) -> tuple[str, ...]:
         return fair_distractors(self.labels, film.positive, film.uncertain)

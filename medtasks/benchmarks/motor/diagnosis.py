@@ -5,9 +5,8 @@ from functools import cache
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from medtasks.benchmarks.chest_findings import chestxray14_records
-from medtasks.benchmarks.counts import check_count
-from medtasks.benchmarks.motor.selection import MimicViews, ViewOptions, having
+from medtasks.benchmarks.chest import MimicViews, ViewOptions, chestxray14_records, having
+from medtasks.benchmarks.common import check_count
 from medtasks.core.images import ImageRef
 from medtasks.core.item import Attributes
 from medtasks.core.options import Options, option

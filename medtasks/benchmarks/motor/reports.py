@@ -6,9 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
-from medtasks.benchmarks import iu_xray_split
-from medtasks.benchmarks.counts import check_count
-from medtasks.benchmarks.motor.selection import MimicViews, ViewOptions, having
+from medtasks.benchmarks.chest import MimicViews, ViewOptions, having, iu_xray_split, iu_xray_studies
+from medtasks.benchmarks.common import check_count
 from medtasks.core.errors import DataError, OptionError
 from medtasks.core.images import ImageRef
 from medtasks.core.item import Attributes
@@ -89,7 +88,7 @@ class IuXray(Reports):
         if annotation := self.annotation(folder):
             self.context.note("IU-Xray has no patient ids, so each study stands in for a patient.")
             return self.annotated(iu_xray.read_annotation(annotation, split), split, 590)
-        studies = iu_xray_split.released_studies(self.context, folder, self.options.report_section)
+        studies = iu_xray_studies(self.context, folder, self.options.report_section)
         if not studies:
             self.refuse_annotation_alone(folder)
             raise DataError(
@@ -99,7 +98,7 @@ class IuXray(Reports):
         if split == "val":
             raise DataError(f"IU-Xray has a val split only in R2Gen's {R2GEN_ANNOTATION}. Put that copy in {folder}.")
         shown = having(self.context, split, studies, "studies", "an image", lambda study: study.images)
-        studies = iu_xray_split.side(self.context, shown, split)
+        studies = iu_xray_split(self.context, shown, split)
         self.context.note(f"To compare with papers, use R2Gen's {R2GEN_ANNOTATION}, which has the standard split.")
         return studies
 

@@ -9,8 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from medtasks.benchmarks.multimed.inputs import InputOptions
-from medtasks.benchmarks.multimed.signals import SignalHooks
+from medtasks.benchmarks.multimed.inputs import InputOptions, SignalHooks
 from medtasks.core.images import ImageRef
 from medtasks.core.item import Attributes
 from medtasks.core.options import Options, option

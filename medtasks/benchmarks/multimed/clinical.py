@@ -5,14 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple
 
-from medtasks.benchmarks import iu_xray_split
-from medtasks.benchmarks.crossmed.balance import balanced
-from medtasks.benchmarks.crossmed.quartets import OPTIONS, Asked, quartets
+from medtasks.benchmarks.balance import OPTIONS, Asked, four_option_questions
+from medtasks.benchmarks.chest import iu_xray_split, iu_xray_studies
 from medtasks.benchmarks.multimed.inputs import ImageAndText
 from medtasks.core.errors import NoItemsError
-from medtasks.core.hashing import stable_random
 from medtasks.core.images import ImageRef
 from medtasks.media import load_image
 from medtasks.protocol.hooks import Case, Question, Split
@@ -124,23 +123,20 @@ class Clinical(ImageAndText[Asked[Coded]]):
     def _asked(self, split: Split) -> Sequence[Asked[Coded]]:
         """Ask in fours, each option right once, so that the options say nothing about the answer."""
         by_finding = defaultdict(list)
-        for study in iu_xray_split.side(self.context, self._studies, split):
+        for study in iu_xray_split(self.context, self._studies, split):
             if _WORD.search(study.indication) and _UNCODED.isdisjoint(code.lower() for code in study.codes):
                 coded = Coded.of(study)
                 for name in coded.present if len(coded.absent) >= OPTIONS - 1 else ():
                     by_finding[name].append(coded)
-        if asked := list(quartets(by_finding, lambda coded: coded.absent, _patient)):
-            return asked
-        self.context.note(f"The {split} split has too few findings to balance, so the options may be a clue.")
-        return [
-            (coded, name, tuple(stable_random("wrong", coded.study.name, name).sample(coded.absent, OPTIONS - 1)))
-            for name, coded in balanced(by_finding, _patient)
-        ]
+        asked, in_fours = four_option_questions(by_finding, *map(attrgetter, ("absent", "study.patient", "study.name")))
+        if not in_fours:
+            self.context.note(f"The {split} split has too few findings to balance, so the options may be a clue.")
+        return asked
 
     @cached_property
     def _studies(self) -> list[Study]:
         folder = self.context.folder(SOURCE)
-        studies = iu_xray_split.released_studies(self.context, folder, "findings")
+        studies = iu_xray_studies(self.context, folder, "findings")
         if not any(study.codes for study in studies):
             raise NoItemsError(
                 f"{self.context.spec.name} needs the indications and MeSH codes of Open-i's XML reports or of Kaggle's "
@@ -148,7 +144,3 @@ class Clinical(ImageAndText[Asked[Coded]]):
                 "NLMCXR_reports.tgz and NLMCXR_png.tgz beside it."
             )
         return sorted(studies, key=lambda study: study.name)
-
-
-def _patient(coded: Coded) -> str:
-    return coded.study.patient

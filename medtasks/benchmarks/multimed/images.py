@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from medtasks.benchmarks.chest_findings import chestxray14_records, fair_distractors
-from medtasks.benchmarks.counts import check_count, patient_of
-from medtasks.benchmarks.labelled import ClassArguments, Classification, multiple_choice
+from medtasks.benchmarks.chest import chestxray14_records, fair_distractors
+from medtasks.benchmarks.common import check_count, patient_of
+from medtasks.benchmarks.labelled import ClassArguments, Classification
+from medtasks.benchmarks.table.choices import choice_question, offered
 from medtasks.core.hashing import stable_random
 from medtasks.core.images import ImageRef
 from medtasks.media import load_image
@@ -40,7 +41,7 @@ class BreastCancer(Hooks[medmnist.Record]):
         record = case.record
         image = ImageRef.of(stacked_image, record.path, array=record.array, index=record.index)
         right, wrong = self.CLASSES[record.label], self.CLASSES[1 - record.label]
-        return multiple_choice(image, self.QUESTION, right, [wrong], order)
+        return choice_question([image], self.QUESTION, offered(right, [wrong], order))
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +75,7 @@ class Findings(Hooks[_Finding]):
             absent = list(fair_distractors(nih_chestxray14.LABELS, finding.present))
         absent.sort(key=lambda label: random.expovariate(1 + finding.frequencies[label]))
         right, *wrong = (label.replace("_", " ") for label in (finding.asked, *absent[: self.DISTRACTORS]))
-        return multiple_choice(ImageRef.of(load_image, *case.files), self.QUESTION, right, wrong, order)
+        return choice_question([ImageRef.of(load_image, *case.files)], self.QUESTION, offered(right, wrong, order))
 
 
 class BoneAge(Classification[ClassArguments]):

@@ -1,12 +1,14 @@
 """Tasks whose input reaches the model twice, as pictures and as text, and the option that picks between them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, TypeVar
 
 from pydantic import TypeAdapter, model_validator
 
+from medtasks.core.errors import DataError, OptionError
 from medtasks.core.images import ImageRef
+from medtasks.core.messages import progress
 from medtasks.core.options import Options, option
 from medtasks.protocol.hooks import Hooks, Part, Question, R, Signal
 
@@ -50,3 +52,34 @@ class ImageAndText(Hooks[R]):
         elif self.options.inputs == "image":
             content = [self.in_place_of_text if isinstance(part, Signal) else part for part in content]
         return replace(question, content=content)
+
+
+F = TypeVar("F")
+T = TypeVar("T")
+
+
+class SignalHooks(ImageAndText[R]):
+    """Hooks for EEG, cells and proteins, whose input is both drawn and written out."""
+
+    def content(self, images: Sequence[ImageRef], before: str, text: str, after: str) -> tuple[Part, ...]:
+        """Return a prompt's parts. Version 1 has no `Signal`, and fingerprints a run without the picture apart."""
+        if self.context.version > 1:
+            return super().content(images, before, text, after)
+        if self.options.inputs == "image":
+            raise OptionError(f"Version 1 of {self.context.spec.name} has no inputs=image. Drop item_version=1.")
+        if self.context.common.control in ("blind", "swap"):
+            self.context.note("The control changes only the picture: this task's text still states the input.")
+        return *(images if self.shows_images else ()), before + text + after
+
+    def read_each(self, files: Iterable[F], read: Callable[[F], T]) -> Iterator[T]:
+        """Read the files that list the cases, and honour `skip_missing`, which the pipeline would apply too late."""
+        skipped = 0
+        for file in progress(files, f"Listing {self.context.spec.name}"):
+            try:
+                yield read(file)
+            except DataError as error:
+                if not self.context.common.skip_missing:
+                    raise DataError(f"{error}\nTo go on without it, pass --metadata skip_missing=true.") from error
+                skipped += 1
+        if skipped:
+            self.context.note(f"{skipped:,} faulty files were skipped.", stamp="partial")

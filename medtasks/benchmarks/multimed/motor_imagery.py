@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from medtasks.benchmarks.counts import check_count
-from medtasks.benchmarks.multimed.signals import SignalHooks
+from medtasks.benchmarks.common import check_count
+from medtasks.benchmarks.multimed.inputs import SignalHooks
 from medtasks.core.images import ImageRef
 from medtasks.media import eeg
 from medtasks.media.eeg import trial_panels

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from medtasks.benchmarks.multimed.inputs import InputOptions
-from medtasks.benchmarks.multimed.signals import SignalHooks
+from medtasks.benchmarks.multimed.inputs import InputOptions, SignalHooks
 from medtasks.core.errors import DataError
 from medtasks.core.hashing import digest
 from medtasks.core.images import ImageRef

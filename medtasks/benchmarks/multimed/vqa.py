@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import field_validator
 
-from medtasks.benchmarks.counts import check_count
+from medtasks.benchmarks.common import check_count
 from medtasks.benchmarks.questions import ShortQuestions
 from medtasks.core.errors import NoItemsError, OptionError, some
 from medtasks.core.options import Options, option

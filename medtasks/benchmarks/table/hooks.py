@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
-from medtasks.benchmarks.counts import check_count, patient_of
+from medtasks.benchmarks.common import check_count, patient_of
 from medtasks.benchmarks.table import kinds
 from medtasks.benchmarks.table.arguments import GUIDE, TaskArguments
 from medtasks.benchmarks.table.choices import ChoiceKind

@@ -109,7 +109,7 @@ class Table(Declared[TableArguments]):
         kept = cache(lambda column: column in named or _may_name_patients(column))
         asked = {*given.answer_columns, *given.option_columns, given.asked_in}
         is_surveyed = "split_column" not in given.model_fields_set
-        for whole in read_whole_table(self._path, named, given.sheet):
+        for whole in read_whole_table(self._path, named, self.source, given.sheet):
             row = replace(whole, cells={column: cell for column, cell in whole.cells.items() if kept(column)})
             if isinstance(row, StoredRow) and row.hidden and given.hidden_rows != "read":
                 self._hidden.append(row)

@@ -4,8 +4,8 @@ from random import Random
 import numpy as np
 import pytest
 
-from medtasks.benchmarks.crossmed.borrowed import borrowed, dealt
 from medtasks.benchmarks.crossmed.entries import Lender, Outline, parted
+from medtasks.benchmarks.crossmed.wrong_masks import borrowed, dealt
 from tests.support.masks import SIDE, blind_accuracies, ellipse, pneumothorax, tumour
 
 FRAME = np.ones((SIDE, SIDE), bool)

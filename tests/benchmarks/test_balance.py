@@ -1,6 +1,6 @@
 from collections import Counter
 
-from medtasks.benchmarks.crossmed.balance import balanced, in_turns
+from medtasks.benchmarks.balance import balanced, in_turns
 
 
 def test_groups_take_turns_until_each_runs_out():

@@ -8,12 +8,12 @@ import tempfile
 from pathlib import Path
 from random import Random
 
-from _scale import MAX_GROWTH
 from PIL import Image
 
 from medtasks.cli.app import main as medtasks
 
 ROWS = 200_000
+MAX_GROWTH = 20  # in time and in memory, for ten times the rows
 TASK = """
 task: ward
 medtasks:

@@ -1,4 +1,4 @@
-"""The two MRI triplets, which share BraTS 2020's patients and one split of them."""
+"""The triplets on volumes: two on BraTS 2020's MRIs, which share one split, and one on MosMedData's CTs."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,15 +8,23 @@ from pathlib import Path
 
 import numpy as np
 
-from medtasks.benchmarks.crossmed.balance import balanced
+from medtasks.benchmarks.balance import balanced
 from medtasks.benchmarks.crossmed.entries import Collection, Entry, Lender, Naming, Outline, Outlining, parted
-from medtasks.benchmarks.crossmed.triplets import MRI_GRADE, MRI_MASK
+from medtasks.benchmarks.crossmed.triplets import CT_GRADE, MRI_GRADE, MRI_MASK
 from medtasks.core.errors import DataError
 from medtasks.core.images import ImageRef
 from medtasks.media.panels import body_in
-from medtasks.media.volumes import Volume, mri_slice, mri_window, read_labels, read_volume, windowed_mri_slice
+from medtasks.media.volumes import (
+    Volume,
+    ct_montage,
+    mri_slice,
+    mri_window,
+    read_labels,
+    read_volume,
+    windowed_mri_slice,
+)
 from medtasks.protocol.hooks import Split
-from medtasks.sources import brats2020
+from medtasks.sources import brats2020, mosmed
 from medtasks.sources.brats2020 import REGIONS, Record
 
 _QUESTION = "This T1 slice with contrast passes through a glioma. What is its grade?"
@@ -133,3 +141,31 @@ def _levels(labels: Volume, seg: Path) -> dict[str, list[int]]:
     if not levels:
         raise DataError(f"The mask {seg} marks no tumour with BraTS 2020's values 1, 2 and 4. Get the file again.")
     return levels
+
+
+_CT_QUESTION = "These slices run from the top of the lungs to their base. How much of the lungs does pneumonia involve?"
+_CT_GRADES = ("No involvement", "Under 25%", "25% to 50%", "Over 50%")  # CT-4 has two studies, and joins CT-3
+_PHASES = (0.17, 0.5, 0.83)  # a study has about three times the slices of a montage
+
+
+class LungInvolvement(Collection):
+    triplet = CT_GRADE
+    source = "mosmed"
+    unit, official = "MosMedData studies", mosmed.STUDIES
+
+    def __init__(self, folder: Path, version: int) -> None:
+        self._grades = {record: _CT_GRADES[min(record.grade, 3)] for record in mosmed.read(folder)}
+        self._splits = parted({record.name: grade for record, grade in self._grades.items()}, version)
+        self.found = len(self._grades)
+
+    def entries(self, split: Split) -> list[Entry]:
+        by_grade = defaultdict(list)
+        for record, grade in self._grades.items():
+            if self._splits[record.name] == split:
+                wrong = tuple(other for other in _CT_GRADES if other != grade)
+                for phase in _PHASES:
+                    load = partial(
+                        Naming, ImageRef.of(ct_montage, record.path, phase=phase), _CT_QUESTION, grade, wrong
+                    )
+                    by_grade[grade].append(Entry(f"{record.name}/{phase}", record.name, grade, (record.path,), load))
+        return [entry for _, entry in balanced(by_grade, lambda entry: entry.patient)]

@@ -1,7 +1,10 @@
-"""Compares a copy of a release with the count that its authors give."""
+"""What many benchmarks share: official counts, stand-ins for patients, and options that a release has lettered."""
+
+from collections.abc import Iterable, Mapping
 
 from medtasks.core.hashing import digest
 from medtasks.protocol.hooks import Context
+from medtasks.protocol.order import Order
 
 
 def check_count(context: Context, what: str, found: int, *official: int) -> None:
@@ -25,3 +28,9 @@ def patient_of(context: Context | None, source: str, patient: str, image: str) -
     if context and not patient:
         context.note(f"{source} has no patient ids, so each image stands in for a patient.")
     return f"{source}/{patient or digest(image)[:16]}"
+
+
+def relettered(options: Mapping[str, str], right: Iterable[str], order: Order) -> tuple[dict[str, str], list[str]]:
+    """The options as shown, and the right letters among them. The release's letters stay, even with gaps."""
+    shown = dict(zip(order.keep(list(options)), options, strict=True))
+    return {new: options[old] for old, new in shown.items()}, sorted(shown[letter] for letter in right)
