@@ -1,6 +1,5 @@
 """Public functions that run a model, in this process or in jobs, and that size a run beforehand."""
 
-import re
 import shlex
 import shutil
 from collections.abc import Mapping, Sequence
@@ -11,11 +10,9 @@ from typing import TYPE_CHECKING, Any
 from medtasks.analysis.controls import CONTROLS, effects_frame
 from medtasks.api.arguments import Names, Place, as_names, as_options, as_path, as_runs
 from medtasks.cluster.evaluation import Evaluation
-from medtasks.cluster.finish import Whole, finish
 from medtasks.cluster.forecast import Forecast, Size
-from medtasks.cluster.local import Local
-from medtasks.cluster.plan import Plan
-from medtasks.cluster.slurm import Slurm
+from medtasks.cluster.jobs import Local, Slurm, sbatch_options
+from medtasks.cluster.plan import Plan, Whole
 from medtasks.core.errors import OptionError
 from medtasks.core.keys import hide_keys
 from medtasks.core.messages import say, silenced
@@ -25,8 +22,6 @@ from medtasks.runs.run import Run, require_empty
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-_SET_BY_LAUNCH = ("array", "job-name", "output", "error", "time", "signal", "nodes", "ntasks", "ntasks-per-node")
 
 
 def evaluate(
@@ -255,12 +250,12 @@ def launch(
         evaluation = Evaluation.of(shlex.split(lm_eval) if isinstance(lm_eval, str) else list(map(str, lm_eval)))
         jobs = Plan.of(evaluation, shards, seeds, as_path(out))
         jobs.refuse_another()
-        gpus = 0 if gpus is None and not evaluation.needs_gpu else gpus
+        gpus = evaluation.gpus if gpus is None else gpus
         if local or not shutil.which("sbatch"):
             runner: Local | Slurm = Local(jobs.logs, gpus, parallel)
         else:
             named = {"cpus-per-task": cpus, "mem": mem, "partition": partition, "account": account}
-            runner = Slurm(jobs.logs, minutes, parallel, _sbatch_options(gpus, named, sbatch))
+            runner = Slurm(jobs.logs, minutes, parallel, sbatch_options(gpus, named, sbatch))
         where = runner.describe(len(jobs.shards))
         wholes = [_prepared(planned.evaluation) for planned in jobs.runs]
         commands = {}
@@ -268,7 +263,7 @@ def launch(
             line = ["lm_eval", *shard.arguments, "--output_path", str(shard.folder)]
             commands[shard.name] = shlex.join(hide_keys(word, evaluation.settings) for word in line)
         finished = [shard.name for shard in jobs.shards if shard.finished]
-        return Launch(where, commands, finished, [] if dry_run else finish(jobs, wholes, runner))
+        return Launch(where, commands, finished, [] if dry_run else jobs.finish(wholes, runner))
 
 
 def _prepared(evaluation: Evaluation) -> Whole:
@@ -282,21 +277,3 @@ def _prepared(evaluation: Evaluation) -> Whole:
     for prepared in whole.values():
         prepared.setup.scorer().check(prepared.items)
     return whole
-
-
-def _sbatch_options(gpus: int | None, named: Mapping[str, object], given: Sequence[str]) -> dict[str, str | bool]:
-    others = dict(map(_sbatch_option, given))
-    if gpus is None and not any(name.startswith(("gres", "gpus")) for name in others):
-        gpus = 1
-    return {
-        **{name: str(value) for name, value in {"gres": gpus and f"gpu:{gpus}", **named}.items() if value},
-        **others,
-    }
-
-
-def _sbatch_option(text: str) -> tuple[str, str | bool]:
-    if not (match := re.fullmatch(r"([a-z][a-z_-]*)(?:=(.+))?", text)):
-        raise OptionError(f"Cannot use --sbatch {text!r}. Give a long option without its dashes, such as qos=high.")
-    if (name := match[1].replace("_", "-")) in _SET_BY_LAUNCH:
-        raise OptionError(f"`medtasks launch` sets sbatch's --{name} itself. See `medtasks launch --help`.")
-    return name, match[2] or True

@@ -103,8 +103,6 @@ def _estimate(work: Workload, minutes: float) -> Iterator[str]:
         return
     spent, start_up = (timedelta(seconds=round(each)) for each in (forecast.seconds, forecast.start_up))
     yield f"\nAt the short run's pace, inference takes {spent}, and starting takes {start_up}."
-    if (least := forecast.seconds_if_shared) is not None and least < 0.9 * forecast.seconds:
-        yield f"More images repeat than in the short run, so it may take nearer {timedelta(0, round(least))}."
     tokens = {"read": forecast.prompt_tokens, "written": forecast.completion_tokens}
     counted = ", ".join(f"{count:,} {kind}" for kind, count in tokens.items() if count is not None)
     yield f"Tokens: {counted or 'the short run did not count them'}."

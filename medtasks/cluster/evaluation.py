@@ -1,6 +1,7 @@
 """What an `lm_eval` command line asks for, known before any job starts."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -66,9 +67,15 @@ class Evaluation:
         return {**({"seed": seeds[-1]} if seeds and seeds[-1] is not None else {}), **self.settings["metadata"]}
 
     @property
-    def needs_gpu(self) -> bool:
-        is_served = "base_url" in self.settings["model_args"] or "completions" in self.settings["model"]
-        return not is_served and self.settings["model_args"].get("device", self.settings["device"]) != "cpu"
+    def gpus(self) -> int | None:
+        """The GPUs that a job needs: none for a server or a CPU, and those named for vLLM. None leaves it open."""
+        given = self.settings["model_args"]
+        is_served = "base_url" in given or "completions" in self.settings["model"]
+        if is_served or given.get("device", self.settings["device"]) == "cpu":
+            return 0
+        sizes = [given.get(f"{kind}_parallel_size", 1) for kind in ("tensor", "data", "pipeline")]
+        count = math.prod(size for size in sizes if isinstance(size, int))
+        return count if count > 1 else None
 
     def identity(self) -> dict[str, Any]:
         """Return what a rerun must not change, as JSON values. The flags' order and the keys may change."""

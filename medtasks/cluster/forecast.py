@@ -33,7 +33,8 @@ class Size:
         if spec.method == "likelihood":  # a request for each option, or for each label's yes and no
             requests = sum(len(candidates(scorer, item.gold)) for item in items) * (1 + ("labels" in scorer.methods))
         budget = spec.max_gen_toks if spec.method == "generation" else None
-        return cls(spec.name, len(items), _images(items), _distinct(items), requests, budget)
+        distinct = len({repr(image) for item in items for image in item.all_images})
+        return cls(spec.name, len(items), _images(items), distinct, requests, budget)
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,6 @@ class Forecast:
     """The whole of some tasks, at the pace of a short run of them."""
 
     seconds: float  # of inference, if each image shown costs what it did
-    seconds_if_shared: float | None  # if only distinct images cost any; None where the back end shares none
     start_up: float  # the rest of the short run's time, most of which each shard spends again
     prompt_tokens: int | None  # None where the back end did not count them
     completion_tokens: int | None
@@ -54,14 +54,9 @@ class Forecast:
             raise OptionError(f"{trial.origin} did not run {some(absent)}. Give --from a short run of the same tasks.")
         if (spent := trial.record.timing.inference) is None:
             raise OptionError(f"{trial.origin} does not record the time of its inference. Make it with this release.")
-        planned, tried = ([item for task in each for item in task.items] for each in (tasks, trial.tasks.values()))
         seconds = spent * sum(_work(each.items) for each in tasks) / sum(_work(t.items) for t in trial.tasks.values())
-        shares = trial.config.get("shares_prefix") and _distinct(tried)
-        if_shared = spent * _distinct(planned) / _distinct(tried) if shares else None
         read, written = (_tokens(tasks, trial, kind) for kind in ("prompt_tokens", "completion_tokens"))
-        return cls(
-            seconds, if_shared, max((trial.record.timing.total or 0) - spent, 0), read, written, _notes(tasks, trial)
-        )
+        return cls(seconds, max((trial.record.timing.total or 0) - spent, 0), read, written, _notes(tasks, trial))
 
     def shards(self, minutes: float) -> int:
         """Return the number of jobs that would each end well within a time limit."""
@@ -72,10 +67,6 @@ class Forecast:
 
 def _images(items: Sequence[Item[Any]]) -> int:
     return sum(len(item.all_images) for item in items)
-
-
-def _distinct(items: Sequence[Item[Any]]) -> int:
-    return len({repr(image) for item in items for image in item.all_images})
 
 
 def _work(items: Sequence[Item[Any]]) -> int:

@@ -1,6 +1,7 @@
-"""A launch's runs and shards, and their places in its folder."""
+"""A launch's runs and shards in its folder, from the first job to the merged runs."""
 
 import json
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,12 +12,19 @@ from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
 from medtasks.cluster.evaluation import Evaluation
-from medtasks.cluster.shard import Shard
-from medtasks.core.errors import OptionError, some
+from medtasks.cluster.jobs import Local, Shard, Slurm
+from medtasks.cluster.merge import merge, refuse_other_items
+from medtasks.core.errors import DataError, MedtasksError, OptionError, some
 from medtasks.core.files import make_private_folder, read_json, validated, write_text
+from medtasks.core.messages import say
+from medtasks.protocol.pipeline import Prepared
+from medtasks.runs.run import Run, write_run
+from medtasks.runs.storage import read_run
 
 MAX_SHARDS = 1000  # Slurm's default limit on an array
 WORK = "launch"
+
+Whole = Mapping[str, Prepared]  # a run's tasks, as one process has them
 
 
 @dataclass(frozen=True)
@@ -71,8 +79,26 @@ class Plan:
         elif any((self.out / WORK).glob("**/results_*.json")):
             raise OptionError(f"{self.out} holds shards, and {self._file} is missing. Give --out a new folder.")
 
+    def finish(self, wholes: Sequence[Whole], runner: Local | Slurm) -> list[Run]:
+        """Run the unfinished shards, and return the merged runs."""
+        runs = list(zip(self.runs, wholes, strict=True))
+        with self._claimed():
+            if undone := [shard for run, whole in runs for shard in run.shards if not _can_keep(shard, whole)]:
+                runner.run(undone)
+            for pickle in self.logs.glob("*.pkl"):  # the jobs' arguments
+                pickle.unlink()
+            if not any(shard.finished for shard in self.shards):  # the folder is free for corrected arguments
+                self._file.unlink()
+            if failed := [shard for shard in undone if not shard.finished]:
+                listed = some(map(_failure, failed), 10, "\n  ")
+                raise MedtasksError(
+                    f"{len(failed)} of {len(self.shards)} shards did not finish:\n  {listed}\n"
+                    "Run the same command again to do only those."
+                )
+            return [_merged(run, whole) for run, whole in runs]
+
     @contextmanager
-    def claimed(self) -> Iterator[None]:
+    def _claimed(self) -> Iterator[None]:
         """Hold the folder against other launches. Only its owner may enter it: jobs and logs hold any keys."""
         make_private_folder(self.logs)
         (self.out / WORK).chmod(0o700)
@@ -89,13 +115,32 @@ class Plan:
                 make_private_folder(run.shards[0].folder.parent)
             yield
 
-    def jobs_ended(self) -> None:
-        """Remove the jobs' pickled arguments. If nothing came of them, the folder is free for corrected ones."""
-        for pickle in self.logs.glob("*.pkl"):
-            pickle.unlink()
-        if not any(shard.finished for shard in self.shards):
-            self._file.unlink()
-
     @property
     def _file(self) -> Path:
         return self.out / WORK / "plan.json"
+
+
+def _can_keep(shard: Shard, whole: Whole) -> bool:
+    """Whether a shard is finished and sound. A damaged one is removed, and one from other data is refused."""
+    if not shard.finished:
+        return False
+    try:
+        saved = read_run(shard.folder)
+    except DataError as error:
+        say(f"{shard.name} is damaged, and will be run again. ({error})")
+        shutil.rmtree(shard.folder)
+        return False
+    refuse_other_items(whole, saved)
+    return True
+
+
+def _failure(shard: Shard) -> str:
+    return f"{shard.name}: see {job.log}" if (job := shard.job) else f"{shard.name}: it was not started"
+
+
+def _merged(run: PlannedRun, whole: Whole) -> Run:
+    merged = merge(whole, [read_run(shard.folder) for shard in run.shards], run.folder)
+    if any(run.folder.glob("results_*.json")):
+        return read_run(run.folder)  # with its judge's verdicts, which are paid for once
+    write_run(merged, run.folder)
+    return merged

@@ -16,8 +16,7 @@ from sklearn.metrics import roc_auc_score
 import medtasks
 from medtasks.backends.api import PROBE, MedtasksAPI
 from medtasks.chat import client
-from medtasks.cluster import shard
-from medtasks.cluster.local import Local
+from medtasks.cluster.jobs import Local
 from medtasks.core.errors import MedtasksError, OptionError
 from medtasks.core.folders import cache_folder
 from medtasks.core.hashing import digest, stable_random
@@ -240,8 +239,8 @@ def test_launch_merges_the_shards_of_a_served_model(root, items, place, tmp_path
         passed = {"model_args": given["model_args"], "limit": int(given["limit"])}
         evaluate(given["model"], given["tasks"], root, given["metadata"], given["output_path"], **passed)
 
-    monkeypatch.setattr(shard, "run_lm_eval", in_this_process)
-    monkeypatch.setattr(Local, "run", lambda _, shards: [each.run() for each in shards])
+    monkeypatch.setattr("medtasks.cluster.jobs.run_lm_eval", in_this_process)
+    monkeypatch.setattr(Local, "run", lambda _, shards: [each() for each in shards])
     with stub(lambda content: items[place(content)].target) as server:
         lm_eval = ["--model", "medtasks-api", "--model_args", f"base_url={server.url},model=m,extra_body.top_k=1"]
         lm_eval += ["--tasks", DIAGNOSIS, "--limit", 6, "--metadata", f"data_dir={root}"]

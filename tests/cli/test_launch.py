@@ -11,8 +11,7 @@ import yaml
 from filelock import FileLock
 from PIL import Image
 
-from medtasks.cluster import shard
-from medtasks.cluster.local import Local
+from medtasks.cluster.jobs import Local
 from medtasks.core.folders import TASKS
 from medtasks.harness.command_line import read_arguments
 from medtasks.runs.storage import read_run
@@ -44,11 +43,13 @@ def jobs(monkeypatch, root):
 
     def run(runner, shards):
         for each in shards:
-            each.started("1", runner.logs / f"{each.folder.name}.out")
+            each.started(
+                SimpleNamespace(job_id="1", paths=SimpleNamespace(stdout=runner.logs / f"{each.folder.name}.out"))
+            )
             with suppress(Exception):
-                each.run()
+                each()
 
-    monkeypatch.setattr(shard, "run_lm_eval", lm_eval)
+    monkeypatch.setattr("medtasks.cluster.jobs.run_lm_eval", lm_eval)
     monkeypatch.setattr(Local, "run", run)
     return jobs
 
@@ -174,15 +175,21 @@ def test_a_task_under_the_include_path_is_found(launch, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "lm_eval", "asked"),
     [
-        ([], [], "--time=240"),
-        ([], ["--device", "cuda"], "--time=240 --gres=gpu:1"),
-        ([], ["--device", "cuda", "--model", "local-chat-completions"], "--time=240"),
+        ([], [], "--time=240 --cpus-per-task=2"),
+        ([], ["--device", "cuda"], "--time=240 --gres=gpu:1 --cpus-per-task=8"),
+        ([], ["--device", "cuda", "--model", "local-chat-completions"], "--time=240 --cpus-per-task=2"),
         (
             ["--sbatch", "gres=gpu:h100:2", "exclusive"],
             ["--device", "cuda"],
-            "--time=240 --gres=gpu:h100:2 --exclusive",
+            "--time=240 --gres=gpu:h100:2 --exclusive --cpus-per-task=16",
         ),
-        (["--gpus", 2, "--minutes", 9, "--mem", "8G"], [], "--time=9 --gres=gpu:2 --mem=8G"),
+        (["--gpus", 2, "--minutes", 9, "--mem", "8G"], [], "--time=9 --gres=gpu:2 --mem=8G --cpus-per-task=16"),
+        (["--cpus", 3], ["--device", "cuda"], "--time=240 --gres=gpu:1 --cpus-per-task=3"),
+        (
+            [],
+            ["--device", "cuda", "--model_args", "tensor_parallel_size=2,data_parallel_size=2"],
+            "--time=240 --gres=gpu:4 --cpus-per-task=32",
+        ),
     ],
 )
 def test_slurm_is_asked_for_a_gpu_unless_the_model_needs_none(launch, monkeypatch, flags, lm_eval, asked):

@@ -3,8 +3,7 @@ import shutil
 
 import pytest
 
-from medtasks.cluster import local
-from medtasks.cluster.local import Local
+from medtasks.cluster.jobs import Local
 from medtasks.core.errors import OptionError
 from medtasks.runs.storage import read_run
 from tests.support.launching import AWKWARD, DIAGNOSIS, assert_same_run, snapshot
@@ -14,7 +13,7 @@ from tests.support.running import evaluate
 @pytest.fixture
 def slots(monkeypatch, tmp_path):
     def on(found, visible=None, cores=16, gpus=None, parallel=None, jobs=8):
-        monkeypatch.setattr(local, "count_gpus", lambda: found)
+        monkeypatch.setattr("medtasks.cluster.jobs.count_gpus", lambda: found)
         monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores), raising=False)
         monkeypatch.setattr(os, "environ", {"CUDA_VISIBLE_DEVICES": visible} if visible else {})
         made = Local(tmp_path, gpus, parallel).slots(jobs)

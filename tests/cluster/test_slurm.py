@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -12,6 +13,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from medtasks.cluster.jobs import Shard, Slurm, sbatch_options
 from medtasks.runs.storage import read_run
 from tests.support import slurm
 from tests.support.launching import (
@@ -142,6 +144,45 @@ def test_resources_that_the_cluster_lacks_are_explained(cluster, sample, tmp_pat
     assert "invalid partition" in refused.err.lower()
     assert not cluster.jobs()
     assert not list(tmp_path.rglob("*.pkl"))
+
+
+def reporting_shard(folder):
+    """A shard that, after a moment, writes down what Slurm says of its job."""
+
+    class Reporting(Shard):  # a local class, which is pickled whole
+        def __call__(self):
+            line = 'sleep 2; scontrol show job "$SLURM_JOB_ID"'
+            self.folder.write_text(subprocess.run(["sh", "-c", line], capture_output=True, text=True).stdout)
+
+    return Reporting("shard", (), folder / "seen")
+
+
+def test_what_launch_sets_beats_a_variable_and_other_variables_apply(cluster, tmp_path, monkeypatch):
+    for name, value in {"JOB_NAME": "mine", "TIMELIMIT": "5", "PARTITION": "none", "ACCOUNT": "ward"}.items():
+        monkeypatch.setenv(f"SBATCH_{name}", value)
+    shard = reporting_shard(tmp_path)
+    Slurm(tmp_path, 9, None, sbatch_options(0, {"partition": "main"}, [])).run([shard])
+    seen = shard.folder.read_text()
+    assert {"TimeLimit=00:09:00", "Partition=main", "Account=ward", "CPUs/Task=2"} <= set(seen.split())
+    assert "JobName=medtasks-" in seen
+
+
+@pytest.mark.parametrize("by_variable", [False, True])
+def test_jobs_are_awaited_on_the_cluster_that_they_were_sent_to(cluster, tmp_path, monkeypatch, by_variable):
+    """Slurm's --clusters needs a database. These wrappers make the test's cluster "other", and the local one empty."""
+    wrappers = {
+        "sbatch": 'sed -i /--clusters=other/d "$1"; echo "$(env -u SBATCH_CLUSTERS {} "$1") on cluster other"',
+        "squeue": '[ "$7" = --clusters=other ] || exit 0; echo "CLUSTER: other"; {} "${{@:1:6}}"',
+    }
+    for name, script in wrappers.items():
+        (tmp_path / name).write_text(f"#!/bin/bash\n{script.format(shutil.which(name))}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    if by_variable:
+        monkeypatch.setenv("SBATCH_CLUSTERS", "other")
+    shard = reporting_shard(tmp_path)
+    Slurm(tmp_path, 9, None, {} if by_variable else {"clusters": "other"}).run([shard])
+    assert "JobState=RUNNING" in shard.folder.read_text()
 
 
 def test_the_example_script_passes_its_arguments_on(cluster, tmp_path, monkeypatch):

@@ -44,7 +44,6 @@ def test_a_short_run_gives_the_time_tokens_and_shards(root, capsys, tmp_path, mo
     found = json.loads(plan(capsys, root, TASK, "--limit", 20, "--from", tmp_path, "--minutes", 60, "--json").out)
     assert found["estimate"] == {
         "seconds": pytest.approx(12_000),
-        "seconds_if_shared": None,
         "start_up": 0,
         "prompt_tokens": 1800,
         "completion_tokens": 60,
@@ -56,14 +55,13 @@ def test_a_short_run_gives_the_time_tokens_and_shards(root, capsys, tmp_path, mo
     assert "did not run multimed_breast_cancer" in plan(capsys, root, "multimed_breast_cancer", "--from", tmp_path).err
 
 
-def test_a_back_end_that_shares_images_may_be_quicker_where_more_of_them_repeat(root, capsys, tmp_path, monkeypatch):
+def test_the_time_follows_the_images_shown(root, capsys, tmp_path, monkeypatch):
     monkeypatch.setattr("medtasks.runs.run.Run.inference_seconds", 600)
     saved = tmp_path / "run"
     trial = answered(prepare(TASK, root, limit=1, shots=2, example_sets=1), lambda item: "None")
-    write_run(run_of(trial, config={"shares_prefix": True}), saved)
+    write_run(run_of(trial), saved)
     out = plan(capsys, root, TASK, "example_sets=1", "--limit", 10, "--num_fewshot", 2, "--from", saved).out
     assert "inference takes 1:40:00" in out  # 30 images for 3
-    assert "nearer 0:40:00" in out  # 12 for 3
     assert "Tokens: the short run did not count them." in out
 
 
