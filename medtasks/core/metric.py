@@ -1,11 +1,13 @@
 """What a metric is called and how it reads. The terminal, the page and the tables all print from this."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 Scale = Literal["percent", "fraction", "correlation", "number", "count"]
 """From 0 to 100, from 0 to 1, from -1 to 1, in units of its own, or a count of items."""
 
+_BOUNDS = {"percent": (0, 100), "fraction": (0, 1), "correlation": (-1, 1)}
 _LONGEST = 1e7  # a larger value is printed with an exponent
 
 
@@ -19,8 +21,7 @@ class Metric:
         meaning: What it measures, in one line.
         scale: The range of its values.
         lower_is_better: Its direction.
-        interval: How its interval is made: from resamples of patients; the same with Wilson's formula alone, for a
-            share of a class that the gold fixes; or not at all.
+        interval: How its interval is made: by the jackknife over patients, or not at all.
         undefined: Why it has no value, when it has none.
     """
 
@@ -29,7 +30,7 @@ class Metric:
     meaning: str = ""
     scale: Scale = "number"
     lower_is_better: bool = False
-    interval: Literal["bootstrap", "wilson", "none"] = "bootstrap"
+    interval: Literal["jackknife", "none"] = "jackknife"
     undefined: str = "no item counts towards it"
 
     @classmethod
@@ -50,6 +51,11 @@ class Metric:
     @property
     def is_percentage(self) -> bool:
         return self.scale == "percent"
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The least and the most that its scale allows."""
+        return _BOUNDS.get(self.scale, (-math.inf, math.inf))
 
     @property
     def heading(self) -> str:

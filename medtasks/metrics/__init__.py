@@ -1,7 +1,7 @@
 """Arrays to numbers.
 
 An aggregate takes per-item statistics and `weights`, a (B, n) array of non-negative item weights: one row of ones for
-the point estimate, or rows of bootstrap counts. It returns a (B,) array, which is NaN where the metric is undefined.
+the point estimate, or a row for each resample. It returns a (B,) array, which is NaN where the metric is undefined.
 """
 
 from pathlib import Path

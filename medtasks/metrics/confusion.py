@@ -20,7 +20,6 @@ RATES = (
         "Sensitivity",
         "the share of positives that are called",
         "fraction",
-        interval="wilson",
         undefined=_POSITIVE,
     ),
     Metric(
@@ -28,7 +27,6 @@ RATES = (
         "Specificity",
         "the share of negatives that are not called",
         "fraction",
-        interval="wilson",
         undefined="it needs a negative item",
     ),
     Metric(

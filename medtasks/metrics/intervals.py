@@ -41,11 +41,9 @@ class Evidence:
 class Correction:
     """What a metric's resamples do not show in a small sample."""
 
-    least_bias: float = 0  # by how much the score is expected to exceed the truth
+    least_bias: float = 0  # by how much the score is expected to exceed the truth, where the jackknife cannot tell
     most_bias: float = 0
     tail: float = 0  # for a long tail: how many patients who score all or nothing its variance is pooled with
-    is_rate: bool = False  # a share of a class that the gold fixes, for which Wilson's interval needs no Student's t
-    most: float = math.inf  # the upper bound of an error, whose ceiling is 0
 
     @classmethod
     def mean(cls, parts: Sequence[Self]) -> Self:
@@ -53,39 +51,73 @@ class Correction:
 
 
 @dataclass(frozen=True)
+class ExampleSets:
+    """The luck of the few sets of examples that a task's items share."""
+
+    count: float = math.inf
+    by_set: Floats | float = 0  # by how much each set's items raise the score
+    by_item: Floats | float = 0  # the same of each group of items, whatever their sets
+
+    @classmethod
+    def of_sum(cls, parts: Sequence[Self], weights: Sequence[float]) -> Self:
+        """Return that of a weighted sum of scores."""
+        return cls(
+            min(part.count for part in parts),
+            sum(weight * part.by_set for weight, part in zip(weights, parts, strict=True)),
+            sum(weight * part.by_item for weight, part in zip(weights, parts, strict=True)),
+        )
+
+    @property
+    def variance(self) -> float:
+        """What the sets add to the score's variance: their spread, less what the items alone would give."""
+        return max(0, float(np.square(self.by_set).sum() * (1 - 1 / self.count) - np.square(self.by_item).sum()))
+
+
+@dataclass(frozen=True)
 class Estimate:
-    """A score with its resamples."""
+    """A score, with its value when each group of patients is left out."""
 
     value: float
     resamples: Floats
     evidence: Sequence[Evidence]
     ceiling: float = math.inf
+    bottom: float = 0
     is_difference: bool = False
     correction: Correction = Correction()
+    examples: ExampleSets = ExampleSets()
 
     def __sub__(self, other: Self) -> Self:
-        """The paired difference of two scores on the same items."""
-        difference = self.value - other.value, self.resamples - other.resamples
+        """Return the paired difference of two scores on the same items."""
         ours, theirs = self.correction, other.correction
         # The range holds 0, so that allowing for a bias can weaken a difference, but never make one.
         bias = Correction(min(0, ours.least_bias - theirs.most_bias), max(0, ours.most_bias - theirs.least_bias))
-        # A metric such as precision rests on other items for each model. The scarcer evidence decides.
-        evidence = min(self, other, key=lambda each: (each._scarcest, each.patients)).evidence
-        ceiling = max(self.ceiling, other.ceiling)
-        return type(self)(*difference, evidence, ceiling, is_difference=True, correction=bias)
+        span = max(self.ceiling, other.ceiling) - min(self.bottom, other.bottom)
+        return type(self)(
+            self.value - other.value,
+            self.resamples - other.resamples,
+            # A metric such as precision rests on other items for each model. The scarcer evidence decides.
+            min(self, other, key=lambda each: (each._scarcest, each.patients)).evidence,
+            span,
+            -span,
+            is_difference=True,
+            correction=bias,
+            examples=ExampleSets.of_sum([self.examples, other.examples], [1, -1]),
+        )
 
     @classmethod
     def mean(cls, parts: Sequence[Self]) -> Self:
-        """The unweighted mean of several scores."""
+        """Return the unweighted mean of several scores."""
         return cls(
             float(np.mean([part.value for part in parts])),
             np.mean([part.resamples for part in parts], axis=0),
             [replace(each, share=each.share / len(parts)) for part in parts for each in part.evidence],
             float(np.mean([part.ceiling for part in parts])),
+            float(np.mean([part.bottom for part in parts])),
             correction=Correction.mean([part.correction for part in parts]),
+            examples=ExampleSets.of_sum([part.examples for part in parts], [1 / len(parts)] * len(parts)),
         )
 
-    @property
+    @cached_property
     def patients(self) -> int:
         return len({patient for each in self.evidence for patient in each.items})
 
@@ -103,32 +135,23 @@ class Estimate:
             return f"too few patients hold most {f'of {name}' if name else 'items'} ({most})"
         if not np.isfinite(self.resamples).all():
             return "it is undefined in some resamples"
-        if self._is_flat and not abs(self.value) <= self.ceiling + _NO_SPREAD < math.inf:
+        if self._is_flat and not -math.inf < self.bottom <= self.value <= self.ceiling + _NO_SPREAD < math.inf:
             return "every patient scores the same, so its spread is unknown"
         return None
 
     @property
     def interval(self) -> Interval | None:
         """The 95% interval."""
-        from scipy.special import stdtrit
-
         if self.why_no_interval:
             return None
-        t = float(stdtrit(self._freedom, 0.975))
-        top = self.ceiling
-        bottom = -top if self.is_difference or self.resamples.min() < 0 else 0
         if self._is_flat:
+            t = _critical(self._patients_behind - 1)
             unseen = t**2 / (self._patients_behind + t**2)  # the share that could yet score anything at all
-            return self.value + unseen * (bottom - self.value), self.value + unseen * (top - self.value)
-        margin, largest = t * self._error, float(abs(self.resamples).max())
-        if largest > top + _NO_SPREAD:  # the ceiling is that of these items, and others would have a higher one
-            return max(-largest if bottom else 0, self.value - margin), min(largest, self.value + margin)
-        if self.is_difference or not bottom < self.value < top < math.inf:
-            low, high = self.value - margin, self.value + margin
-        else:
-            low, high = self._bounded(_Z if self.correction.is_rate else t, bottom, top - bottom)
-        low, high = low - self.correction.most_bias, high - self.correction.least_bias
-        return max(bottom, min(low, self.value)), min(top, max(high, self.value))
+            return self.value + unseen * (self.bottom - self.value), self.value + unseen * (self.ceiling - self.value)
+        margin = _critical(self._freedom) * self.error
+        low, high = self._bounded(margin) if self._is_share else (self.value - margin, self.value + margin)
+        least, most = self._bias
+        return max(self.bottom, min(low - most, self.value)), max(self.value, min(self.ceiling, high - least))
 
     @property
     def p_value(self) -> float | None:
@@ -139,8 +162,44 @@ class Estimate:
             return None
         if self._is_flat:
             return 1.0 if abs(self.value) < _NO_SPREAD else sign_test(self._scarcest)
-        distance = max(0, self.value - self.correction.most_bias, self.correction.least_bias - self.value)
-        return 2 * float(stdtr(self._freedom, -distance / self._error))
+        least, most = self._bias
+        return 2 * float(stdtr(self._freedom, -max(0, self.value - most, least - self.value) / self.error))
+
+    @cached_property
+    def error(self) -> float:
+        """The standard error. A set of one patient shows no spread, and is taken to spread as the others do."""
+        shown = self._parts[[len(each.items) > 1 for each in self.evidence]].sum() / self._parts.sum()
+        variance = (self._pulls**2).sum() * (1 - 1 / self.patients) / (shown or 1)
+        return math.sqrt(variance + self.examples.variance)
+
+    @cached_property
+    def _pulls(self) -> Floats:
+        """By how much each group of patients raises the score."""
+        return self.value - self.resamples
+
+    @property
+    def _bias(self) -> tuple[float, float]:
+        """The least and the most by which the score may exceed the truth."""
+        if self.correction.least_bias or self.correction.most_bias:
+            return self.correction.least_bias, self.correction.most_bias
+        estimated = -float(self._pulls.sum())
+        return min(0, estimated), max(0, estimated)
+
+    @cached_property
+    def _freedom(self) -> float:
+        """Satterthwaite's degrees of freedom of the variance. They are few where a few patients make most of it."""
+        squares, groups = self._pulls**2, min(self.patients, len(self._pulls))
+        variance, parts = squares.sum(), squares
+        if self._is_share:  # Wilson's interval already allows for the variance's following the score
+            above, below = self.value - self.bottom, self.ceiling - self.value
+            parts = squares - variance * (below - above) / (above * below) * self._pulls
+        spread = (parts**2).sum() - parts.sum() ** 2 / groups
+        found = 2 * variance**2 / spread if spread > 0 else math.inf
+        return float(min(max(found, 2), self.patients - 1, self.examples.count - 1))
+
+    @property
+    def _is_share(self) -> bool:
+        return not self.is_difference and -math.inf < self.bottom < self.value < self.ceiling < math.inf
 
     @property
     def _is_flat(self) -> bool:
@@ -154,35 +213,21 @@ class Estimate:
     def _patients_behind(self) -> float:
         """How many patients a score with no spread is worth. Two sets may make one comparison, so each counts half."""
         shares = sum(each.share for each in self.evidence) / 2
-        return max(self._scarcest, shares**2 / float(self._sizes[1].sum()))
+        return max(self._scarcest, shares**2 / float(self._parts.sum()))
 
     @cached_property
-    def _sizes(self) -> tuple[Floats, Floats, Floats]:
-        """Each set's effective patients, its expected part in the variance, and how much of that resamples show."""
-        sizes = np.array([each.effective for each in self.evidence])
-        parts = np.array([each.share for each in self.evidence]) ** 2 / sizes
-        return sizes, parts, parts * (sizes - 1) / (sizes + 1)
+    def _parts(self) -> Floats:
+        """Each set's expected part in the variance."""
+        return np.array([each.share**2 / each.effective for each in self.evidence])
 
-    @property
-    def _freedom(self) -> float:
-        """Satterthwaite's degrees of freedom. A set of one patient is taken to spread as the others do."""
-        sizes, _, shown = self._sizes
-        return float(shown.sum() ** 2 / (shown**2 / np.maximum(sizes - 1, 1)).sum())
-
-    @property
-    def _error(self) -> float:
-        """The standard error. Resamples of n patients show only (n - 1) / (n + 1) of the variance."""
-        _, parts, shown = self._sizes
-        return math.sqrt(self.resamples.var(ddof=1) * parts.sum() / shown.sum())
-
-    def _bounded(self, t: float, bottom: float, span: float) -> Interval:
+    def _bounded(self, margin: float) -> Interval:
         """Return Wilson's interval. On the side of the farther bound, it allows for a tail that the sample missed."""
-        share, error, tail = (self.value - bottom) / span, self._error / span, self.correction.tail
-        all_or_nothing = share * (1 - share) * self._sizes[1].sum()
-        pooled = math.sqrt((self._freedom * error**2 + tail * all_or_nothing) / (self._freedom + tail))
-        near, far = t * error, max(t * error, _Z * pooled)
+        span, tail, seen = self.ceiling - self.bottom, self.correction.tail, self._patients_behind - 1
+        share, near = (self.value - self.bottom) / span, margin / span
+        all_or_nothing = share * (1 - share) * self._parts.sum()
+        far = max(near, _Z * math.sqrt((seen * (self.error / span) ** 2 + tail * all_or_nothing) / (seen + tail)))
         below, above = (near, far) if share < 0.5 else (far, near)
-        return bottom + _wilson(share, below)[0] * span, bottom + _wilson(share, above)[1] * span
+        return self.bottom + _wilson(share, below)[0] * span, self.bottom + _wilson(share, above)[1] * span
 
 
 def sign_test(patients: float) -> float:
@@ -205,3 +250,10 @@ def _wilson(share: float, margin: float) -> Interval:
     pull = margin**2 / (share * (1 - share))
     centre, half = share + pull / 2, math.sqrt(margin**2 + pull**2 / 4)
     return (centre - half) / (1 + pull), (centre + half) / (1 + pull)
+
+
+def _critical(freedom: float) -> float:
+    """Return Student's t for a two-sided 95% interval."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, 0.975))

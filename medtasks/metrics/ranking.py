@@ -11,9 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from medtasks.metrics.arrays import Floats, Indices, ratio
-
-_LEFT_OUT = 0.8  # of a positive's own patient, in judging the bias of average precision
+from medtasks.metrics.arrays import Floats, ratio
 
 
 @dataclass(frozen=True)
@@ -83,28 +81,6 @@ def auroc(truth: ArrayLike, scores: ArrayLike, weights: Floats) -> Floats:
 
 def average_precision(truth: ArrayLike, scores: ArrayLike, weights: Floats) -> Floats:
     return Ranking.of(truth, scores, weights).auprc
-
-
-def average_precision_bias(truth: Floats, scores: Floats, patients: Indices) -> float:
-    """Return by how much a label's average precision is expected to exceed the truth.
-
-    The precision at a positive's score counts that positive, which flatters a rare label. Here its own patient
-    counts only enough to steady the precision where few others score as much.
-    """
-    known = ~np.isnan(truth)
-    positive, places = truth[known] == 1, np.unique(-scores[known], return_inverse=True)[1]
-
-    def counted(groups: Indices, among: np.ndarray | slice) -> Indices:
-        """For each positive: how many of `among` are in its group, and score at least as much."""
-        starts = groups * len(places)
-        ranked = np.sort((starts + places)[among])
-        ends = np.searchsorted(ranked, (starts + places)[positive], "right")
-        counts: Indices = ends - np.searchsorted(ranked, starts[positive])
-        return counts
-
-    found, passed = (counted(np.zeros_like(places), among) for among in (positive, slice(None)))
-    own_found, own_passed = (counted(patients[known], among) for among in (positive, slice(None)))
-    return float(np.mean(found / passed - (found - _LEFT_OUT * own_found) / (passed - _LEFT_OUT * own_passed)))
 
 
 def roc_curve(truth: ArrayLike, scores: ArrayLike) -> tuple[Floats, Floats]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Self
 
 from medtasks.analysis.controls import CONTROLS
-from medtasks.metrics.resampling import RESAMPLES
 from medtasks.protocol.catalog import catalog
 from medtasks.report.contents import Contents, Result
 from medtasks.report.entries import Entry
@@ -117,7 +116,7 @@ def _stated(result: Result, is_recorded: bool) -> dict[str, str]:
 def _statistics(contents: Contents, overview: Overview) -> Iterator[str]:
     yield "A reply from which no answer could be read was scored as wrong."
     if any(outcome.assessment.intervals for each in contents.results.values() for _, outcome in each):
-        yield f"The 95% intervals come from {RESAMPLES:,} Bayesian bootstrap resamples of the patients."
+        yield "The 95% intervals come from a jackknife over the patients, with Wilson's formula for bounded scores."
     if any(place.tested for board in contents.ranking[0] for place in board.places):
         yield (
             "Models were compared on the same resamples by two-sided paired tests, with Holm's correction over all "

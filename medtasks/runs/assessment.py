@@ -46,7 +46,7 @@ class Assessment(BaseModel):
         """Add the intervals of these estimates, and the warnings that follow from the figures."""
         update = {
             "intervals": {name: bounds for name, each in resampled.items() if (bounds := each.interval)},
-            "errors": {name: each._error for name, each in resampled.items() if each.interval},
+            "errors": {name: each.error for name, each in resampled.items() if each.interval},
             "no_interval": {name: reason for name, each in resampled.items() if (reason := each.why_no_interval)},
             "patients_counted": {name: each.patients for name, each in resampled.items()},
         }

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from medtasks.core.notices import Notice, barring_kinds
-from medtasks.metrics.intervals import Estimate, Evidence
+from medtasks.metrics.intervals import Estimate, Evidence, ExampleSets
 from medtasks.metrics.resampling import resample
 from medtasks.protocol.catalog import catalog
 from medtasks.protocol.spec import GroupMetric, GroupSpec
@@ -58,11 +58,14 @@ def group_estimate(
     if not metric.weight_by_size or not parts:
         return Estimate.mean(parts) if parts else None
     items = [sum((each.items for each in part.evidence), Counter()) for part in parts]
+    shares = [each.total() / sum(map(Counter.total, items)) for each in items]
     return Estimate(
-        float(np.average([part.value for part in parts], weights=[each.total() for each in items])),
+        float(np.average([part.value for part in parts], weights=shares)),
         np.average([part.resamples for part in parts], axis=0, weights=sizes),
         [Evidence(sum(items, Counter()))],
         max(part.ceiling for part in parts),
+        min(part.bottom for part in parts),
+        examples=ExampleSets.of_sum([part.examples for part in parts], shares),
     )
 
 

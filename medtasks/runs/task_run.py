@@ -13,12 +13,13 @@ import numpy as np
 from medtasks.core.errors import DataError, OptionError, some
 from medtasks.core.item import Item
 from medtasks.core.notices import Notice
-from medtasks.metrics.intervals import Estimate, Evidence
-from medtasks.metrics.resampling import resample_patients
+from medtasks.metrics.intervals import Estimate, Evidence, ExampleSets
+from medtasks.metrics.resampling import resample, resample_patients
 from medtasks.protocol.pipeline import Prepared
 from medtasks.protocol.setup import Setup, scorer_type
 from medtasks.runs.assessment import Assessment, baselines_of, main_metrics
 from medtasks.scoring.base import Statistics
+from medtasks.scoring.protocols import resampling
 from medtasks.scoring.scored import Scored
 
 RELEASE = version("medtasks")
@@ -218,30 +219,47 @@ def estimates(run: TaskRun, metrics: Collection[str], kept: np.ndarray | None = 
 
 def estimates_of(scored: Scored, metrics: Collection[str]) -> dict[str, Estimate]:
     """Return the same from scored replies."""
-    scorer, statistics = scored.scorer, scored.statistics
+    scorer, statistics = resampling(scored.scorer), scored.statistics
     values = {
         name: value
         for name, value in scored.values.items()
-        if name in metrics and name not in scorer.without_interval and not math.isnan(value)
+        if name in metrics and scored.metrics[name].interval != "none" and not math.isnan(value)
     }
     if not values:
         return {}
     names, numbers = np.unique([item.patient for item in scored.items], return_inverse=True)
-    resamples = resample_patients(scored.aggregator(numbers, values), names)
-    ceilings = {name: top for name, top in scored.ceiling.items() if top > 0}
+    resamples, examples = resample_patients(scored.aggregator(numbers, values), names), _example_sets(scored, values)
 
     def by_patient(kept: np.ndarray) -> Counter[str]:
         counts = np.bincount(numbers[kept], minlength=len(names))
         return Counter(dict(zip(names[counts > 0].tolist(), counts[counts > 0].tolist(), strict=True)))
 
-    def evidence(metric: str) -> list[Evidence]:
+    def estimate(metric: str) -> Estimate:
         sets = scorer.evidence(statistics, metric) or [scored.counted(metric)]
         named = sets.items() if isinstance(sets, Mapping) else (("", each) for each in sets)
-        return [Evidence(by_patient(each), name=name) for name, each in named if each.any()]
+        bottom, top = scored.metrics[metric].bounds
+        if bottom == -math.inf and not (scored.item_scores.get(metric, resamples[metric]) < 0).any():
+            bottom = 0
+        return Estimate(
+            values[metric],
+            resamples[metric],
+            [Evidence(by_patient(each), name=name) for name, each in named if each.any()],
+            scored.ceiling.get(metric) or top,
+            bottom,
+            correction=scorer.correction(statistics, metric, numbers),
+            examples=examples.get(metric, ExampleSets()),
+        )
 
-    def estimate(name: str) -> Estimate:
-        correction = scorer.correction(statistics, name, numbers)
-        top = ceilings.get(name, correction.most)
-        return Estimate(values[name], resamples[name], evidence(name), top, correction=correction)
+    return {metric: estimate(metric) for metric in values}
 
-    return {name: estimate(name) for name in values}
+
+def _example_sets(scored: Scored, values: Mapping[str, float]) -> dict[str, ExampleSets]:
+    """Return the luck of the examples, where several items share each set. A set bears its first item's id."""
+    first: dict[tuple[str, ...], str] = {}
+    sets = [first.setdefault(tuple(example.id for example in item.examples), item.id) for item in scored.items]
+    if not 1 < len(first) <= len(sets) / 2:
+        return {}
+    by_set, by_item = (resample(scored.aggregate, units) for units in (sets, [item.id for item in scored.items]))
+    return {
+        name: ExampleSets(len(first), value - by_set[name], value - by_item[name]) for name, value in values.items()
+    }

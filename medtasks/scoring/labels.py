@@ -190,7 +190,7 @@ class LabelScorer(
     def correction(self, statistics: Statistics, metric: str, patients: Indices) -> Correction:
         table = LabelTable.of(statistics)
         if metric == "ece":
-            return Correction(*calibration_bias(table.truth, table.probability, patients), most=1)
+            return Correction(*calibration_bias(table.truth, table.probability, patients))
         labels = (table.covered("auroc").get(metric, False) & table.mixed).sum()
         return Correction(tail=_AUROC_TAIL / labels**2 if labels else 0)  # Each label is but a part of their mean.
 

@@ -5,11 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from medtasks.core.metric import Metric
-from medtasks.metrics.arrays import Floats, Indices
-from medtasks.metrics.intervals import Correction
-from medtasks.metrics.ranking import average_precision_bias
+from medtasks.metrics.arrays import Floats
 from medtasks.parsing.probabilities import parse_probabilities
-from medtasks.scoring.base import Statistics
 from medtasks.scoring.label_sums import LabelSums
 from medtasks.scoring.label_table import LabelTable
 from medtasks.scoring.labels import AUPRC, Findings, Labels, LabelScorer, truth_of
@@ -45,14 +42,6 @@ class ProbabilityScorer(LabelScorer):
 
     def ceiling(self, golds: Sequence[Labels]) -> dict[str, float]:
         return super().ceiling(golds) | {"brier": 0.0, "ece": 0.0}
-
-    def correction(self, statistics: Statistics, metric: str, patients: Indices) -> Correction:
-        table = LabelTable.of(statistics)
-        if (covered := table.covered("auprc").get(metric)) is None:
-            return super().correction(statistics, metric, patients)
-        columns = zip(table.truth.T[covered & table.mixed], table.score.T[covered & table.mixed], strict=True)
-        bias = float(np.mean([average_precision_bias(truth, score, patients) for truth, score in columns]))
-        return Correction(least_bias=bias, most_bias=bias)
 
     def chance(self, golds: Sequence[Labels]) -> dict[str, float]:
         """What a model earns that knows each label's prevalence and nothing else."""

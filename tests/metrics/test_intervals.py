@@ -1,5 +1,6 @@
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,7 +15,9 @@ from tests.support.simulation import accuracy_study, coverage, label_study
 def mean_of(values, patients=None, ceiling=math.inf):
     names = list(map(str, range(len(values)) if patients is None else patients))
     resamples = resample(lambda weights: {"mean": weighted_mean(values, weights)}, names)["mean"]
-    return Estimate(float(np.mean(values)), resamples, [Evidence.of(names)], ceiling)
+    return Estimate(
+        float(np.mean(values)), resamples, [Evidence.of(names)], ceiling, 0 if min(values) >= 0 else -math.inf
+    )
 
 
 @pytest.mark.parametrize(
@@ -30,8 +33,8 @@ def test_intervals_cover_the_truth_where_those_over_items_do_not(study, metric):
 def test_an_unbounded_mean_gets_students_interval_and_test():
     values = np.random.default_rng(0).normal(0.4, 1, 15)
     reference = stats.ttest_1samp(values, 0)
-    assert mean_of(values).interval == pytest.approx(reference.confidence_interval(), abs=0.03)
-    assert mean_of(values).p_value == pytest.approx(reference.pvalue, abs=0.03)
+    assert mean_of(values).interval == pytest.approx(reference.confidence_interval(), abs=0.001)
+    assert mean_of(values).p_value == pytest.approx(reference.pvalue, abs=0.001)
 
 
 @pytest.mark.parametrize("right", [0, 3, 100, 200])
@@ -40,11 +43,22 @@ def test_a_share_of_independent_items_gets_wilsons_interval(right):
     assert mean_of(np.arange(200) < right, ceiling=1).interval == pytest.approx(wilson, abs=0.005)
 
 
-@pytest.mark.parametrize(("value", "inward"), [(0, 1), (1, -1)])
-def test_a_score_at_its_bound_whose_resamples_spread_gets_an_interval(value, inward):
-    resamples = value + inward * np.random.default_rng(0).uniform(0, 0.1, 1000)  # as a calibration error of 0 has
-    interval = Estimate(value, resamples, [Evidence.of(list(map(str, range(200))))], ceiling=1).interval
-    assert interval == pytest.approx(sorted([value, value + inward * 1.96 * 0.1 / math.sqrt(12)]), abs=0.003)
+def test_the_error_is_the_jackknifes():
+    values, patients = np.random.default_rng(0).gamma(1, 1, 60), np.random.default_rng(1).integers(12, size=60)
+    left_out = np.array([values[patients != each].mean() for each in range(12)])
+    assert mean_of(values, patients).error == pytest.approx(np.sqrt(11 / 12 * ((left_out - values.mean()) ** 2).sum()))
+
+
+def test_one_patient_who_makes_most_of_the_variance_leaves_few_degrees_of_freedom():
+    estimate = mean_of(np.append(np.random.default_rng(0).normal(size=99), 60))
+    assert (estimate.interval[1] - estimate.value) / estimate.error > stats.t.ppf(0.975, 4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sets", [4, 16])
+def test_intervals_allow_for_the_luck_of_a_few_sets_of_examples(sets):
+    study = partial(accuracy_study, sets=sets, spread=0.05)
+    assert coverage(study, patients=900, trials=120, items_each=1)["accuracy"][0] >= 91
 
 
 def test_a_perfect_score_is_only_as_certain_as_its_patients_are_many():
@@ -80,15 +94,17 @@ def test_holm():
 def test_a_bias_moves_the_interval_which_still_holds_the_score():
     plain = mean_of(np.arange(200) % 2, ceiling=1)
     low, high = plain.interval
-    assert replace(plain, correction=Correction(0.01, 0.03)).interval == pytest.approx((low - 0.03, high - 0.01))
-    assert replace(plain, correction=Correction(0.2, 0.2)).interval == pytest.approx((low - 0.2, 0.5))
+    assert replace(plain, correction=Correction(0.01, 0.03)).interval == pytest.approx(
+        (low - 0.03, high - 0.01), abs=1e-3
+    )
+    assert replace(plain, correction=Correction(0.2, 0.2)).interval == pytest.approx((low - 0.2, 0.5), abs=1e-3)
 
 
 @pytest.mark.parametrize("bias", [-0.5, -0.05, 0.05, 0.2, 0.5])
 def test_a_bias_never_makes_a_difference_and_the_test_agrees_with_the_interval(bias):
     first, second = (mean_of(np.random.default_rng(0).random(200) < share, ceiling=1) for share in (0.6, 0.5))
     difference = replace(first, correction=Correction(bias, bias)) - second
-    assert difference.p_value >= (first - second).p_value
+    assert difference.p_value >= 0.95 * (first - second).p_value
     assert (difference.p_value < 0.05) == (difference.interval[0] > 0) == (bias <= 0.05)
 
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from medtasks.metrics.ranking import auroc, average_precision, average_precision_bias, roc_curve
+from medtasks.metrics.ranking import auroc, average_precision, roc_curve
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -40,13 +40,3 @@ def test_no_items_or_a_nan_score_is_undefined(metric):
     assert np.isnan(metric([], [], np.ones((1, 0)))).all()
     assert np.isnan(metric([0, 1, 0], [0.1, 0.9, np.nan], np.ones((1, 3)))).all()
     assert metric([0, 1, np.nan], [-np.inf, np.inf, np.nan], np.ones((1, 3))) == [1]
-
-
-def test_the_bias_of_average_precision_is_what_a_patient_adds_to_their_own_precision():
-    rng = np.random.default_rng(0)
-    truth, score, patient = rng.choice([0, 0, 1, np.nan], 80), rng.integers(0, 30, 80) / 30, rng.integers(0, 20, 80)
-    known = ~np.isnan(truth)
-    weightings = ((score >= score[n]) * np.where(patient == patient[n], 0.2, 1) for n in np.flatnonzero(truth == 1))
-    without = np.mean([np.average(truth[known], weights=each[known]) for each in weightings])
-    expected = metrics.average_precision_score(truth[known], score[known]) - without
-    assert average_precision_bias(truth, score, patient) == pytest.approx(expected)

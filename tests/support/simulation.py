@@ -1,19 +1,18 @@
 """Simulated studies whose patients differ in size and skill, scored by the real Scorers, with known true scores.
 
-A study takes a random generator and each item's patient. It returns a Scorer, golds, answers and the true scores.
+A study takes a random generator and each item's patient. It returns a Scorer, golds, answers and the true scores,
+and may add each item's examples.
 """
 
 from collections import defaultdict
 from functools import cache
-from unittest.mock import patch
 
 import numpy as np
 from scipy.special import expit, logit
 from scipy.stats import norm
 
-from medtasks.core.item import Item
+from medtasks.core.item import Example, Item
 from medtasks.core.options import Options
-from medtasks.metrics import resampling
 from medtasks.metrics.cider import cider_statistics
 from medtasks.metrics.cleaning import clean
 from medtasks.parsing.labeller import FINDINGS
@@ -27,7 +26,6 @@ from medtasks.scoring.report import Report, ReportOptions, ReportScorer
 from medtasks.scoring.scored import Scored
 from medtasks.scoring.short_answer import ShortAnswer, ShortAnswerScorer
 
-RESAMPLES = 200  # a fifth of the real number, which makes an interval's width a little less steady
 CHESTXRAY14 = (0.103, 0.025, 0.119, 0.177, 0.052, 0.056, 0.013, 0.047, 0.042, 0.021, 0.022, 0.015, 0.03, 0.002)
 IU_XRAY = (0.058, 0.053, 0.005, 0.008, 0.002, 0.008, 0.012, 0.103, 0.025, 0.007, 0.002, 0.007, 0.034)
 REPORTS = ReportScorer(ReportOptions(meteor=False))
@@ -35,25 +33,51 @@ REPORTS = ReportScorer(ReportOptions(meteor=False))
 
 def coverage(study, patients, trials, items_each=4, by_item=False):
     """Return, for each metric, the percentage of intervals that hold the truth, and that of trials that gave one."""
-    rng, held = np.random.default_rng(patients), defaultdict(list)
-    for trial in range(trials):
+    rng = np.random.default_rng(patients)
+
+    def drawn():
         patient_of = np.repeat(np.arange(patients), rng.geometric(1 / items_each, patients))
-        scorer, golds, answers, truths = study(rng, patient_of)
-        units = range(len(golds)) if by_item else patient_of
-        items = [Item("", f"{trial}/{unit}", "", (), gold, "") for unit, gold in zip(units, golds, strict=True)]
-        with patch.object(resampling, "RESAMPLES", RESAMPLES):
-            found = estimates_of(Scored(scorer, items, [], answers, scorer.statistics(golds, answers), {}), truths)
+        return range(len(patient_of)) if by_item else patient_of, *study(rng, patient_of)
+
+    return _covered(drawn, trials)
+
+
+def real_coverage(truth, scores, patient_of, metrics, patients, trials):
+    """Return the same for studies drawn from a population: two frames with a row a film, and each film's patient."""
+    scorer, rng = ProbabilityScorer(LabelOptions()), np.random.default_rng(patients)
+    golds, answers = list(map(Labels, truth.to_dict("records"))), scores.to_dict("records")
+    whole = scorer.aggregate(scorer.statistics(golds, answers), np.ones((1, len(golds))))
+    films = list(patient_of.groupby(patient_of).indices.values())
+
+    def drawn():
+        chosen = [films[each] for each in rng.integers(len(films), size=patients)]
+        rows, units = np.concatenate(chosen), np.repeat(range(patients), list(map(len, chosen)))
+        return units, scorer, [golds[i] for i in rows], [answers[i] for i in rows], {m: whole[m][0] for m in metrics}
+
+    return _covered(drawn, trials)
+
+
+def _covered(drawn, trials):
+    held = defaultdict(list)
+    for trial in range(trials):
+        units, scorer, golds, answers, truths, *examples = drawn()
+        rows = zip(units, golds, *examples or [[()] * len(golds)], strict=True)
+        items = [Item(f"{trial}/{n}", f"{trial}/{u}", "", (), g, "", examples=e) for n, (u, g, e) in enumerate(rows)]
+        found = estimates_of(Scored(scorer, items, [], answers, scorer.statistics(golds, answers), {}), truths)
         for metric, estimate in found.items():
             if interval := estimate.interval:
                 held[metric].append(interval[0] <= truths[metric] <= interval[1])
     return {metric: (100 * np.mean(each), 100 * len(each) / trials) for metric, each in held.items()}
 
 
-def accuracy_study(rng, patient_of):
-    """Each patient has their own chance of a right answer, with mean 0.7."""
-    right = rng.random(len(patient_of)) < rng.beta(1.4, 0.6, patient_of.max() + 1)[patient_of]
+def accuracy_study(rng, patient_of, sets=1, spread=0):
+    """Each patient has their own chance of a right answer, with mean 0.7. Each set of examples adds a normal draw."""
+    chances, set_of = rng.beta(1.4, 0.6, patient_of.max() + 1)[patient_of], rng.integers(sets, size=len(patient_of))
+    right = rng.random(len(patient_of)) < (0.7 + rng.normal(0, spread, sets)[set_of] if spread else chances)
     golds = [Choice({"A": "yes", "B": "no"}, "A")] * len(right)
-    return ChoiceScorer(Options()), golds, ["A" if each else "B" for each in right], {"accuracy": 70}
+    examples = [(Example(f"{number} {rng.random()}", "", "", (), "", {}),) for number in range(sets)]
+    answers = ["A" if each else "B" for each in right]
+    return ChoiceScorer(Options()), golds, answers, {"accuracy": 70}, [examples[each] for each in set_of]
 
 
 def label_study(rng, patient_of, prevalences=(0.4,), auroc=0.76, metrics=("auroc",), exact=True, lean=1.0):
