@@ -85,8 +85,7 @@ def evaluate(
     from medtasks.harness import in_process
 
     loading = in_process.Loading(name, backend, model_args, processor, device, batch_size)
-    asking: dict[str, Any] = {"limit": limit, "num_fewshot": num_fewshot, "gen_kwargs": dict(gen_kwargs or {}) or None}
-    asking |= {"system_instruction": system_instruction, "apply_chat_template": apply_chat_template}
+    asking = in_process.asking(limit, num_fewshot, gen_kwargs, system_instruction, apply_chat_template)
     with silenced(quiet):
         built = in_process.Tasks(as_names(tasks), as_options(options))
         return in_process.evaluate(model, built, loading, asking, as_path(out) if out else None)

@@ -1,4 +1,4 @@
-"""The commands `demo`, `stress`, `plan` and `launch`."""
+"""The commands `demo`, `stress`, `finetune`, `plan` and `launch`."""
 
 import argparse
 import json
@@ -32,6 +32,20 @@ def add(commands: Commands) -> None:
     add_list(parser, "--controls", "CONTROL", "by default: blind, swap, corrupt, rotate and reword")
     parser.add_argument("--out", type=Path, metavar="DIR", help="also save a run for each control there")
     parser.add_argument("--json", action="store_true", help="print the table as JSON")
+
+    parser = add_command(commands, "finetune", _finetune, "tune a LoRA adapter on an export; run it again to resume")
+    parser.add_argument("export", type=Path, metavar="EXPORT", help="from `export --split train`, or its manifest")
+    parser.add_argument("--model", required=True, help="the base model's name or folder")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder for the adapter")
+    parser.add_argument(
+        "--validation", type=Path, metavar="DIR", help="from `export --split val`; keeps the best epoch"
+    )
+    parser.add_argument("--epochs", type=float, default=3, metavar="N", help="(%(default)s)")
+    parser.add_argument("--batch_size", type=_positive, default=4, metavar="N", help="on each GPU (%(default)s)")
+    parser.add_argument("--learning_rate", type=float, default=2e-4, metavar="RATE", help="(%(default)s)")
+    parser.add_argument("--rank", type=_positive, default=16, metavar="N", help="LoRA's (%(default)s)")
+    parser.add_argument("--seed", type=_count, default=1234, metavar="N", help="(%(default)s)")
+    add_mapping(parser, "--trainer_args", "other fields of TRL's SFTConfig")
 
     parser = add_command(commands, "plan", _plan, "count a run's items, images, requests and tokens before it starts")
     add_tasks(parser, required=True)
@@ -76,6 +90,14 @@ def _stress(arguments: argparse.Namespace) -> None:
     table = api.stress(**keywords(arguments, f"{flags} limit num_fewshot controls out"))
     rows, notes = text.records(table), table.attrs["notes"]
     print(json.dumps({"rows": rows, "notes": notes}, indent=2) if arguments.json else text.stress_text(rows, notes))
+
+
+def _finetune(arguments: argparse.Namespace) -> None:
+    flags = "export model out validation epochs batch_size learning_rate rank seed trainer_args quiet"
+    tuned = api.finetune(**keywords(arguments, flags))
+    for entry in tuned.validation:
+        print(f"Epoch {entry['epoch']:g}: validation loss {entry['eval_loss']:.4f}")
+    print(f"Kept epoch {tuned.kept_epoch:g}. Run the adapter with --model_args peft={tuned.folder}")
 
 
 def _plan(arguments: argparse.Namespace) -> None:

@@ -60,6 +60,23 @@ class Tasks(TaskManager):
         self._built = self._built or super().load(task_list)
         return self._built
 
+    def require_data(self) -> None:
+        """Raise now if a task cannot list its items."""
+        for task in self.load(self.names)["tasks"].values():
+            task.test_docs()
+
+
+def asking(
+    limit: float | None,
+    num_fewshot: int | None,
+    gen_kwargs: Mapping[str, Any] | None,
+    system_instruction: str | None,
+    apply_chat_template: bool = True,
+) -> dict[str, Any]:
+    """Return the keywords of `simple_evaluate` that say how the model is asked."""
+    prompts = {"system_instruction": system_instruction, "apply_chat_template": apply_chat_template}
+    return {"limit": limit, "num_fewshot": num_fewshot, "gen_kwargs": dict(gen_kwargs or {}) or None, **prompts}
+
 
 @dataclass(frozen=True)
 class Loaded:

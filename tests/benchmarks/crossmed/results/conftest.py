@@ -16,7 +16,7 @@ def whole(sample):
 
 @pytest.fixture
 def tuned(whole):
-    """The run of one target's adapter. tests/scripts/test_finetune.py makes such runs with real adapters."""
+    """The run of one target's adapter. tests/api/test_training.py makes such runs with real adapters."""
 
     def run(target, reply=lambda item: item.target, condition="related", model=None, rows=40, limit=None, **options):
         name = f"crossmed_{condition}"
