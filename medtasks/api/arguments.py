@@ -7,7 +7,8 @@ from typing import Any
 
 from medtasks.core.errors import OptionError
 from medtasks.exchange.verification import open_runs
-from medtasks.runs.run import Run
+from medtasks.protocol.catalog import is_yaml
+from medtasks.runs.run import Run, narrowed
 
 Place = str | PathLike[str]
 Names = Place | Iterable[Place]
@@ -41,3 +42,9 @@ def as_runs(runs: Runs, tasks: Names | None, options: Mapping[str, Any]) -> list
         raise OptionError("Give one run or more.")
     opened = iter(open_runs([run for run in given if isinstance(run, Path)], as_names(tasks), as_options(options)))
     return [run if isinstance(run, Run) else next(opened) for run in given]
+
+
+def as_narrowed(runs: Runs, tasks: Names, options: Mapping[str, Any]) -> list[Run]:
+    """Open some runs, and keep only the tasks that are named, if any are."""
+    names = [name for name in as_names(tasks) if not is_yaml(name)]
+    return [narrowed(run, names) for run in as_runs(runs, tasks, options)]

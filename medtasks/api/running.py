@@ -8,7 +8,8 @@ from inspect import signature
 from typing import TYPE_CHECKING, Any
 
 from medtasks.analysis.controls import CONTROLS, effects_frame
-from medtasks.api.arguments import Names, Place, as_names, as_options, as_path, as_runs
+from medtasks.analysis.sizing import StudySize, study_sizes
+from medtasks.api.arguments import Names, Place, as_names, as_narrowed, as_options, as_path, as_runs
 from medtasks.cluster.evaluation import Evaluation
 from medtasks.cluster.forecast import Forecast, Size
 from medtasks.cluster.jobs import Local, Slurm, sbatch_options
@@ -150,38 +151,50 @@ def stress(
 class Workload:
     """What a run will take, as `plan` returns it."""
 
-    sizes: Sequence[Size]  # one for each task
-    forecast: Forecast | None  # its time and tokens; None without a trial
-    shards: int | None  # the jobs that would each end within the time limit
+    sizes: Sequence[Size] = ()  # one for each task
+    forecast: Forecast | None = None  # its time and tokens; None without a trial
+    shards: int | None = None  # the jobs that would each end within the time limit
+    patients: Sequence[StudySize] = ()  # with `width`, in place of the others
 
 
 def plan(
-    tasks: Names,
+    tasks: Names = (),
     *,
     limit: float | None = None,
     num_fewshot: int | None = None,
     trial: Run | Place | None = None,
     minutes: float = 240,
+    width: float | None = None,
+    metrics: Names = (),
     quiet: bool = False,
     **options: Any,
 ) -> Workload:
-    """Count a run's items, images, requests and tokens before it starts.
+    """Count a run's items, images, requests and tokens before it starts or, given `width`, the patients it needs.
 
     Parameters
     ----------
     tasks, limit, num_fewshot, quiet, **options
         As for `evaluate`.
     trial : Run or path, optional
-        A short run of the same tasks, from which the time is estimated.
+        A short run of the same tasks, from which the time or the patients are estimated.
     minutes : float, default 240
         A job's time limit, from which the number of shards follows.
+    width : float, optional
+        The wanted width of the 95% interval from end to end, on the metric's scale. It needs only `trial`.
+    metrics : str or list of str, optional
+        Those that `width` applies to, in place of the headlines.
 
     Examples
     --------
     >>> medtasks.plan("multimed_breast_cancer", limit=5, data_dir=root).sizes[0].items
     5
     """
+    if not (tasks and not metrics if width is None else trial and limit is None and num_fewshot is None):
+        raise OptionError("Give --tasks to size a run, or --from RUN --width W [--metrics METRIC] to size a study.")
     with silenced(quiet):
+        if trial and width is not None:
+            [pilot] = as_narrowed(trial, tasks, options)
+            return Workload(patients=study_sizes(pilot, width, as_names(metrics)))
         short = as_runs(trial, tasks, {})[0] if trial else None
         prepared = [each for _, each in prepare_tasks(as_names(tasks), as_options(options), limit, num_fewshot)]
         forecast = Forecast.of(prepared, short) if short else None

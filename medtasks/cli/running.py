@@ -47,10 +47,14 @@ def add(commands: Commands) -> None:
     parser.add_argument("--seed", type=_count, default=1234, metavar="N", help="(%(default)s)")
     add_mapping(parser, "--trainer_args", "other fields of TRL's SFTConfig")
 
-    parser = add_command(commands, "plan", _plan, "count a run's items, images, requests and tokens before it starts")
-    add_tasks(parser, required=True)
+    parser = add_command(
+        commands, "plan", _plan, "size a run before it starts, or find the patients that a study needs"
+    )
+    add_tasks(parser)
     add_limits(parser)
-    parser.add_argument("--from", dest="trial", type=Path, metavar="RUN", help="a short run, to estimate the time from")
+    parser.add_argument("--from", dest="trial", type=Path, metavar="RUN", help="a short run, to estimate from")
+    parser.add_argument("--width", type=float, metavar="W", help="find the patients for a 95%% interval this wide")
+    add_list(parser, "--metrics", "METRIC", "apply --width to these, in place of the headlines")
     parser.add_argument("--minutes", type=float, default=240, metavar="N", help="a job's time limit (%(default)s)")
     parser.add_argument("--json", action="store_true", help="print the plan as JSON")
 
@@ -101,7 +105,11 @@ def _finetune(arguments: argparse.Namespace) -> None:
 
 
 def _plan(arguments: argparse.Namespace) -> None:
-    work = api.plan(**keywords(arguments, "tasks limit num_fewshot trial minutes"))
+    work = api.plan(**keywords(arguments, "tasks limit num_fewshot trial minutes width metrics"))
+    if arguments.width:
+        found = {"width": arguments.width, "studies": list(map(asdict, work.patients))}
+        print(json.dumps(found, indent=2) if arguments.json else "\n".join(_patients(work, arguments.width)))
+        return
     if arguments.json:
         estimate = work.forecast and asdict(work.forecast) | {"shards": work.shards}
         print(json.dumps({"tasks": list(map(asdict, work.sizes)), "estimate": estimate}, indent=2))
@@ -118,6 +126,14 @@ def _plan(arguments: argparse.Namespace) -> None:
         )
         rows.append([size.task, *("-" if count is None else f"{count:,}" for count in counts)])
     print(*aligned(rows), *_estimate(work, arguments.minutes), sep="\n")
+
+
+def _patients(work: Workload, width: float) -> Iterator[str]:
+    for each in work.patients:
+        needs = f"needs about {each.patients:,} patients" if each.patients else f"cannot be planned: {each.why_not}"
+        yield f"{each.task}: an interval of {each.metric} {width:g} wide {needs}."
+        if each.pilot_width:
+            yield f"  The pilot's {each.pilot_patients:,} patients give one {each.pilot_width:.3g} wide."
 
 
 def _estimate(work: Workload, minutes: float) -> Iterator[str]:
