@@ -16,7 +16,7 @@ from medtasks.protocol.settings import CommonOptions
 from medtasks.protocol.spec import TaskSpec
 from medtasks.sources.catalog import SOURCES, Source
 from medtasks.sources.releases import Download, Hub
-from medtasks.sources.root import DataRoot
+from medtasks.sources.root import DataRoot, folder_name
 
 State = Literal["planned", "fetched", "present", "needs terms", "needs you", "failed"]
 
@@ -115,6 +115,9 @@ def _wanted(names: Sequence[str]) -> dict[str, _Wanted]:
         return wanted.setdefault(name, _Wanted(DataRoot(None).source(name)))
 
     for name in names:
+        if (folder := folder_name(name)) != name:
+            want(folder).is_required = True
+            continue
         if is_source := name.lower() in SOURCES:
             want(name := name.lower()).is_required = True
             want(name).tasks += [task for task in catalog().tasks.values() if task.sources == (name,)]
@@ -212,7 +215,7 @@ def _description(source: Source) -> str:
     size = f"about {source.gigabytes:g} GB" if source.gigabytes else "size unknown"
     return "\n".join(
         [
-            f"{source.title}, {size}, by {source.publisher or 'its owner'} ({source.access}).",
+            f"{source.title}, {size}, by {source.publisher} ({source.access}).",
             f"Licence: {source.licence or 'not stated'}. {source.terms}".rstrip(),
             f"Route: {_route(source)}",
         ]

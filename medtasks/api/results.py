@@ -216,6 +216,7 @@ def table(
     tasks: Names = (),
     metrics: Names = (),
     replicates: bool = False,
+    published: bool = False,
     quiet: bool = False,
     **options: Any,
 ) -> str:
@@ -232,6 +233,8 @@ def table(
         These columns, in place of the headlines.
     replicates : bool, default False
         Average the runs, though their checkpoints differ.
+    published : bool, default False
+        Add the papers' rows, where the runs follow their protocol on the whole test.
     **options
         As for `load_run`.
 
@@ -245,7 +248,7 @@ def table(
 
     with silenced(quiet):
         shown = _narrowed(runs, tasks, options)
-        return report.paper_table(shown, format, metrics=as_names(metrics), replicates=replicates)
+        return report.paper_table(shown, format, metrics=as_names(metrics), replicates=replicates, published=published)
 
 
 def write_report(
@@ -257,6 +260,7 @@ def write_report(
     replicates: bool = False,
     figures: Place | None = None,
     items: bool = True,
+    published: bool = False,
     quiet: bool = False,
     **options: Any,
 ) -> list[Path]:
@@ -264,7 +268,7 @@ def write_report(
 
     Parameters
     ----------
-    runs, tasks, replicates
+    runs, tasks, replicates, published
         As for `table`.
     out : path
         The page's file, such as "report.html".
@@ -292,7 +296,7 @@ def write_report(
     with silenced(quiet):
         shown = _narrowed(runs, tasks, options)
         return report.write_report(
-            shown, page, include_restricted, replicates, data_dir=root, figures=folder, items=items
+            shown, page, include_restricted, replicates, data_dir=root, figures=folder, items=items, published=published
         )
 
 

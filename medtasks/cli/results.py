@@ -81,6 +81,7 @@ def _add_runs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="runs or submissions")
     add_tasks(parser, "only these tasks or groups")
     _add_replicates(parser)
+    parser.add_argument("--published", action="store_true", help="add the papers' rows, where the protocol is the same")
 
 
 def _add_replicates(parser: argparse.ArgumentParser) -> None:
@@ -125,12 +126,12 @@ def _margin(given: str) -> float:
 
 
 def _table(arguments: argparse.Namespace) -> None:
-    print(api.table(**keywords(arguments, "runs format tasks metrics replicates")), end="")
+    print(api.table(**keywords(arguments, "runs format tasks metrics replicates published")), end="")
 
 
 def _report(arguments: argparse.Namespace) -> None:
     page, *others = api.write_report(
-        **keywords(arguments, "runs out tasks include_restricted replicates figures items")
+        **keywords(arguments, "runs out tasks include_restricted replicates figures items published")
     )
     tables = [path.name for path in others if path.suffix not in (".pdf", ".svg")]
     print(f"Wrote {page}, and beside it {', '.join(tables)}.")

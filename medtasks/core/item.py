@@ -13,7 +13,9 @@ Attributes = Mapping[str, str | float]
 """What is known of a patient or an image: `sex` (F or M), `age` (years), `view`, `site`, `organ`, `kind` and such."""
 
 IMAGE_MARK = "<image>"
-_CONTROL_TOKEN = re.compile(r"<(?=(?:image|img|video|/?s|[be]os|pad|\|[\w./-]+\||[a-zA-Z]+(?:[_-][a-zA-Z0-9]+)+)>)")
+_CONTROL_TOKEN = re.compile(
+    r"<(?!image_\d+>)(?=(?:image|img|video|/?s|[be]os|pad|\|[\w./-]+\||[a-zA-Z]+(?:[_-][a-zA-Z0-9]+)+)>)"
+)
 
 
 def as_text(text: str) -> str:

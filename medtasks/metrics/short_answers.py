@@ -27,8 +27,12 @@ def published_recall(candidate: str, reference: str) -> float:
 
 @lru_cache(maxsize=16384)
 def _words(text: str) -> Counter[str]:
+    return Counter(normalised(text).split())
+
+
+def normalised(text: str) -> str:
     """Apply the VQA normalisation. A mark that stands beside a space anywhere is dropped, and any other parts words."""
     drops_all = bool(_THOUSANDS.search(text))
     marks = {mark: "" if drops_all or f"{mark} " in text or f" {mark}" in text else " " for mark in _MARKS & {*text}}
     words = _FULL_STOP.sub("", text.translate(str.maketrans(marks))).lower().split()
-    return Counter(_DIGITS.get(word, word) for word in words if word not in _ARTICLES)
+    return " ".join(_DIGITS.get(word, word) for word in words if word not in _ARTICLES)

@@ -24,7 +24,7 @@ from medtasks.protocol.settings import CommonOptions
 from medtasks.protocol.setup import scorer_type
 from medtasks.protocol.spec import GroupSpec, TaskSpec, import_declared, named_class
 from medtasks.sources.catalog import SOURCES, Source
-from medtasks.sources.root import OWN_SOURCES, DataRoot
+from medtasks.sources.root import OWN_SOURCES, DataRoot, folder_name
 
 _SPLITS = {"train": "training", "val": "validation", "test": "test"}
 
@@ -171,7 +171,9 @@ def _has_split(hooks: Hooks[Any], split: Split) -> bool:
 
 
 def _source(name: str) -> Source:
-    """Return the source that a folder's name, or the import path of a `Source`, stands for."""
+    """Return the source that a folder's name, an address on the hub or the import path of a `Source` stands for."""
+    if (folder := folder_name(name)) != name:
+        return DataRoot(None).source(folder)
     with suppress(OptionError):  # a folder's name may hold a dot
         if isinstance(own := import_declared(name), Source):
             if own.name not in SOURCES:

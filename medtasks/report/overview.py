@@ -19,6 +19,7 @@ from medtasks.metrics.intervals import Interval
 from medtasks.report.contents import Contents
 from medtasks.report.entries import Entry, told_apart
 from medtasks.report.glossary import ABOUT_THE_BASELINE, warning_term
+from medtasks.report.published import Reported, published_metrics, reported
 from medtasks.report.settings import apart_from, in_words, without_folders
 
 Standing = Literal["best", "not told apart", "below the best", "not tested", "not ranked"]
@@ -62,14 +63,23 @@ class Overview:
     rows: Sequence[Row]
     columns: Sequence[Column]
     differences: Sequence[str]  # in how the models were asked
+    reported: Sequence[Reported] = ()  # the papers' rows
+    sources: Sequence[str] = ()  # of those rows, and why others are left out
 
     @classmethod
-    def of(cls, contents: Contents, metrics: Sequence[str] = ()) -> Self:
-        """Give each task a column for its headline, or one for each of the `metrics` that it has."""
+    def of(cls, contents: Contents, metrics: Sequence[str] = (), published: bool = False) -> Self:
+        """Give each task a column for its headline, or one for each of the `metrics` that it has.
+
+        `published` adds the papers' rows, and a column for each of their metrics.
+        """
         rows, columns, known = _rows(contents), [], set()
         for task, results in contents.results.items():
             held = {name for _, outcome in results for name in outcome.assessment.values}
-            headlines = (outcome.assessment.headline for _, outcome in results)
+            defined = {
+                name for _, each in results for name, value in each.assessment.values.items() if value is not None
+            }
+            headlines = [outcome.assessment.headline for _, outcome in results]
+            headlines += [name for name in published_metrics(task) if published and name in defined]
             columns += [_column(contents, rows, task, m) for m in dict.fromkeys(metrics or headlines) if m in held]
             known |= held
         if unknown := [name for name in metrics if name not in known]:
@@ -77,7 +87,9 @@ class Overview:
             raise OptionError(f"None of these tasks has the metric {unknown[0]!r}.{advice}")
         shown = {column.task for column in columns}
         notes = (without_folders(note) for board in contents.ranking[0] if board.name in shown for note in board.notes)
-        return cls(rows, columns, list(dict.fromkeys(notes)))
+        results_of = {task: [outcome for _, outcome in results] for task, results in contents.results.items()}
+        papers = reported(results_of, {(each.task, each.metric.name) for each in columns}) if published else ((), ())
+        return cls(rows, columns, list(dict.fromkeys(notes)), *papers)
 
     @cached_property
     def ranked_columns(self) -> list[Column]:

@@ -37,16 +37,21 @@ _LATEX = _Markup(latex_text, r"\textbf{{{}}}", r"\textsuperscript{{{}}}", "$-$")
 
 
 def paper_table(
-    runs: Sequence[Run], format: str = "markdown", *, metrics: Sequence[str] = (), replicates: bool = False
+    runs: Sequence[Run],
+    format: str = "markdown",
+    *,
+    metrics: Sequence[str] = (),
+    replicates: bool = False,
+    published: bool = False,
 ) -> str:
     """Return a table with a row for each model and a column for each task, as "latex", "markdown" or "csv".
 
     A column holds the task's headline, unless `metrics` names others. `replicates` says that the runs repeat one
-    experiment, whatever their models are called.
+    experiment, whatever their models are called. `published` adds the papers' rows.
     """
     if format not in FORMATS:
         raise OptionError(f"There is no format {format!r}. Choose one of {some(FORMATS)}.")
-    return FORMATS[format](Overview.of(Contents.of(runs, replicates), metrics))
+    return FORMATS[format](Overview.of(Contents.of(runs, replicates), metrics, published))
 
 
 def _as_markdown(overview: Overview) -> str:
@@ -60,7 +65,7 @@ def _as_markdown(overview: Overview) -> str:
     )
     head = ["Model", *titles, *["Mean rank"] * ranked]
     body = [[joined(*cell) for cell in _line(overview, row, columns, ranked, _MARKDOWN)] for row in overview.rows]
-    body += _baselines(columns, ranked, _MARKDOWN)
+    body += _references(overview, columns, ranked, _MARKDOWN)
     table = markdown_table(head, body, [bool(position) for position in range(len(head))])
     return "\n".join([table, *(f"{each}\n" for each in _notes(overview, _MARKDOWN))])
 
@@ -90,7 +95,7 @@ def _as_latex(overview: Overview) -> str:
                 if any(spreads):
                     body.append([r"\noalign{\vskip-2pt}", *(rf"{{\scriptsize {each}}}" for each in spreads[1:])])
             caption = "Scores by model and task" + (" (continued)." if floats else ".")
-            blocks = head, body, _baselines(columns, ranked, _LATEX)
+            blocks = head, body, _references(overview, columns, ranked, _LATEX)
             notes = " ".join(_notes(overview, _LATEX))
             floats.append(latex_table(caption, "l" + "c" * (len(columns) + ranked), blocks, notes))
     return "\n".join([LATEX_NEEDS, *floats])
@@ -112,6 +117,12 @@ def _as_csv(overview: Overview) -> str:
         ]
         for row in overview.rows
     ]
+    for label, own in overview.reported:
+        values = (own.get((column.task, column.metric.name)) for column in overview.columns)
+        cells = (
+            [value, *[None] * 3, "reported", " ".join(overview.sources)] if value else [None] * 6 for value in values
+        )
+        rows.append([label, *(each for cell in cells for each in cell), None])
     baselines = (column.baseline or (None, None) for column in overview.columns)
     rows.append(["baseline", *(each for name, value in baselines for each in (value, *[None] * 4, name)), None])
     return as_csv(tables.Table("models", "", head, rows))
@@ -138,13 +149,20 @@ def _line(
         yield f"{overview.mean_ranks[row]:.2f}" if row in overview.mean_ranks else "", ""
 
 
-def _baselines(columns: Sequence[Column], ranked: bool, markup: _Markup) -> list[list[str]]:
-    values = [markup.number(column, column.baseline[1]) if column.baseline else "" for column in columns]
-    return [["Baseline", *values, *[""] * ranked]] if any(values) else []
+def _references(overview: Overview, columns: Sequence[Column], ranked: bool, markup: _Markup) -> list[list[str]]:
+    """Return the papers' rows and the baseline's."""
+    rows = [(label, [own.get((c.task, c.metric.name)) for c in columns]) for label, own in overview.reported]
+    rows.append(("Baseline", [column.baseline[1] if column.baseline else None for column in columns]))
+    return [
+        [markup.text(label), *("" if v is None else markup.number(c, v) for c, v in zip(columns, row, strict=True))]
+        + [""] * ranked
+        for label, row in rows
+        if any(value is not None for value in row)
+    ]
 
 
 def _notes(overview: Overview, markup: _Markup) -> Iterator[str]:
-    if said := [*overview.shared_cautions, *overview.key, *overview.differences]:
+    if said := [*overview.shared_cautions, *overview.key, *overview.differences, *overview.sources]:
         yield markup.text(" ".join(said))
     for caution, letter in overview.letters.items():
         yield markup.marked("", letter) + markup.text(caution)

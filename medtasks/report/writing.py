@@ -28,6 +28,7 @@ def write_report(
     data_dir: Path | str | None = None,
     figures: Path | str | None = None,
     items: bool = True,
+    published: bool = False,
 ) -> list[Path]:
     """Write a page for some runs, with its tables beside it. Return the files, the page first.
 
@@ -43,7 +44,10 @@ def write_report(
     if restricted and not items:
         warn_once("--no-items leaves out every item, so --include-restricted adds nothing.")
     contents = Contents.of(runs, replicates, restricted, items)
-    overview, tasks = Overview.of(contents), [TaskView(contents, name) for name in contents.results]
+    overview, tasks = (
+        Overview.of(contents, published=published),
+        [TaskView(contents, name) for name in contents.results],
+    )
     charts = study_figures(contents)
     page = as_html(contents, overview, tasks, charts, Pictures(DataRoot.named(data_dir), contents.restricted))
 

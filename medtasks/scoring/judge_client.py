@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -25,8 +25,9 @@ _RATINGS: TypeAdapter[Ratings] = TypeAdapter(Ratings)
 
 
 class JudgeClient:
-    def __init__(self, options: JudgeOptions) -> None:
-        self._options = options
+    def __init__(self, options: JudgeOptions, read: Callable[[Completion], Ratings | None] | None = None) -> None:
+        """With `read`, a verdict has another form than two ratings from 1 to 10."""
+        self._options, self._read = options, read or _verdict
 
     def greet(self) -> None:
         """Raise unless the server completes a chat under this model's name."""
@@ -64,7 +65,7 @@ class JudgeClient:
                 streak = streak + 1 if isinstance(outcome, CallError) else 0
                 if isinstance(outcome, CallError):
                     failures[outcome.reason] += 1  # without the server's message, which may quote the item
-                elif verdict := _verdict(outcome):
+                elif verdict := self._read(outcome):
                     verdicts[prompt] = verdict
                     self._keep(prompt, verdict)
                 else:

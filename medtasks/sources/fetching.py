@@ -17,14 +17,13 @@ from urllib.parse import quote, urlsplit
 from filelock import FileLock, Timeout
 
 from medtasks.core.errors import DataError, some
-from medtasks.core.files import read_text, write_text
+from medtasks.core.files import read_text
 from medtasks.core.hashing import digest
 from medtasks.core.messages import progress, say
 from medtasks.core.notices import notify
 from medtasks.sources import layout, transfer
 from medtasks.sources.catalog import Source
 from medtasks.sources.releases import Download, Hub, Kaggle
-from medtasks.sources.root import REVISION_MARK
 
 MAX_GROWTH = 200  # times the archive's size; XML, the best packed of these sources' files, stays far below it
 _ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz")
@@ -43,7 +42,8 @@ def fetch_route(root: Path, source: Source, mirror: str | None = None) -> None:
             if isinstance(step, Download):
                 stage.add_download(step)
             elif isinstance(step, Hub):
-                stage.add_hub(step)
+                for download in transfer.hub_files(step, mirror):
+                    stage.add_download(download, is_mirrored=False)
             else:
                 stage.add_kaggle(step)
         stage.move_in()
@@ -126,17 +126,6 @@ class _Stage:
         transfer.from_physionet(list(map(self._address, downloads)), self.work / "wget")
         for download in downloads:
             self._keep(self.work / "wget" / Path(download.name).name, download)
-
-    def add_hub(self, hub: Hub) -> None:
-        """Add a data set's files at one commit. A run that resumes keeps the commit with which the first began."""
-        mark = self.files / REVISION_MARK
-        pinned = read_text(mark).strip() if mark.exists() else hub.revision
-        commit, downloads = transfer.hub_files(replace(hub, revision=hub.revision or pinned), self.mirror)
-        if pinned != commit and mark.exists():
-            raise DataError(f"{self.work} holds part of another revision. Delete that folder.")
-        write_text(mark, f"{commit}\n")
-        for download in downloads:
-            self.add_download(download, is_mirrored=False)
 
     def add_kaggle(self, kaggle: Kaggle) -> None:
         if self.mirror:

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from xml.etree import ElementTree
 
+from pydantic import BaseModel, Field, TypeAdapter
+
 from medtasks.core.errors import DataError
-from medtasks.core.files import read_text
+from medtasks.core.files import read_json, read_text, validated
 from medtasks.parsing.report import unwrapped
 from medtasks.sources import layout
 from medtasks.sources.studies import Section, Study, read_r2gen, section_text
@@ -22,6 +24,27 @@ def read_annotation(annotation: Path, split: str) -> list[Study]:
         Study(row.id, row.id, tuple(layout.inside(top, name, place) for name in row.image_path), unwrapped(row.report))
         for place, row in read_r2gen(annotation, split)
     ]
+
+
+class _Ranked(BaseModel):
+    image_path: list[str] = Field(min_length=1)
+    context: str
+    section_findings: str
+    section_impression: str
+
+
+def read_rexrank(table: Path, folder: Path, section: Section) -> list[Study]:
+    """Return ReXrank's studies, with their context as the indication. Open-i's images stand in for absent R2Gen's."""
+    by_study, studies = defaultdict(list), []
+    for path in layout.walk(folder, ".png"):
+        by_study[path.parent.name if path.stem.isdecimal() else path.name.rpartition("-")[0]].append(path)
+    for name, row in validated(TypeAdapter(dict[str, _Ranked]), read_json(table), str(table)).items():
+        named = [layout.inside(folder / "images", image, f"{table}, {name}") for image in row.image_path]
+        own = {path.name: path for path in by_study[name] if path.stem.isdecimal()}
+        images = [own.get(path.name, path) for path in named] if own else by_study[name][: len(named)] or named
+        text = section_text({"findings": row.section_findings, "impression": row.section_impression}, section)
+        studies.append(Study(name, name, tuple(images), text, indication=row.context))
+    return studies
 
 
 def read_kaggle(folder: Path, section: Section) -> list[Study]:

@@ -1,21 +1,21 @@
 """Questions about one image, with short answers: VQA-RAD, SLAKE and PathVQA."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
-from typing import Annotated, Literal, cast
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, StringConstraints, TypeAdapter
 
-from medtasks.core.errors import DataError, some
+from medtasks.core.errors import DataError
 from medtasks.core.files import read_json, validated
 from medtasks.core.item import Attributes
 from medtasks.core.prose import prose
-from medtasks.sources import layout
+from medtasks.sources import hub, layout
 from medtasks.sources.attributes import known
+from medtasks.sources.releases import BALANCED_TABLE
 from medtasks.sources.root import fetch_again
-from medtasks.sources.tables import StoredRow, read_whole_table
+from medtasks.sources.tables import _cached_image, read_table
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Tidied = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
@@ -44,6 +44,10 @@ class Entry(BaseModel):
     qid: str | None = None
 
 
+class _ParquetEntry(Entry):
+    image: hub.Embedded
+
+
 def is_yes_or_no(answer: str) -> bool:
     return answer.rstrip(".").lower() in ("yes", "no")
 
@@ -51,32 +55,9 @@ def is_yes_or_no(answer: str) -> bool:
 def read_parquet(folder: Path, split: str) -> Iterator[Asked]:
     """Yield a split's questions. Each image is named by its content and copied, undecoded, to the cache."""
     split = "validation" if split == "val" else split
-    positions = count()
-    for path in _shards(folder, split):
-        for row in read_whole_table(path, ["question", "answer", "image"], folder.name):
-            if not (image := cast(StoredRow, row).files.get("image")):
-                raise row.error("image", "the image itself, as the hub's files hold it")
-            question, answer = prose(row.text("question")), prose(row.text("answer"))
-            source_id = f"{folder.name}/{split}/{next(positions)}"  # its index in the hub's split
-            yield Asked(image.stem, image, question, answer, is_yes_or_no(answer), source_id=source_id)
-
-
-def _shards(folder: Path, split: str) -> list[Path]:
-    """Return a split's files, which must be as many as names like test-00001-of-00003-….parquet say."""
-    files = layout.index(folder, ".parquet", key=lambda path: "/".join(path.parts[-2:]))
-    shards = [path for path in files.values() if path.name.lower().startswith(split) or path.parent.name == split]
-    if not shards and split == "test":
-        raise DataError(
-            f"{folder} has no test*.parquet file, and pickles and Arrow caches are not read. {fetch_again(folder)}"
-        )
-    for path in shards:
-        stated = path.stem.partition("-of-")[2].partition("-")[0]
-        if stated.isdecimal() and int(stated) != len(shards):
-            raise DataError(
-                f"{folder} should have {int(stated)} {split} files, and has {some((p.name for p in shards), 10)}. "
-                "Download the rest, and remove any copies."
-            )
-    return shards
+    for position, (_, entry) in enumerate(hub.read_rows(hub.shards(folder, split), _ParquetEntry)):
+        image, source_id = _cached_image(entry.image.content, folder.name, ""), f"{folder.name}/{split}/{position}"
+        yield Asked(image.stem, image, entry.question, entry.answer, is_yes_or_no(entry.answer), source_id=source_id)
 
 
 _RAD_TABLE = "VQA?RAD?Dataset?Public.json"
@@ -109,6 +90,14 @@ def read_vqa_rad(folder: Path, split: str) -> Iterator[Asked]:
             closed, organ = entry.answer_type == "closed", _RAD_ORGANS.get(entry.image_organ, entry.image_organ)
             others = known(topic=entry.question_type)
             yield Asked(path.name.lower(), path, entry.question, entry.answer, closed, organ, "", entry.qid, others)
+
+
+def read_balanced(folder: Path, lists: Path, *, split: str) -> Iterator[Asked]:
+    """Yield a side of Google's split of VQA-RAD, which parts its images."""
+    rows = read_table(layout.find(lists, BALANCED_TABLE), ["QID_unique", "SPLIT_BALANCED"], key="QID_unique")
+    names = {"train": "train", "validation": "val", "test": "test"}
+    wanted = {row.identifier("QID_unique") for row in rows if row.choice("SPLIT_BALANCED", names) == split}
+    return (asked for side in ("train", "test") for asked in read_vqa_rad(folder, side) if asked.source_id in wanted)
 
 
 def vqa_rad_locator(folder: Path) -> Callable[[str, str], Path]:
@@ -144,7 +133,7 @@ class _SlakeEntry(Entry):
 _SLAKE_ENTRY = TypeAdapter(_SlakeEntry)
 
 
-def read_slake(folder: Path, split: str) -> Iterator[Asked]:
+def read_slake(folder: Path, split: str, languages: Sequence[str] = ("en",)) -> Iterator[Asked]:
     table = (layout.find if split == "test" else layout.find_optional)(folder, *_SLAKE_TABLES[split])
     if table is None:
         return
@@ -152,10 +141,12 @@ def read_slake(folder: Path, split: str) -> Iterator[Asked]:
     images = images / "imgs" if (images / "imgs").is_dir() else images
     for number, row in enumerate(validated(TypeAdapter(list[_AnyEntry]), read_json(table), str(table))):
         # A training question with no answer can teach nothing, and should not stop a run.
-        if row.q_lang == "en" and (split == "test" or row.answer != ""):
+        if row.q_lang in languages and (split == "test" or row.answer != ""):
             place = f"{table}, entry {number}"
             entry = validated(_SLAKE_ENTRY, row.model_dump(), place)
             path, word = layout.inside(images, entry.img_name, place), entry.location.replace(" ", "_").split("_")[0]
             closed, organ = entry.answer_type == "closed", _SLAKE_ORGANS.get(word, word)
-            others = known(topic=entry.content_type, modality=entry.modality)
+            others = known(
+                topic=entry.content_type, modality=entry.modality, language=row.q_lang * (len(languages) > 1)
+            )
             yield Asked(entry.img_name, path, entry.question, entry.answer, closed, organ, "", entry.qid, others)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 HUB = "https://huggingface.co"
+_GITHUB = "https://raw.githubusercontent.com"
 PHYSIONET = "https://physionet.org/files"
 
 
@@ -21,10 +22,10 @@ class Download:
 
 @dataclass(frozen=True)
 class Hub:
-    """The files of a data set on the Hugging Face hub. With no revision, the newest is taken and recorded."""
+    """The files of a data set on the Hugging Face hub, at one commit."""
 
     repository: str
-    revision: str | None = None
+    revision: str
     patterns: tuple[str, ...] = ("*",)
 
 
@@ -63,7 +64,7 @@ MEDMNIST = Download(
     "md5:b56378a6eefa9fed602bb16d192d4c8b",
 )
 
-_MED_MIM = "https://raw.githubusercontent.com/Xikai97/Med-MIM/c1cdc259e97cf524e89c8729655c3cd15e8d9ec3"
+_MED_MIM = f"{_GITHUB}/Xikai97/Med-MIM/c1cdc259e97cf524e89c8729655c3cd15e8d9ec3"
 _MED_MIM_FILES = {
     f"Benchmark_Dataset/Med_MIM_benchmark_Held_{name}.json": checksum
     for name, checksum in {
@@ -169,4 +170,41 @@ MIMIC_CXR = (
     *_under(MIMIC_CXR_JPG, {f"mimic-cxr-2.0.0-{name}.csv.gz": None for name in ("split", "chexpert", "metadata")}),
     # The reports are another of PhysioNet's projects, with an agreement of their own.
     Download("mimic-cxr-reports.zip", f"{PHYSIONET}/mimic-cxr/2.1.0/mimic-cxr-reports.zip", None, "", optional=True),
+)
+
+PMC_VQA = Hub(
+    "RadGenome/PMC-VQA", "b56ae594f794867893143b337b4118a835794647", ("test_2.csv", "train_2.csv", "images_2.zip")
+)
+OMNIMEDVQA = Hub("foreverbeliever/OmniMedVQA", "1ba51c28fc0773bdf7efb8396e5bcfd4227e22da", ("OmniMedVQA.zip",))
+MEDXPERTQA = Hub("TsinghuaC3I/MedXpertQA", "7e7c465a68eb2b866926bfa59c8c9d17a8daba65", ("MM/*", "images.zip"))
+
+MMMU_SUBJECTS = (
+    "Basic_Medical_Science",
+    "Clinical_Medicine",
+    "Diagnostics_and_Laboratory_Medicine",
+    "Pharmacy",
+    "Public_Health",
+)
+MMMU = (
+    Hub(
+        "MMMU/MMMU",
+        "98e6ac0cb9b7b2cd2c991b85a50762edc4aedc68",
+        tuple(f"{subject}/{split}-*.parquet" for subject in MMMU_SUBJECTS for split in ("test", "dev")),
+    ),
+    *_under(
+        f"{_GITHUB}/alibaba-damo-academy/MedEvalKit/9b12e3b34232a8779cc1275417bf4f72f03d28e0/utils/MMMU",
+        {"answer.json": "45b639a937017d3d71f81f610df3a1471debe1887c5c1d24644fec1b33059d5c"},
+    ),
+)
+
+BALANCED_TABLE = "vqa_rad_balanced_split_and_human_eval_inclusions.tsv"
+VQA_RAD_BALANCED = _under(
+    f"{_GITHUB}/Google-Health/google-health/e565815c3c038f4f9d9f2d40589d227bcb89638b/data_splits",
+    {BALANCED_TABLE: "939c711466187782dca61c07de80ca301640be0a1ba1b7755361795f4362b2c4"},
+)
+
+REXRANK_TABLE = "ReXRank_IUXray_test.json"
+REXRANK = _under(
+    f"{_GITHUB}/rajpurkarlab/ReXrank/8152f99919e4b1b2241bf6d485c51f17e59e8559/data/iu_xray",
+    {REXRANK_TABLE: "4d30a534525e3d92acacaef329ad35a2429b8853b45ef9003e3034b9c9db8464"},
 )

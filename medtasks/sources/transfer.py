@@ -66,12 +66,12 @@ def files_behind(link: str) -> list[str]:
             return [parts._replace(path=f"{parts.path.rstrip('/')}/{quote(name)}").geturl() for name in names]
 
 
-def hub_files(hub: Hub, endpoint: str | None) -> tuple[str, list[Download]]:
-    """Return the commit that a revision names, and its files that match the patterns. Archives are unpacked."""
+def hub_files(hub: Hub, endpoint: str | None) -> list[Download]:
+    """Return a data set's files that match the patterns. Archives are unpacked."""
     from huggingface_hub import constants
 
     endpoint = (endpoint or constants.ENDPOINT).rstrip("/")
-    address = f"{endpoint}/api/datasets/{hub.repository}/revision/{quote(hub.revision or 'main', safe='')}?blobs=true"
+    address = f"{endpoint}/api/datasets/{hub.repository}/revision/{hub.revision}?blobs=true"
     with _explained(f"the list of {hub.repository}", urlsplit(endpoint).hostname or "the hub"):
         listing = _retried(lambda: _get(address).json())
     files = [
@@ -86,7 +86,7 @@ def hub_files(hub: Hub, endpoint: str | None) -> tuple[str, list[Download]]:
     ]
     if not files:
         raise DataError(f"{hub.repository} has no file that matches {', '.join(hub.patterns)}.")
-    return listing["sha"], files
+    return files
 
 
 def from_kaggle(kaggle: Kaggle, cache: Path) -> Path:

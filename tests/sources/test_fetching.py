@@ -137,13 +137,12 @@ def test_an_empty_linked_folder_is_filled_and_a_second_process_is_refused(server
     assert contents(tmp_path / "disk") == {"a": b"theirs"}
 
 
-def test_a_hub_data_set_comes_at_one_recorded_commit_with_the_users_token(server, tmp_path, monkeypatch):
+def test_a_hub_data_set_comes_at_one_commit_with_the_users_token(server, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "hf_mine")
     top = f"datasets/lab/set/resolve/{COMMIT}"
     server.files = {f"{top}/a/test.csv": b"1", f"{top}/images.zip": zipped({"i/1.png": b"2"}), f"{top}/large.bin": b"3"}
-    fetching.fetch_route(tmp_path, replace(server.source(), route=(Hub("lab/set", None, ("*.csv", "*.zip")),)))
+    fetching.fetch_route(tmp_path, replace(server.source(), route=(Hub("lab/set", COMMIT, ("*.csv", "*.zip")),)))
     assert contents(tmp_path) == {"x/a/test.csv": b"1", "x/i/1.png": b"2"}
-    assert (tmp_path / "x/MEDTASKS_REVISION").read_text().strip() == COMMIT
     assert {request.headers["Authorization"] for request in server.asked} == {"Bearer hf_mine"}
 
 
@@ -263,11 +262,49 @@ def test_the_second_version_of_brain_tumor_mri_is_named(sample, tmp_path):
         folder = tmp_path / "brain_tumor_mri/Testing" / ("glioma", "meningioma", "notumor", "pituitary")[number % 4]
         folder.mkdir(parents=True, exist_ok=True)
         (folder / f"{number}.jpg").symlink_to(image)
-    [warning] = prepare("multimed_brain_tumor", tmp_path, limit=1).setup.warnings
-    assert "it is version 2" in warning.message
+    assert "it is version 2" in str(prepare("multimed_brain_tumor", tmp_path, limit=1).setup.warnings)
 
 
 def test_a_training_export_with_embed_states_its_rule_on_weights(sample, tmp_path):
     root = sample("med_mim", "embed", "mimic_cxr", "lumiere", "pmc_15m")
     medtasks.export("med_mim_temporal", out=tmp_path / "out", split="train", data_dir=root)
     assert "forbids releasing weights" in (tmp_path / "out/TERMS.txt").read_text()
+
+
+def test_medevalkit_s_hub_sets_are_fetched_at_their_commits_and_run(server, sample, tmp_path, monkeypatch):
+    names = "pmc_vqa", "omnimedvqa", "medxpertqa", "mmmu"
+    pmc, omni, xpert, mmmu = (contents(sample(*names) / name) for name in names)
+    served = {
+        "pmc_vqa": pmc | {"images_2.zip": zipped({n: b for n, b in pmc.items() if n.startswith("figures/")})},
+        "omnimedvqa": {"OmniMedVQA.zip": zipped(omni)},
+        "medxpertqa": xpert | {"images.zip": zipped({n: b for n, b in xpert.items() if n.startswith("images/")})},
+        "mmmu": mmmu | {"Art/test-00000-of-00001.parquet": b"another subject"},
+    }
+    for name, files in served.items():
+        top = f"datasets/{SOURCES[name].route[0].repository}/resolve/{COMMIT}"
+        server.files |= {f"{top}/{file}": body for file, body in files.items()}
+    server.files["key"], key = mmmu["answer.json"], Download("answer.json", f"{server.url}/key")
+    monkeypatch.setitem(SOURCES, "mmmu", replace(SOURCES["mmmu"], route=(SOURCES["mmmu"].route[0], key)))
+    tasks = [f"medevalkit_{name}" for name in ("pmc_vqa", "omnimedvqa", "medxpertqa_mm", "mmmu_med")]
+    assert [each.state for each in medtasks.fetch(tasks, accept_terms=True, data_dir=tmp_path)] == ["fetched"] * 4
+    listed = [request.name.rpartition("/")[2] for request in server.asked if request.name.startswith("api/")]
+    assert listed == [SOURCES[name].route[0].revision for name in names]
+    assert [contents(tmp_path / name) for name in names] == [pmc, omni, xpert, mmmu]
+    assert len(medtasks.fetch("medevalkit", dry_run=True)) == 7
+
+
+def test_an_own_task_names_a_hub_data_set(server, sample, tmp_path):
+    files, top = contents(sample("path_vqa") / "path_vqa"), f"datasets/lab/slides/resolve/{COMMIT}"
+    server.files = {f"{top}/data/test-{n}.parquet": body for n, body in enumerate(list(files.values())[:2])}
+    address, task = f"hf://datasets/lab/slides@{COMMIT}", tmp_path / "slides.yaml"
+    arguments = "{table: test-*.parquet, image_column: image, question_column: question, answer_column: answer}"
+    task.write_text(
+        f"task: slides\nmedtasks:\n  hooks: questions.QuestionTable\n  sources: [{address}]\n  arguments: {arguments}"
+    )
+    with pytest.raises(DataError, match=f"data fetch {address}"):
+        prepare(task, tmp_path)
+    assert medtasks.fetch(str(task), data_dir=tmp_path)[0].state == "fetched"
+    assert medtasks.fetch(address, data_dir=tmp_path)[0].state == "present"
+    assert [item.private for item in prepare(task, tmp_path).items] == [True] * 16
+    with pytest.raises(medtasks.MedtasksError, match="40 digits"):
+        medtasks.fetch("hf://datasets/lab/slides", data_dir=tmp_path)

@@ -100,7 +100,11 @@ class Declared(Hooks[Entry], Generic[A]):
     def folder(self) -> Path:
         """Return the source's folder. A user's own cannot be downloaded, so its absence has another remedy."""
         root = self.context.root
-        if not root.has(self.source) and self.source not in {**SOURCES, **OWN_SOURCES}:
+        if (
+            not root.has(self.source)
+            and self.source not in {**SOURCES, **OWN_SOURCES}
+            and not root.source(self.source).route
+        ):
             problem = f"{root.path / self.source} is not a folder" if root.path else "No data root is set"
             raise MissingSourceError(
                 f"{problem}. Set MEDTASKS_DATA, or pass --metadata data_dir=DIR, to the folder that holds "

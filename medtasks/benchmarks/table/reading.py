@@ -92,8 +92,15 @@ class Table(Declared[TableArguments]):
         yield from super().overview()
 
     @cached_property
+    def _paths(self) -> list[Path]:
+        """The table, or the parts of it that a name with a * matches, as the hub keeps a split."""
+        folder, name = self.folder(), self.arguments.table
+        parts = [path for path in layout.walk(folder, "") if path.match(name)] if "*" in name else []
+        return parts or [self._find(folder, name, "table")]
+
+    @property
     def _path(self) -> Path:
-        return self._find(self.folder(), self.arguments.table, "table")
+        return self._paths[0]
 
     def _find(self, folder: Path, name: str, key: str) -> Path:
         if Path(name).is_absolute() or (found := layout.find_optional(folder, glob.escape(name.strip("/")))) is None:
@@ -109,7 +116,7 @@ class Table(Declared[TableArguments]):
         kept = cache(lambda column: column in named or _may_name_patients(column))
         asked = {*given.answer_columns, *given.option_columns, given.asked_in}
         is_surveyed = "split_column" not in given.model_fields_set
-        for whole in read_whole_table(self._path, named, self.source, given.sheet):
+        for whole in (row for path in self._paths for row in read_whole_table(path, named, self.source, given.sheet)):
             row = replace(whole, cells={column: cell for column, cell in whole.cells.items() if kept(column)})
             if isinstance(row, StoredRow) and row.hidden and given.hidden_rows != "read":
                 self._hidden.append(row)
@@ -167,19 +174,19 @@ class Table(Declared[TableArguments]):
         return patients or sorted(visits, key=lambda column: len(ids[column]))[:1]
 
     @cached_property
-    def _patients(self) -> dict[int, str]:
-        """Each row's patient, by its line. An unnamed column counts only where it gives some patient several rows."""
-        found: dict[tuple[int, ...], tuple[str, dict[int, str]]] = {}  # by the way in which they group the rows
+    def _patients(self) -> dict[str, str]:
+        """Each row's patient, by its place. An unnamed column counts only where it gives some patient several rows."""
+        found: dict[tuple[str, ...], tuple[str, dict[str, str]]] = {}  # by the way in which they group the rows
         for column in self._patient_columns:
-            ids = {row.line: row.identifier(column) for row in self._rows if cells.stated(row, column)}
-            joined, first = cells.one_patient_each(ids.values()), dict[str, int]()
-            patients = {line: joined[name] for line, name in ids.items()}
+            ids = {row.place: row.identifier(column) for row in self._rows if cells.stated(row, column)}
+            joined, first = cells.one_patient_each(ids.values()), dict[str, str]()
+            patients = {at: joined[name] for at, name in ids.items()}
             if merged := len(joined) - len(set(joined.values())):
                 self.context.note(
                     f"{merged:,} patient ids count as another, from which only zeros or punctuation part them."
                 )
             if self.arguments.patient_column or len(set(patients.values())) < len(patients):
-                found.setdefault(tuple(first.setdefault(p, line) for line, p in patients.items()), (column, patients))
+                found.setdefault(tuple(first.setdefault(p, at) for at, p in patients.items()), (column, patients))
         if len(found) > 1:
             raise DataError(
                 f"{self._path}: the columns {some(column for column, _ in found.values())} may each hold patient ids, "
@@ -215,7 +222,7 @@ class Table(Declared[TableArguments]):
             source_id=self._source_id(row),
             question=asked,
             topic=self.kind.topic(asked if given.asked_in else None, answer),
-            patient=self._patients.get(row.line, ""),
+            patient=self._patients.get(row.place, ""),
             split=self._split(row),
             attributes={**self.kind.attributes(answer), **attributes},
         )

@@ -210,7 +210,8 @@ def _write_open_i(folder: Path) -> None:
         write_text(folder / "ecgen-radiology" / f"{number}.xml", report)
 
 
-def _write_r2gen(folder: Path) -> None:
+def r2gen_studies() -> list[tuple[str, str, list[str]]]:
+    """Return the name, split and findings of each of IU-Xray's studies in R2Gen's layout."""
     single = [[finding] for finding in _IU_FINDINGS]
     pairs = [[_IU_FINDINGS[n], _IU_FINDINGS[n + 2]] for n in range(4)]
     splits: dict[str, list[list[str]]] = {
@@ -218,10 +219,13 @@ def _write_r2gen(folder: Path) -> None:
         "val": [single[0], []],
         "test": [*single, *pairs, *[[]] * 5],
     }
-    annotation: dict[str, list[dict[str, Any]]] = {split: [] for split in splits}
     cases = [(split, findings) for split, members in splits.items() for findings in members]
-    for number, (split, findings) in enumerate(cases, start=1):
-        name = f"CXR{number}_IM-{number:04}"
+    return [(f"CXR{number}_IM-{number:04}", *case) for number, case in enumerate(cases, start=1)]
+
+
+def _write_r2gen(folder: Path) -> None:
+    annotation: dict[str, list[dict[str, Any]]] = {"train": [], "val": [], "test": []}
+    for name, split, findings in r2gen_studies():
         images = [f"{name}/0.png", f"{name}/1.png"]
         (folder / "images" / name).mkdir(parents=True)
         for image in images:

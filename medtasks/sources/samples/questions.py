@@ -3,17 +3,19 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from io import BytesIO
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
+from PIL import Image, ImageOps
 
-from medtasks.core.files import write_text
+from medtasks.core.files import write_json_lines, write_text
 from medtasks.core.hashing import stable_random
 from medtasks.core.item import IMAGE_MARK
 from medtasks.media.decoding import stretched, windowed
 from medtasks.sources.med_mim import FILES, TRAINING_FILES, Part
+from medtasks.sources.releases import BALANCED_TABLE, MMMU_SUBJECTS, REXRANK_TABLE
 from medtasks.sources.samples import chest, writes
 from medtasks.sources.samples.anatomy import brain_mri, chest_ct, radiograph
 from medtasks.sources.samples.drawings import odir_patients
@@ -79,7 +81,7 @@ _LOCATIONS = {"chest": "Lung", "head": "Brain_Tissue", "abdomen": "Abdomen"}
 
 @writes("slake")
 def _slake(folder: Path) -> None:
-    """Twelve images, three of them tested, each with a Chinese question that the reader leaves out."""
+    """Twelve images, three of them tested, each with a Chinese question as well."""
     for split, numbers in {"test": range(3), "train": range(3, 9), "validate": range(9, 12)}.items():
         rows = []
         for number in numbers:
@@ -216,3 +218,106 @@ def _composed() -> Rows:
     for n, images in enumerate(pairwise(_FIGURES)):
         question = f"In {_NTH[n % 2]}, which part of the body is shown?"
         yield from _asked(n, images, question, ["the chest", "the head", "the abdomen"], (n + n % 2) % 3)
+
+
+_WHICH_PART, _PARTS = "Which part of the body is shown?", ("chest", "head", "abdomen", "knee")
+
+
+def _exams(source: str, count: int) -> Iterator[tuple[str, Image.Image, list[str], int]]:
+    """Yield each image's name and picture, with the options to `_WHICH_PART` and the right one's position."""
+    for number in range(count):
+        name, options = f"{source}{number}", stable_random(source, number).sample(_PARTS, len(_PARTS))
+        shown = scene(name, number)
+        yield name, shown.image, options, options.index(shown.organ)
+
+
+def _save(image: Image.Image, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image.save(path)
+
+
+@writes("pmc_vqa")
+def _pmc_vqa(folder: Path) -> None:
+    """Twelve figures, eight of them tested."""
+    rows = []
+    for number, (name, image, options, right) in enumerate(_exams("PMC", 12)):
+        _save(image, folder / "figures" / f"{name}_F1.jpg")
+        listed = ",".join(f" {letter}:{text} " for letter, text in zip("ABCD", options, strict=True))
+        rows.append(f"{number},{name}_F1.jpg,A figure.,{_WHICH_PART},{listed},{'ABCD'[right]}")
+    header = "index,Figure_path,Caption,Question,Choice A,Choice B,Choice C,Choice D,Answer,split\n"
+    for split, own in {"test": rows[:8], "train": rows[8:]}.items():
+        write_text(folder / f"{split}_2.csv", header + "".join(f"{row},{split}\n" for row in own))
+
+
+@writes("omnimedvqa")
+def _omnimedvqa(folder: Path) -> None:
+    """Nine images, of which every third has two options."""
+    rows = []
+    for number, (name, image, options, right) in enumerate(_exams("Sample_", 9)):
+        _save(image, folder / "OmniMedVQA/Images/Sample" / f"{name}.png")
+        offered = options if number % 3 else sorted([options[right], options[right - 1]])
+        row = {"question_id": name, "question": _WHICH_PART, "gt_answer": options[right]}
+        row |= {f"option_{letter}": text for letter, text in zip("ABCD", offered, strict=False)}
+        rows.append(row | {"image_path": f"Images/Sample/{name}.png", "question_type": "Anatomy Identification"})
+    write_text(folder / "OmniMedVQA/QA_information/Open-access/Sample.json", json.dumps(rows, indent=1))
+
+
+@writes("medxpertqa")
+def _medxpertqa(folder: Path) -> None:
+    """Ten questions, eight of them tested. Every other one shows its image a second time, mirrored."""
+    rows = []
+    for number, (name, image, options, right) in enumerate(_exams("MM-", 10)):
+        images = {f"{name}-a.jpeg": image} | ({f"{name}-b.jpeg": ImageOps.mirror(image)} if number % 2 else {})
+        for file, picture in images.items():
+            _save(picture, folder / "images" / file)
+        lettered = dict(zip("ABCD", options, strict=True))
+        question = f"{_WHICH_PART}\nAnswer Choices: " + " ".join(f"({x}) {text}" for x, text in lettered.items())
+        rows.append(
+            {"id": name, "question": question, "options": lettered, "label": "ABCD"[right], "images": [*images]}
+        )
+    write_json_lines(folder / "MM/test.jsonl", rows[:8])
+    write_json_lines(folder / "MM/dev.jsonl", rows[8:])
+
+
+@writes("mmmu")
+def _mmmu(folder: Path) -> None:
+    """For each subject, a test question with options, an open one, and one for development."""
+    from pyarrow import Table, parquet
+
+    answers = {}
+    for subject in MMMU_SUBJECTS:
+        rows = []
+        for number, (name, image, options, right) in enumerate(_exams(subject, 3)):
+            image.save(png := BytesIO(), "PNG")
+            kind, answer = ("open", options[right]) if number == 1 else ("multiple-choice", "ABCD"[right])
+            answers[name] = {"question_type": kind, "ground_truth": answer}
+            row = {"id": name, "question": f"<image 1> {_WHICH_PART}", "options": str([] if number == 1 else options)}
+            stored = {"image_1": {"bytes": png.getvalue(), "path": None}, "question_type": kind}
+            rows.append({**row, **stored, "answer": answer if number == 2 else "?"})
+        (folder / subject).mkdir()
+        for split, own in {"test": rows[:2], "dev": rows[2:]}.items():
+            parquet.write_table(Table.from_pylist(own), folder / subject / f"{split}-00000-of-00001.parquet")
+    write_text(folder / "answer.json", json.dumps(answers))
+
+
+@writes("vqa_rad_balanced")
+def _vqa_rad_balanced(folder: Path) -> None:
+    """A split of VQA-RAD's sample by image."""
+    rows = (f"{qid}\t{('test', 'train', 'test', 'validation')[qid // 3 % 4]}\n" for qid in range(3 * len(_RAD_IMAGES)))
+    write_text(folder / BALANCED_TABLE, "QID_unique\tSPLIT_BALANCED\n" + "".join(rows))
+
+
+@writes("rexrank")
+def _rexrank(folder: Path) -> None:
+    """The test studies of IU-Xray's sample in R2Gen's layout."""
+    studies = {
+        name: {
+            "image_path": [f"{name}/0.png", f"{name}/1.png"],
+            "section_findings": chest.findings_section(name, findings),
+            "section_impression": chest.impression_section(findings),
+            "context": "Indication: Chest pain. Comparison: None.",
+        }
+        for name, split, findings in chest.r2gen_studies()
+        if split == "test"
+    }
+    write_text(folder / REXRANK_TABLE, json.dumps(studies, indent=1))
