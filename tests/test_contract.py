@@ -101,7 +101,7 @@ def test_empty_replies_are_unparsed_and_earn_no_more_than_the_floor(best, silent
     assert assessment.counts["unparsed"] == len(task.items)
     assert assessment.floor(assessment.headline) or not assessment.values[assessment.headline]
     for metric in assessment.floors:
-        sign = -1 if metric in run.scored.scorer.lower_is_better else 1
+        sign = -1 if run.scored.metrics[metric].lower_is_better else 1
         assert sign * assessment.values[metric] <= sign * (assessment.floor(metric) or ("none", 0))[1] + 1e-9
 
 

@@ -41,7 +41,7 @@ class Outcome:
         """The main ones, and then any that were made elsewhere."""
         if self.group:
             return tuple(each.metric for each in self.group.metrics)
-        return (*self.tasks[self.name].setup.task.metrics, *self.tasks[self.name].outside)
+        return (*(self.assessment.main or self.tasks[self.name].setup.task.metrics), *self.tasks[self.name].outside)
 
     def metric(self, name: str) -> Metric:
         """Return the declaration of one of its values or counts."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from medtasks.metrics.intervals import Interval, holm
 from medtasks.runs.run import Run
 from medtasks.runs.subgroups import MISSING, Subgroup, subgroups, tasks_with
+from medtasks.scoring.labels import OPERATING_POINT
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,17 @@ class Breakdown:
     notes: Sequence[str]
 
 
-def breakdowns(run: Run, attributes: Sequence[str]) -> list[Breakdown]:
-    """Break each task down by each attribute that it has, with one correction over all the gaps."""
+def breakdowns(run: Run, attributes: Sequence[str], with_rates: bool = False) -> list[Breakdown]:
+    """Break each task down by each attribute that it has, with one correction over all the gaps.
+
+    `with_rates` adds sensitivity, specificity, PPV and NPV to the headline, where thresholds were chosen.
+    """
     found = []
     for attribute in attributes:
         for name, (task, spelt) in tasks_with(run.tasks, attribute).items():
-            headline = task.assessment.headline
-            found.append(_breakdown(name, spelt, headline, subgroups(task, spelt, [headline])))
+            rates = OPERATING_POINT if with_rates and task.setup.options.get("thresholds") else ()
+            groups = subgroups(task, spelt, metrics := list(dict.fromkeys([task.assessment.headline, *rates])))
+            found += [_breakdown(name, spelt, metric, groups) for metric in metrics]
     corrected = iter(holm([gap.p for each in found for gap in each.gaps]))
     return [replace(each, gaps=[replace(gap, p_holm=next(corrected)) for gap in each.gaps]) for each in found]
 

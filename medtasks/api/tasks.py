@@ -88,10 +88,10 @@ class Task:
 
         from medtasks.backends.lazy_image import LazyImage
 
-        [(_, prepared)] = prepare_tasks([self._named], self.options, limit, num_fewshot, split)
+        [(pipeline, prepared)] = prepare_tasks([self._named], self.options, limit, num_fewshot, split)
         rows = []
         for item in prepared.items:
-            names = {"id": item.id, "source_id": item.source_id, "patient": item.patient}
+            names = {"id": pipeline.exported_id(item), "source_id": item.source_id, "patient": item.patient}
             asked = {"prompt": item.full_prompt, "images": list(map(LazyImage, item.all_images)), "target": item.target}
             rows.append(names | dict(item.attributes) | names | asked)
         return pd.DataFrame(rows)

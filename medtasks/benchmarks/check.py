@@ -15,6 +15,7 @@ from medtasks.protocol.hooks import Case
 from medtasks.protocol.order import Order
 from medtasks.protocol.pipeline import Pipeline
 from medtasks.protocol.setup import fingerprint
+from medtasks.scoring.protocols import candidates, display
 from medtasks.sources.catalog import SOURCES
 from medtasks.sources.root import DataRoot
 
@@ -52,11 +53,11 @@ def _first_prompt(pipeline: Pipeline, item: Item[Any]) -> list[str]:
     """Return lines that show an item as a model is asked it."""
     prompt, scorer, answer = item.prompt, pipeline.scorer, "Its answer"
     if pipeline.spec.method == "likelihood" and "labels" in scorer.methods:
-        asked = pipeline.label_prompt(item, scorer.candidates(item.gold)[0])
+        asked = pipeline.label_prompt(item, candidates(scorer, item.gold)[0])
         prompt = f"{asked.question}\n(A dual encoder weighs {asked.present!r} against {asked.absent!r}.)"
         answer = "Its findings"
     heading = f"The first prompt, of {item.source_id or item.id}:"
-    return [heading, indent(prompt, "  "), f"{answer}: {shorten(scorer.show_gold(item.gold), 200)}"]
+    return [heading, indent(prompt, "  "), f"{answer}: {shorten(display(scorer).show_gold(item.gold), 200)}"]
 
 
 class _Checker:

@@ -50,20 +50,17 @@ KINDS = {
     "unclosed_reasoning": Kind("still reasoning", "Some replies ended before their reasoning did."),
     "truncated": Kind("truncated replies", "Some replies were cut at their token budget."),
     "refused": Kind("refused items", "The server refused some items, which count as wrong."),
-    "missing_probabilities": Kind("missing probabilities", "Some answers have no probability.", bars_ranking=True),
+    "missing_probabilities": Kind("missing probabilities", "Some probabilities are missing.", bars_ranking=True),
     "answers_in_prose": Kind("answers in prose", "Many answers that count as wrong hold every word of the reference."),
-    "box_convention": Kind("box convention", "The boxes lie within 0 to 1, and the convention runs further."),
     # The scores
     "scoring": Kind("about the scores", "How the replies were scored.", "note"),
+    "undefined": Kind("undefined", "The score is undefined on these items."),
     "baseline_not_beaten": Kind("baseline not beaten", "The headline is no better than its baseline."),
     "near_baseline": Kind("near the baseline", "The headline's interval reaches its baseline."),
-    "unjudged_replies": Kind("unjudged replies", "The judge left many replies unscored."),
-    "weak_judge": Kind("weak judge", "The judge rates the right answers low."),
     "earlier_release": Kind("rescored", "An earlier release scored these replies differently."),
     "scores_changed": Kind("rescored", "The run's saved scores do not follow from its replies."),
     # Predictions and submissions
-    "assumed_settings": Kind("assumed settings", "No export confirms the settings that the predictions were made on."),
-    "other_split": Kind("other split", "The items are not those of the test split."),
+    "other_split": Kind("not the test", "These are validation or training items, and not the test."),
     "unconfirmed verdicts": Kind(
         "unconfirmed verdicts", "The score rests on the submitter's own judge.", bars_ranking=True
     ),

@@ -15,12 +15,12 @@ from medtasks.core.item import IMAGE_MARK, Item
 from medtasks.core.options import refuse_unknown
 from medtasks.exchange.hiding import image_names, shown_digest
 from medtasks.exchange.rebuild import Recipe, rebuild, refuse_conflicts
-from medtasks.exchange.rows import Rows
 from medtasks.protocol.catalog import catalog, declared_options, select
 from medtasks.protocol.hooks import Split
 from medtasks.protocol.pipeline import Pipeline, Prepared, limit_to_count
 from medtasks.protocol.settings import CommonOptions
 from medtasks.protocol.spec import TaskSpec
+from medtasks.runs.rows import Rows
 from medtasks.runs.task_run import RELEASE
 from medtasks.sources.rows import Row
 

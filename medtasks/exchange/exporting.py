@@ -154,7 +154,7 @@ def _row(pipeline: Pipeline, item: Item[Any], folder: Path) -> Row:
     support = [{**example.meta, "id": example.id, "patient": example.patient} for example in item.examples]
     return {
         "task": pipeline.spec.name,
-        "id": item.id,
+        "id": pipeline.exported_id(item),
         "patient": item.patient,
         "prompt": item.full_prompt,
         "images": _saved_images(item, folder),

@@ -24,7 +24,7 @@ def secret_seed(spec: TaskSpec, options: Mapping[str, Any]) -> int:
 
     A known seed would give the answers away: it fixes the place of the right option.
     """
-    pipeline = open_task(spec, options)
+    pipeline = open_task(spec, {**options, "split": "test"})
     builder, secrets = ItemBuilder(pipeline.hooks, pipeline.scorer), []
     for id_ in pipeline.first(_SECRET_ITEMS):
         try:

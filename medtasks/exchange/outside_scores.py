@@ -11,9 +11,9 @@ import numpy as np
 from medtasks.core.errors import DataError, OptionError
 from medtasks.core.files import write_json_lines
 from medtasks.core.notices import notify
-from medtasks.exchange.rows import KEYS, Rows
 from medtasks.protocol.catalog import catalog
 from medtasks.protocol.setup import scorer_type
+from medtasks.runs.rows import KEYS, Rows
 from medtasks.runs.run import Run
 from medtasks.runs.task_run import TaskRun
 from medtasks.scoring.base import Statistics

@@ -8,29 +8,32 @@ from typing import TYPE_CHECKING, Any
 
 from medtasks.core.errors import DataError, OptionError, some
 from medtasks.core.files import read_text
-from medtasks.core.item import Item
+from medtasks.core.item import IMAGE_MARK, Item
 from medtasks.core.notices import Notice
 from medtasks.core.reply import Finish, Reply
 from medtasks.exchange.export_record import ITEMS, from_items, from_record, read_record, refuse_other_input
 from medtasks.exchange.hiding import hidden_ids
-from medtasks.exchange.rows import Rows, match
-from medtasks.protocol.catalog import prepare_tasks, select
-from medtasks.protocol.pipeline import Pipeline, Prepared
+from medtasks.exchange.rebuild import refuse_conflicts
+from medtasks.parsing import parse_choice
+from medtasks.parsing.probabilities import parse_scores
+from medtasks.protocol.catalog import open_task, prepare_tasks, select
+from medtasks.protocol.pipeline import Pipeline, Prepared, read_exported_id
+from medtasks.runs.rows import Rows, matches
 from medtasks.runs.run import Run
 from medtasks.runs.task_run import TaskRun
-from medtasks.scoring.base import Scorer
+from medtasks.scoring.choice import Choice
+from medtasks.scoring.labels import Labels
 from medtasks.scoring.protocols import candidates, check_external
 from medtasks.sources.layout import inside
-from medtasks.sources.rows import Row, as_number
+from medtasks.sources.rows import Row, as_number, one_spelling
 from medtasks.sources.tables import FRAME
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 _MAX_REPLY_FILE_BYTES = 50 * 2**20
-_CHARACTERS_A_TOKEN = (
-    32  # of a task's budget, several times what text has: parsing takes time, and an entry gets no more
-)
+_CHARACTERS_A_TOKEN = 32  # several times what text has: parsing takes time, and an entry gets no more
+_SPLITS = {"test": "test", "testing": "test"} | dict.fromkeys(("val", "valid", "validate", "validation", "dev"), "val")
 _FINISHES: dict[str, Finish] = {
     **dict.fromkeys(("", "unknown"), "unknown"),
     **dict.fromkeys(("stop", "eos", "end_turn", "stop_sequence"), "stop"),
@@ -57,20 +60,28 @@ def score_predictions(
     export = export or _export_around(predictions, tasks)
     record = read_record(export) if export else None
     if export and record:
-        prepared = [
-            (p, _of_split(t, record.split)) for p, t in from_record(record, export, tasks, options, limit, shots)
-        ]
+        prepared = from_record(record, export, tasks, options, limit, shots)
     elif export:
         prepared = from_items(export, tasks, options, limit, shots)
     elif tasks:
-        prepared = [(each, _with_assumptions(task)) for each, task in prepare_tasks(tasks, options, limit, shots)]
+        prepared = prepare_tasks(tasks, options, limit, shots)
     else:
         raise OptionError("--predictions needs --tasks or --export, so that missing rows can be told from others'.")
     table = Rows.read(predictions, [name for _, task in prepared if (name := task.setup.facts.get("id_column"))])
     if record and record.hides_answers and not table.column("id"):
         raise DataError(f"{table.origin} has no column `id`. Name each item by the `id` that {ITEMS} gives it.")
     rows = table.by_task([pipeline.spec.name for pipeline, _ in prepared])
-    runs = {p.spec.name: _task_run(table, rows[p.spec.name], p, task) for p, task in prepared}
+    runs = {}
+    for pipeline, task in prepared:
+        own = rows[name := pipeline.spec.name]
+        stated, settled = _stated_order(own), pipeline.options if export else options
+        refuse_conflicts(stated, {key: pipeline.options[key] for key in stated if key in settled}, str(table.origin))
+        if stated.keys() - settled.keys():
+            pipeline = open_task(pipeline.spec, {**options, **stated})
+            task = pipeline.prepare(pipeline.first(limit), shots)
+        runs[name] = _task_run(table, own, pipeline, task if export else _with_assumptions(task))
+        if "seed" not in {**settled, **stated}:
+            _refuse_letters(table, own, pipeline, runs[name])
     return Run.from_harness(Path("predictions") if table.origin is FRAME else table.origin, runs, {})
 
 
@@ -82,21 +93,39 @@ def _export_around(predictions: "Path | DataFrame", tasks: Sequence[str] | None)
     return None if tasks and exported.isdisjoint(named) else predictions.parent
 
 
+def _stated_order(rows: Sequence[Row]) -> dict[str, Any]:
+    """Return the options that the rows' ids carry, on which they must agree."""
+    first = read_exported_id(rows[0]["id"])[1] if rows else {}
+    if other := next((row for row in rows if read_exported_id(row["id"])[1] != first), None):
+        raise DataError(
+            f"{other.place} has an id of another export than {rows[0].unit} {rows[0].line}. Score each alone."
+        )
+    return first
+
+
 def _with_assumptions(task: Prepared) -> Prepared:
-    """State the settings that nothing confirms. It is a warning where the seed decides which letter is right."""
     setup = task.setup
     message = (
-        f"No export was named, so the predictions are assumed to answer version {setup.task.version} of the task with "
-        f"seed={setup.options['seed']}, control={setup.options['control']} and {setup.shots} examples. "
-        "Pass --export DIR to take the settings from the export."
+        f"No export was named, so the predictions are taken to answer version {setup.task.version} of the task with "
+        f"seed={setup.options['seed']}, control={setup.options['control']} and {setup.shots} examples."
     )
-    return task.with_notices(Notice.of("assumed_settings" if "options" in setup.scorer().methods else "data", message))
+    return task.with_notices(Notice.of("data", message))
 
 
-def _of_split(task: Prepared, split: str) -> Prepared:
-    if split == "test":
-        return task
-    return task.with_notices(Notice.of("other_split", f"These are the items of the {split} split, not of the test."))
+def _refuse_letters(table: Rows, rows: Sequence[Row], pipeline: Pipeline, run: TaskRun) -> None:
+    """Refuse letters where neither an exported id nor the prompt says in what order the options stood."""
+    ids = {item.id for item in run.items}
+    if "options" not in pipeline.scorer.methods or any(read_exported_id(row["id"])[0] in ids for row in rows):
+        return
+    if all(IMAGE_MARK in row["prompt"] for row in rows):  # `refuse_other_input` has checked those
+        return
+    letters = {letter: f"#{letter * 9}" for letter in candidates(pipeline.scorer, run.items[0].gold)}
+    written = (reply for reply in run.replies if not reply.startswith("{"))
+    if any(parse_choice(reply, letters) for reply in written) and pipeline.order_matters:
+        raise OptionError(
+            f"{table.origin} answers {pipeline.spec.name} by letter, and the seed decides which option has which. Name "
+            f"the export with --export, or its seed with --metadata seed=N; the default is {pipeline.options['seed']}."
+        )
 
 
 def _task_run(table: Rows, rows: Sequence[Row], pipeline: Pipeline, task: Prepared) -> TaskRun:
@@ -107,22 +136,22 @@ def _task_run(table: Rows, rows: Sequence[Row], pipeline: Pipeline, task: Prepar
     else:
         items = {item.id: item for item in task.items}
         skipped = [name for id_ in task.setup.skipped for name in (id_, pipeline.cases[id_].source_id) if name]
-        matched = match(rows, items, whose, [*skipped, *pipeline.hooks.untested_ids()])
+        split = table.column("split")
+        own = [row for row in rows if split and _SPLITS.get(row[split].lower()) == pipeline.options["split"]]
+        matched = matches(own or rows, items, whose, lambda: [*skipped, *pipeline.untested_ids()])
     if spare := len(rows) - len(matched):
         note = f"{spare:,} predictions are for rows that are not tested, and were passed over."
         task = task.with_notices(Notice.of("data", note))
-    reply, finish = table.column("reply"), table.column("finish")
-    labels = _label_columns(table, pipeline.scorer, task)
-    replies = []
-    for row, item in zip(matched, items.values(), strict=True):
-        refuse_other_input(row, item)
-        is_numeric = labels and not (reply and row[reply])
-        text = _probabilities(row, labels) if is_numeric else _reply(row, reply)
-        replies.append((item.id, Reply(text, row.choice(finish, _FINISHES) if finish else "unknown")))
-    return _joined(task, replies, table.origin)
+    reader, scorer, replies = _Reader(table, task), task.setup.scorer(), []
+    for id_, item in items.items():
+        refuse_other_input(matched[id_], item)
+        replies.append((item.id, _content(reader.reply(matched[id_], item.gold), table.origin, scorer.reply_files)))
+    run = TaskRun.joined(task, replies, str(table.origin))
+    check_external(scorer, run.items, run.replies)
+    return run
 
 
-def _of_an_entry(rows: Sequence[Row], items: Mapping[str, Item[Any]], whose: str, longest: int) -> list[Row]:
+def _of_an_entry(rows: Sequence[Row], items: Mapping[str, Item[Any]], whose: str, longest: int) -> dict[str, Row]:
     """Match a challenge's rows by their exported ids alone, so that no error tells what the entrant was not given."""
     for row in rows:
         if not row["id"]:
@@ -133,54 +162,73 @@ def _of_an_entry(rows: Sequence[Row], items: Mapping[str, Item[Any]], whose: str
             )
     anonymous = {id_: replace(item, source_id=None) for id_, item in items.items()}
     bare = [replace(row, cells={**row.cells, "source_id": ""}) for row in rows]
-    return match(bare, anonymous, whose, remedy=f"Give one row for each `id` of {ITEMS}.")
+    return matches(bare, anonymous, whose, remedy=f"Give one row for each `id` of {ITEMS}.")
 
 
-def _joined(task: Prepared, replies: Sequence[tuple[str, str]], origin: Path) -> TaskRun:
-    scorer = task.setup.scorer()
-    run = TaskRun.joined(task, [(id_, _content(r, origin, scorer.reply_files)) for id_, r in replies], str(origin))
-    check_external(scorer, run.items, run.replies)
-    return run
+class _Reader:
+    """Makes a reply of a row's text, or of its numbers for each label or class."""
+
+    def __init__(self, table: Rows, task: Prepared) -> None:
+        self._reply, self._finish = table.column("reply"), table.column("finish")
+        classes: Mapping[str, str] = task.setup.facts.get("class_labels", {})  # as the user's table spells them
+        self._classes = {one_spelling(label): text for label, text in classes.items()}
+        names = list(dict.fromkeys(name for item in task.items for name in _names(item.gold)))
+        aliases = task.setup.facts.get("label_columns") or {text: label for label, text in classes.items()}
+        self._columns = table.score_columns(names[: len(table.columns) + 100], aliases)
+        lacking = [name for name in names if name not in self._columns]
+        # Of two classes, one's probability gives the other's.
+        self._is_binary = len(names) == 2 and len(lacking) == 1 and isinstance(task.items[0].gold, Choice)
+        if lacking and self._reply:
+            self._columns = {}
+        elif lacking and not self._is_binary:
+            raise DataError(
+                f"{table.origin} needs the column `reply`, or a column of numbers for each label or class. It lacks "
+                f"{some(map(repr, lacking), 20)}, and has {some(map(repr, table.columns), 50)}. Correct the header."
+            )
+
+    def reply(self, row: Row, gold: Any) -> Reply:
+        """A blank reply counts as wrong, as does a row whose `finish` tells of a failure. Other gaps are refused."""
+        finish, names = row.choice(self._finish, _FINISHES) if self._finish else "unknown", _names(gold)
+        if self._columns and not (self._reply and row[self._reply]):
+            numbers = {name: _number(row, self._columns[name]) for name in names if name in self._columns}
+            text = json.dumps(self._completed(row, numbers, names) if self._is_binary else numbers)
+            text = "" if self._reply and set(numbers.values()) == {None} else text
+        elif self._reply and self._reply in row.cells:
+            text = row.cells[self._reply]
+            is_own = not self._classes or text.strip().upper() in gold.options or text.strip() in names
+            text = text if is_own else self._classes.get(one_spelling(text.strip()), text)
+        else:
+            raise DataError(f"{row.place}: reply is missing. The row has {some(map(repr, row.cells), 20)}. Add it.")
+        if names and finish not in ("refused", "length") and (given := parse_scores(text, names)) is not None:
+            known = gold.present if isinstance(gold, Labels) else dict.fromkeys(names, True)
+            if gaps := [name for name in names if name not in given and known[name] is not None]:
+                raise DataError(
+                    f"{row.place}: {some(gaps)} is empty, null or NaN. Give a number. If the model failed here, "
+                    "write `refused` in a column `finish`, and it counts as wrong."
+                )
+        return Reply(text, finish)
+
+    def _completed(self, row: Row, numbers: Mapping[str, float | None], names: Sequence[str]) -> dict[str, Any]:
+        [(given, share)] = numbers.items()
+        if share is not None and not 0 <= share <= 1:
+            raise row.error(self._columns[given], "a probability from 0 to 1, unless both classes have a column")
+        return {name: share if name == given or share is None else 1 - share for name in names}
 
 
-def _label_columns(table: Rows, scorer: Scorer[Any, Any], task: Prepared) -> dict[str, str]:
-    """Return each label's column of probabilities, or nothing if the rows give replies."""
-    labels = () if "options" in scorer.methods else candidates(scorer, task.items[0].gold)
-    own = task.setup.facts.get("label_columns", {})  # as the user's table names them
-    found = {
-        label: column for label in labels if (column := table.column(own.get(label, label)) or table.column(label))
-    }
-    if len(found) == len(labels) or table.column("reply"):
-        return found if len(found) == len(labels) else {}
-    raise DataError(
-        f"{table.origin} needs the column `reply`, or a column of probabilities for each label. It lacks "
-        f"{some((repr(label) for label in labels if label not in found), 20)}, and has "
-        f"{some(map(repr, table.columns), 50)}. Correct the header."
-    )
+def _names(gold: Any) -> tuple[str, ...]:
+    """Return the labels or classes that a row may give numbers for."""
+    if isinstance(gold, Choice):
+        return tuple(gold.options.values())
+    return tuple(gold.present) if isinstance(gold, Labels) else ()
 
 
-def _probabilities(row: Row, columns: Mapping[str, str]) -> str:
-    """Return a row's probabilities as a reply. A row with none is an empty reply, which is counted as unread."""
-    if not any(row[column] for column in columns.values()):
-        return ""
-    return json.dumps({label: _probability(row, column) for label, column in columns.items()})
-
-
-def _probability(row: Row, column: str) -> float:
-    cell = {"true": "1", "false": "0"}.get(row[column].lower(), row[column])
-    number = as_number(cell.removesuffix("%").rstrip())
-    if number is not None and cell.endswith("%"):
-        number /= 100
-    if number is None or not 0 <= number <= 1:
-        raise row.error(column, "a probability from 0 to 1")
-    return number
-
-
-def _reply(row: Row, column: str | None) -> str:
-    """Return a row's reply. A null, for a call that failed, is an empty one."""
-    if column is None or column not in row.cells:
-        raise DataError(f"{row.place}: reply is missing. The row has {some(map(repr, row.cells), 20)}. Add it.")
-    return row.cells[column]
+def _number(row: Row, column: str) -> float | None:
+    cell = row[column].lower()
+    if cell in ("", "nan", "na", "n/a", "null"):
+        return None
+    if (number := as_number({"true": "1", "false": "0"}.get(cell, cell).removesuffix("%").rstrip())) is None:
+        raise row.error(column, "a number, such as a probability")
+    return number / (100 if cell.endswith("%") else 1)
 
 
 def _content(reply: str, predictions: Path, suffixes: tuple[str, ...]) -> str:

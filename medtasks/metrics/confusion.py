@@ -36,6 +36,20 @@ RATES = (
         "fraction",
         undefined="no score reaches the threshold",
     ),
+    Metric(
+        "npv",
+        "NPV",
+        "negative predictive value: the share of the items not called that are negative",
+        "fraction",
+        undefined="every score reaches the threshold",
+    ),
+)
+BALANCED_ACCURACY = Metric(
+    "balanced_accuracy",
+    "Balanced accuracy",
+    "the mean of each class's accuracy; for a label, of sensitivity and specificity",
+    "percent",
+    undefined="it needs items of two classes",
 )
 _COUNTS = {"tp": "True positives", "fp": "False positives", "fn": "False negatives", "tn": "True negatives"}
 COLUMNS = {each.name: each for each in (*RATES, *(Metric(*pair, scale="count") for pair in _COUNTS.items()))}
@@ -100,6 +114,10 @@ class Confusion:
     @property
     def ppv(self) -> Floats:
         return ratio(self.hits, self.hits + self.false_positives)
+
+    @property
+    def npv(self) -> Floats:
+        return ratio(self.true_negatives, self.true_negatives + self.misses)
 
     @property
     def f1(self) -> Floats:

@@ -11,7 +11,20 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from medtasks.core.metric import Metric
 from medtasks.metrics.arrays import Floats, ratio
+
+_BOTH = "it needs both a positive and a negative item"
+AUROC = Metric(
+    "auroc",
+    "AUROC",
+    "the chance that a positive outscores a negative, averaged over labels; 0.5 is chance",
+    "fraction",
+    undefined=_BOTH,
+)
+AUPRC = Metric(
+    "auprc", "AUPRC", "the area under the precision–recall curve, averaged over labels", "fraction", undefined=_BOTH
+)
 
 
 @dataclass(frozen=True)

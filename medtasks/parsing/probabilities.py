@@ -1,21 +1,26 @@
-"""Reads a JSON object that gives every label its probability, as a back end or a table of predictions writes it."""
+"""Reads a JSON object with a number for each label or class, as a back end or a table of predictions writes it."""
 
+import math
 import re
 from functools import lru_cache
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
-_Probability = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
-_WithComma = Annotated[_Probability, BeforeValidator(lambda value: str(value).replace(",", "."))]
-_OBJECT = TypeAdapter(dict[str, Annotated[_Probability | _WithComma | None, Field(union_mode="left_to_right")]])
+_WithComma = Annotated[float, BeforeValidator(lambda value: str(value).replace(",", ".").strip() or "nan")]
+_OBJECT = TypeAdapter(dict[str, Annotated[float | _WithComma | None, Field(union_mode="left_to_right")]])
 _SPACE = re.compile(r"[\s_-]+(?=\w)")
 
 
-def parse_probabilities(reply: str, labels: tuple[str, ...]) -> dict[str, float] | None:
-    """Return each label's probability, without those given as null. None unless the keys are just the labels.
+class Scores(dict[str, float]):
+    """Numbers that a reply stated, such as probabilities or logits."""
+
+
+def parse_scores(reply: str, labels: tuple[str, ...]) -> Scores | None:
+    """Return each label's number, without those given as null or NaN. None unless the keys are just the labels.
 
     A key may differ from its label in case, and in spaces for underscores or hyphens, where only one label fits it.
+    An object with such a gap may lack other labels too, since read as text it would name its keys.
     """
     if not reply.lstrip().startswith("{"):
         return None
@@ -24,17 +29,17 @@ def parse_probabilities(reply: str, labels: tuple[str, ...]) -> dict[str, float]
     except ValidationError:
         return None
     keys = _keys(tuple(given), labels)
-    if keys is None:
+    numbers = {key: value for key, value in given.items() if value is not None and math.isfinite(value)}
+    if given.keys() - set(keys) or (len(given) < len(labels) and len(numbers) == len(given)):
         return None
-    return {label: value for label, key in zip(labels, keys, strict=True) if (value := given[key]) is not None}
+    return Scores({label: numbers[key] for label, key in zip(labels, keys, strict=True) if key in numbers})
 
 
 @lru_cache(maxsize=64)
-def _keys(given: tuple[str, ...], labels: tuple[str, ...]) -> tuple[str, ...] | None:
+def _keys(given: tuple[str, ...], labels: tuple[str, ...]) -> tuple[str, ...]:
     """Return the key of each label."""
     others = {_spelling(key): key for key in given if key not in labels}
-    keys = tuple(label if label in given else others.get(_spelling(label), label) for label in labels)
-    return keys if sorted(keys) == sorted(given) else None
+    return tuple(label if label in given else others.get(_spelling(label), label) for label in labels)
 
 
 def _spelling(name: str) -> str:

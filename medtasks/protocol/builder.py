@@ -22,6 +22,7 @@ from medtasks.protocol.hooks import Case, Hooks, Question
 from medtasks.protocol.order import Order
 from medtasks.protocol.wording import Wording
 from medtasks.scoring.base import Scorer
+from medtasks.scoring.protocols import FittedBaselines
 
 Checked = dict[Path, str | DataError]  # each file's digest or fault
 
@@ -214,7 +215,7 @@ class TrainingSplit:
     def with_guesses(self, scorer: Scorer[Any, Any], items: list[Item[Any]]) -> list[Item[Any]]:
         """Return the items with the replies of the Scorer's fitted baselines."""
         with self._unrecorded():
-            replies = scorer.guesses(self._items(), items)
+            replies = scorer.guesses(self._items(), items) if isinstance(scorer, FittedBaselines) else {}
         if not replies:
             return items
         return [

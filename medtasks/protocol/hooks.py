@@ -14,12 +14,12 @@ from medtasks.core.notices import Notice, barring_kinds, notify
 from medtasks.core.options import Options
 from medtasks.protocol.order import Order
 from medtasks.protocol.settings import CommonOptions
+from medtasks.protocol.settings import Split as Split
 from medtasks.protocol.spec import TaskSpec
 from medtasks.sources.root import DataRoot
 
 R = TypeVar("R")
 
-Split = Literal["train", "val", "test"]
 Stamp = Literal["sample", "partial", "limited", "control"]
 Part = str | ImageRef
 

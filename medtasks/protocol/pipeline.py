@@ -1,10 +1,13 @@
 """One task's items. The harness, `export`, `score` and `verify` all get them here."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -19,8 +22,11 @@ from medtasks.protocol.builder import ItemBuilder, TrainingSplit
 from medtasks.protocol.controls import Donors, blinded, degraded, reworded, swapped
 from medtasks.protocol.hooks import Case, Hooks, LabelPrompt, Question, Split
 from medtasks.protocol.order import Order
+from medtasks.protocol.settings import SPLITS, CommonOptions
 from medtasks.protocol.setup import Setup, fingerprint, selection_digest
 from medtasks.scoring.base import Scorer
+
+_TRIED = 30  # items, to see whether a task shuffles its options
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,10 @@ class Pipeline:
         self.scorer = scorer
         self.context = hooks.context
         self.spec = hooks.context.spec
-        self._split = split
+        self._is_export = split != "test"  # of rows to train or validate on, which have no examples
+        if self._is_export:
+            self.context.common = self.context.common.model_copy(update={"split": split})
+        self._split = self.context.common.split
         self._builder = ItemBuilder(hooks, scorer)
 
     @cached_property
@@ -64,7 +73,7 @@ class Pipeline:
         """Return the items with these ids, or this shard's part of them. Every fault in their files is raised here."""
         if shots is not None and shots < 0:
             raise OptionError(f"--num_fewshot {shots} is negative. Give 0 or more.")
-        shots = self.hooks.shots(shots) if self._split == "test" else 0
+        shots = 0 if self._is_export else self.hooks.shots(shots)
         shard = self.context.common.shard
         mine = shard_of({id_: self.cases[id_] for id_ in ids}, shard) if shard else ids
         self._builder.check_ahead(self.cases[id_] for id_ in mine)
@@ -79,6 +88,8 @@ class Pipeline:
         if len(ids) < len(self.cases):
             self.context.note(f"Only {len(ids):,} of the task's {len(self.cases):,} items were run.", stamp="limited")
         self._note_control(items)
+        if self._split != "test":
+            self.context.warn("other_split", f"These are the {SPLITS[self._split]} items, and not the test.")
         if self._split == "test" and not shard:
             training = TrainingSplit(self.hooks, self._builder)
             training.note_overlap([self.cases[item.id] for item in items])
@@ -93,6 +104,36 @@ class Pipeline:
     @property
     def _options(self) -> tuple[Options, ...]:
         return self.context.common, self.hooks.options, self.scorer.options
+
+    def exported_id(self, item: Item[Any]) -> str:
+        """Return an item's id with what else decides its letters, so that they are never read in another order."""
+        if self._split == "train":
+            return item.id
+        common = self.context.common
+        is_reseeded = common.seed != CommonOptions().seed and self.order_matters
+        return item.id + f"-seed{common.seed}" * is_reseeded + "-rotate" * (common.control == "rotate")
+
+    @cached_property
+    def order_matters(self) -> bool:
+        """Whether `seed` changes which letter is right."""
+        pairs = ((case, self._orders[id_]) for id_, case in islice(self.cases.items(), _TRIED))
+        with suppress(DataError):
+            return any(
+                self.hooks.question(case, order).gold != self.hooks.question(case, other).gold
+                for case, order in pairs
+                for other in [replace(order, seed=order.seed + 1)]
+            )
+        return True
+
+    def untested_ids(self) -> set[str]:
+        """Return the ids and source ids of the data's other rows, which one file of predictions may cover too."""
+        names = set(self.hooks.untested_ids())
+        for split in set(self.hooks.splits) - {self._split}:
+            with suppress(DataError):
+                names.update(
+                    n for case in self.hooks.cases(split) for n in (self._builder.id(case), case.source_id) if n
+                )
+        return names
 
     @property
     def is_reworded(self) -> bool:
@@ -176,6 +217,13 @@ class Pipeline:
             facts=context.facts,
             notices=(*context.notices, *[Notice.of("shard")] * bool(context.common.shard)),
         )
+
+
+def read_exported_id(name: str) -> tuple[str, dict[str, Any]]:
+    """Return the id and the options that `Pipeline.exported_id` joined. Any other name is returned as it is."""
+    if not (found := re.fullmatch(r"([0-9a-f]{16})(?:-seed(-?\d{1,30}))?(?:-(rotate))?", name.lower())):
+        return name, {}
+    return found[1], ({"seed": int(found[2])} if found[2] else {}) | ({"control": found[3]} if found[3] else {})
 
 
 def limit_to_count(limit: float | None, total: int) -> int:

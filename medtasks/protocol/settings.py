@@ -8,12 +8,15 @@ from medtasks.core.options import Options, option
 
 MAX_PROMPT_CHARS = 20_000
 
+Split = Literal["train", "val", "test"]
+SPLITS = {"test": "test", "train": "training", "val": "validation"}
 Control = Literal["none", "blind", "swap", "rotate", "masks_only", "corrupt", "reword"]
 
 
 class CommonOptions(Options):
     data_dir: str | None = option(None, "location", "the data root, in place of MEDTASKS_DATA")
     seed: int = option(1234, "items", "picks the examples and the order of the options")  # the harness's default
+    split: Split = option("test", "items", "val runs the validation rows, on which to choose a model or thresholds")
     skip_missing: bool = option(False, "machine", "go on without items whose files are missing or corrupt")
     control: Control = option("none", "items", "blind, swap, masks_only, corrupt, rotate or reword")
     regime: Literal["zero_shot", "finetuned"] = option("zero_shot", "replies", "whether the model was tuned for it")

@@ -10,7 +10,7 @@ from medtasks.core.hashing import digest
 from medtasks.core.item import Item
 from medtasks.core.notices import Notice, barring_kinds
 from medtasks.core.options import Options, role_of
-from medtasks.protocol.settings import CommonOptions
+from medtasks.protocol.settings import SPLITS, CommonOptions
 from medtasks.protocol.spec import TaskSpec, find_class, named_class
 from medtasks.scoring.base import Scorer
 
@@ -40,6 +40,12 @@ class Setup(BaseModel):
     def stamps(self) -> tuple[str, ...]:
         """The kinds of its notices that bar ranking, such as "sample"."""
         return barring_kinds(self.notices)
+
+    @property
+    def part(self) -> tuple[str, ...]:
+        """What a heading adds where these are not the whole test's items: the split, and the hooks' fact `part`."""
+        split = SPLITS.get(self.options.get("split", "test"), "test")
+        return tuple(map(str, filter(None, [split != "test" and split, self.facts.get("part")])))
 
     @property
     def notes(self) -> tuple[str, ...]:

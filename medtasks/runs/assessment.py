@@ -7,17 +7,14 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, computed_field
 
-from medtasks.core.errors import OptionError, some
 from medtasks.core.metric import Metric
 from medtasks.core.notices import Notice
 from medtasks.metrics.intervals import Estimate, Interval
 from medtasks.protocol.setup import Setup
 from medtasks.protocol.spec import TaskSpec
 from medtasks.scoring.base import Rows
-from medtasks.scoring.judge import REFERENCE
 
-MANY = 0.1  # the share of the items above which unread replies and unscored verdicts get a warning
-MIDDLE_RATING = 5.5  # of 1 to 10. The references are right, so a sound judge puts them above it.
+MANY = 0.1  # the share of the items above which unread replies get a warning
 _RAISE_THE_BUDGET = "Raise --gen_kwargs max_gen_toks=N."
 
 
@@ -25,6 +22,7 @@ class Assessment(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     headline: str
+    main: tuple[str, ...] = ()  # the metrics that lead the result; formats 1 and 2 have only the task's own
     values: dict[str, float | None]
     undefined: dict[str, str]  # why a value is None
     counts: dict[str, int]
@@ -95,19 +93,10 @@ class Assessment(BaseModel):
             yield "truncated", f"{truncated:,} of {self.items:,} replies were cut at their budget. {_RAISE_THE_BUDGET}"
         if refused := counts.get("refused"):
             yield "refused", f"The server refused {refused:,} of {self.items:,} items, which count as wrong."
-        if (unscored := counts.get("unscored", 0)) > MANY * self.items:
-            left = f"The judge left {unscored:,} of {self.items:,} replies unscored, and its score leaves them out."
-            yield "unjudged_replies", left
-        if (rating := self.values.get(REFERENCE)) is not None and rating < MIDDLE_RATING:
-            rates = f"The judge rates the right answers {rating:.1f} out of 10"
-            yield "weak_judge", f"{rates}, so a score relative to them means little. Use a stronger judge."
 
 
-def main_metrics(spec: TaskSpec, given: Collection[str]) -> list[str]:
-    """Return those of a task's main metrics that its Scorer gives. If it gives none, raise."""
-    if known := [name for name in spec.metrics if name in given]:
-        return known
-    raise OptionError(f"{spec.name} gives none of its `metrics:` ({some(spec.metrics)}). It gives: {some(given, 20)}.")
+def main_metrics(spec: TaskSpec, given: Collection[str]) -> None:  # until the harness's recorder calls `Scored.main`
+    return None
 
 
 def strongest_baseline(
@@ -137,8 +126,8 @@ def span(bounds: Interval) -> str:
 def summary(setup: Setup, assessment: Assessment, every_metric: bool = False) -> str:
     """Return a task's main metrics. The harness lists the others in its own table."""
     title = f"{setup.task.name} v{setup.task.version}"
-    main = [*setup.task.metrics, *assessment.outside]
-    return described(title, [setup.task.fidelity, *setup.stamps], assessment, main, every_metric)
+    main = [*(assessment.main or setup.task.metrics), *assessment.outside]
+    return described(title, [*setup.part, setup.task.fidelity, *setup.stamps], assessment, main, every_metric)
 
 
 def described(title: str, about: Iterable[str], assessment: Assessment, main: Collection[str], others: bool) -> str:

@@ -68,7 +68,7 @@ def _answers(task: TaskRun) -> dict[str, Any]:
     if not task.setup.has_scorer:
         saved = task.saved and task.saved.by_item
         return {"answer": None, "gold": [item.target for item in task.items], **(saved or {})}
-    scored, scorer = task.scored, task.scored.scorer
+    scored, scorer = task.scored, task.scored.display
     pairs = zip(scored.golds, scored.answers, strict=True)
     columns = {
         "answer": [None if answer is None else scorer.show_answer(gold, answer) for gold, answer in pairs],

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from html import escape
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -23,12 +24,15 @@ from medtasks.runs import frames
 from medtasks.runs.assessment import Assessment, summary
 from medtasks.runs.groups import assess_group, group_values, groups_in
 from medtasks.runs.identity import Model, RunRecord, settings_of
+from medtasks.runs.readers import Reading, readings_of, with_readers
 from medtasks.runs.record import TaskRecord, carried, item_to_doc
 from medtasks.runs.task_run import TaskRun
+from medtasks.runs.thresholds import threshold_options
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+Place = str | PathLike[str]
 _NOTICES = TypeAdapter(list[Notice])
 
 
@@ -126,11 +130,35 @@ class Run:
 
         A run of one task needs no `task`. The frame holds patient data, on the terms of the task's sources.
         """
+        return frames.items(self.tasks[self._only(task)])
+
+    def against_readers(
+        self, readers: "Place | DataFrame | Sequence[Place] | None" = None, task: str | None = None
+    ) -> "DataFrame":
+        """Return a row for each label and human reader, with the model beside them.
+
+        `readers` has the predictions' form, with a column `reader` and 1 or 0 for each label. Without it, those that
+        `score` was given are returned. The columns are label, reader, sensitivity, specificity, `under_curve` (or on
+        it) and items. `model_sensitivity` is the model's at the reader's specificity, and `sensitivity_gain` its
+        lead, with a paired 95% interval from `sensitivity_low` to `sensitivity_high`. Specificity has the same four.
+        """
+        run = self if readers is None else self.with_readers(readers, task)
+        rows = (each.model_dump().values() for each in readings_of(run.tasks[self._only(task)]))
+        columns = list(Reading.model_fields)
+        return frames.frame(map(list, rows), columns, [name for name in columns if name.endswith(("_low", "_high"))])
+
+    def with_readers(self, readers: "Place | DataFrame | Sequence[Place]", task: str | None = None) -> Self:
+        """Return the run with the readers' figures, which are saved with it and drawn on its ROC curves."""
+        given = readers if isinstance(readers, list | tuple) else [readers]
+        files: list[Any] = [Path(each).expanduser() if isinstance(each, str | PathLike) else each for each in given]
+        return replace(self, tasks={**self.tasks, (name := self._only(task)): with_readers(self.tasks[name], files)})
+
+    def _only(self, task: str | None) -> str:
         name = next(iter(self.tasks)) if task is None and len(self.tasks) == 1 else task
         if name is None or name not in self.tasks:
             advice = did_you_mean(name or "", self.tasks)
             raise OptionError(f"Name one of this run's tasks: {', '.join(self.tasks)}.{advice}")
-        return frames.items(self.tasks[name])
+        return name
 
     def rescore(self, **options: Any) -> Self:
         """Return a new run of the same replies, as this release scores them under these options.
@@ -152,7 +180,14 @@ class Run:
                     f"{name} cannot change in a saved run: run the model again. "
                     f"The options that rescore {self.origin} are: {', '.join(sorted(free)) or 'none'}."
                 )
-        return replace(self, tasks={name: task.rescored(options) for name, task in self.tasks.items()})
+        if not isinstance(validation := options.get("thresholds_from"), Run | None):
+            raise OptionError("Here thresholds_from takes a Run. Open it with `medtasks.load_run`.")
+        tasks = {}
+        for name, task in self.tasks.items():
+            basis = task.scored.scorer.basis(task.scored.statistics) if validation else None
+            chosen = threshold_options(options, validation and validation.tasks, task.setup, task.items, basis)
+            tasks[name] = task.rescored({**options, **chosen})
+        return replace(self, tasks=tasks)
 
     def save(self, folder: Path | str) -> Path:
         """Write the run into a new or empty folder, which `medtasks.load_run` opens. Return its results file."""
@@ -166,7 +201,7 @@ class Run:
         if any("shard" in task.setup.stamps for task in self.tasks.values()):
             return f"<pre>{escape(repr(self))}</pre>"
         scores = self.scores()
-        main = {(name, metric) for name, task in self.tasks.items() for metric in task.setup.task.metrics}
+        main = {(name, metric) for name, task in self.tasks.items() for metric in task.assessment.main}
         rows = scores[[pair in main for pair in zip(scores["task"], scores["metric"], strict=True)]]
         warnings = "".join(
             f"<li>{escape(name)}: {escape(warning.message)}</li>"

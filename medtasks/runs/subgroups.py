@@ -84,12 +84,12 @@ def _subgroup(task: TaskRun, name: str, kept: np.ndarray, metrics: Collection[st
         for m, value in (dict.fromkeys(scored.values, np.nan) | part.values).items()
     }
     floors = scored.floors(kept)
-    best = {m: strongest_baseline(floors, m, m in scored.scorer.lower_is_better) for m in values}
+    best = {m: strongest_baseline(floors, m, scored.metrics[m].lower_is_better) for m in values}
     return Subgroup(
         name=name,
         items=int(kept.sum()),
         patients=len({item.patient for item in compress(task.items, kept)}),
         values=values,
-        estimates=estimates_of(part, metrics or {*task.setup.task.metrics, *scored.ceiling, *task.outside}),
+        estimates=estimates_of(part, metrics or {*task.assessment.main, *scored.ceiling, *task.outside}),
         baselines={metric: found[1] for metric, found in best.items() if found},
     )

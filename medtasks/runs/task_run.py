@@ -17,9 +17,9 @@ from medtasks.metrics.intervals import Estimate, Evidence, ExampleSets
 from medtasks.metrics.resampling import resample, resample_patients
 from medtasks.protocol.pipeline import Prepared
 from medtasks.protocol.setup import Setup, scorer_type
-from medtasks.runs.assessment import Assessment, baselines_of, main_metrics
+from medtasks.runs.assessment import Assessment, baselines_of
 from medtasks.scoring.base import Statistics
-from medtasks.scoring.protocols import resampling
+from medtasks.scoring.protocols import External, check_external, resampling
 from medtasks.scoring.scored import Scored
 
 RELEASE = version("medtasks")
@@ -122,13 +122,14 @@ class TaskRun:
         declared = scorer.options_type.model_fields
         if options.keys().isdisjoint(declared):
             return self
-        kept = self.consulted is not None and options.keys().isdisjoint(scorer.consult_options or declared)
+        consulting = (scorer.consult_options or declared) if issubclass(scorer, External) else ()
+        kept = self.consulted is not None and options.keys().isdisjoint(consulting)
         before = self.setup.options if kept or self.is_own else self._options_without_locations(options)
         picked = scorer.options_type.pick(before | dict(options)).model_dump(mode="json")
         setup = self.setup.model_copy(update={"options": before | picked})
         if kept:
             return replace(self, setup=setup, saved=None)
-        setup.scorer().check_replies(self.items, self.replies)
+        check_external(setup.scorer(), self.items, self.replies)
         return replace(self, setup=setup, saved=None, consulted=None, is_own=True)
 
     def _options_without_locations(self, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -144,25 +145,25 @@ class TaskRun:
 
 def _assess(run: TaskRun) -> Assessment:
     """Score a task's replies, with intervals, baselines and notices."""
-    scored, main = run.scored, run.setup.task.metrics
+    scored, main = run.scored, run.scored.main(run.setup.task.metrics)
     scorer, golds, statistics = scored.scorer, scored.golds, scored.statistics
-    known = main_metrics(run.setup.task, scored.values)
     defined = {name: value for name, value in scored.values.items() if not math.isnan(value)}
     floors, counted = scored.floors(), {name: int(scored.counted(name).sum()) for name in scored.values}
     outside = [f"Outside scores, which medtasks did not compute: {', '.join(run.outside)}."] * bool(run.outside)
     notes = (Notice.of("scoring", note) for note in (*scorer.notes(golds, statistics), *outside))
     bare = Assessment(
-        headline=next((name for name in known if name in defined), known[0]),
+        headline=next((name for name in main if name in defined), main[0]),
+        main=main,
         values={name: defined.get(name) for name in scored.values},
-        undefined={name: scorer.why_undefined(name) for name in scored.values if name not in defined},
+        undefined={name: scored.metrics[name].undefined for name in scored.values if name not in defined},
         counts=scored.counts,
         items=len(run.items),
         patients=len({item.patient for item in run.items}),
         items_counted={name: count for name, count in counted.items() if count < len(run.items)},
         floors={name: found for name in defined if (found := baselines_of(name, floors)) or name in main},
-        lower_is_better=scorer.lower_is_better,
+        lower_is_better=tuple(name for name in scored.values if scored.metrics[name].lower_is_better),
         notices=(*run.setup.notices, *scorer.warnings(golds, statistics), *notes),
-        details=scorer.details(golds, statistics),
+        details=scored.display.details(golds, statistics),
         basis=scorer.basis(statistics),
         outside=tuple(run.outside),
     )

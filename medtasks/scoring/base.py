@@ -74,6 +74,10 @@ class Scorer(ABC, Generic[G, A]):
         """Return `metrics` with those that depend on the items, such as each label's. A later one of a name wins."""
         return self.metrics
 
+    def main_metrics(self, named: Sequence[str], statistics: Statistics) -> Sequence[str]:
+        """Return the metrics that lead a result, the headline first, given those that its task names."""
+        return named
+
     def basis(self, statistics: Statistics) -> str | None:
         """Say what the scores rest on, where replies can differ in that. Only equal bases are ranked together."""
         return None
@@ -86,24 +90,12 @@ class Scorer(ABC, Generic[G, A]):
         """Return the reasons to doubt these scores."""
         return []
 
-    # The callers of these are moving to `Scored.metrics` and `scoring.protocols`.
-    consult_options: ClassVar[tuple[str, ...] | None] = None
-
-    def __getattr__(self, name: str) -> Any:
-        from medtasks.scoring import protocols
-
-        known = {each.name: each for each in self.metrics}
-        moving = {
-            "totals": tuple(n for n, each in known.items() if each.scale == "count"),
-            "lower_is_better": tuple(n for n, m in known.items() if m.lower_is_better and m.scale != "count"),
-            "without_interval": tuple(n for n, each in known.items() if each.interval == "none"),
-            "why_undefined": lambda n: (known.get(n) or Metric.undeclared(n)).undefined,
-            "reference_text": lambda gold: gold.text,
-            **dict.fromkeys(("check", "check_replies", "guesses", "candidates"), lambda *_: {}),
-        }
-        if name.startswith("_"):
+    def __getattr__(self, name: str) -> Any:  # until the harness's recorder reads `Scored.metrics`
+        counts = [each.name for each in self.metrics if each.lower_is_better]
+        moving = {"totals": counts, "lower_is_better": counts, "reference_text": lambda g: g.text, "check": len}
+        if name not in moving:
             raise AttributeError(name)
-        return moving[name] if name in moving else getattr(protocols._Plain(self), name)
+        return moving[name]
 
 
 Rows = list[dict[str, str | int | float | None]]

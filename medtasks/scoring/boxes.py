@@ -15,9 +15,9 @@ class BoxScorer(GroundedScorer):
     """Its answers have the value "" where the reply could be read, whether or not it holds a box."""
 
     def parse(self, reply: str, gold: Grounded) -> GroundedAnswer | None:
-        read = self._convention.read(reply)
+        answer = self._with_boxes("", reply)
         says_none = len(text := answer_text(reply) or "") < 100 and _NO_BOX.fullmatch(text)
-        return GroundedAnswer("", tuple(read.boxes), read.clipped) if read.boxes or says_none else None
+        return answer if answer.boxes or says_none else None
 
     def target(self, gold: Grounded) -> str:
         return self._convention.write(self.gold_boxes(gold))
@@ -36,7 +36,7 @@ class BoxScorer(GroundedScorer):
     def notes(self, golds: Sequence[Grounded], statistics: Statistics) -> list[str]:
         bare = sum(not gold.boxes for gold in golds)
         counted = [f"{bare:,} items have no box. They count towards v_f1, and not towards v_score."] * bool(bare)
-        return [*self._convention_notes(statistics), *counted]
+        return [*self._convention_notes(), *counted]
 
     def show_answer(self, gold: Grounded, answer: GroundedAnswer) -> str:
         return self._convention.write(answer.boxes) if answer.boxes else "no box"

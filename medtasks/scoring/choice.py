@@ -1,8 +1,8 @@
 """One option out of several."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from string import ascii_uppercase
 from typing import Annotated, Any, ClassVar, Self
 
@@ -11,11 +11,15 @@ from pydantic import Field
 
 from medtasks.core.item import Item
 from medtasks.core.metric import Metric
+from medtasks.core.reply import Reply
 from medtasks.metrics.arrays import Floats
 from medtasks.metrics.classes import balanced_mean, quadratic_kappa
+from medtasks.metrics.confusion import BALANCED_ACCURACY, mean_of_defined
 from medtasks.metrics.ngrams import text_ids
+from medtasks.metrics.ranking import AUROC, Ranking
 from medtasks.metrics.weighted import weighted_mean
 from medtasks.parsing import parse_choice
+from medtasks.parsing.probabilities import parse_scores
 from medtasks.scoring.base import Scorer, Statistics
 from medtasks.scoring.baselines import options as strategies
 from medtasks.scoring.protocols import Classes, Display, FittedBaselines, Likelihood, Resampling, Verdict
@@ -24,13 +28,6 @@ INSTRUCTION = "Answer with the letter of the best option."
 
 ACCURACY = Metric("accuracy", "Accuracy", "the share of items answered rightly", "percent")
 _TWO_CLASSES = "it needs items of two classes"
-_BALANCED = Metric(
-    "balanced_accuracy",
-    "Balanced accuracy",
-    "the mean over the classes of each one's accuracy",
-    "percent",
-    undefined=_TWO_CLASSES,
-)
 _KAPPA = Metric(
     "kappa",
     "Quadratic kappa",
@@ -38,6 +35,8 @@ _KAPPA = Metric(
     "correlation",
     undefined=_TWO_CLASSES,
 )
+_AUROC = replace(AUROC, meaning="the chance that an item of a class outscores another for it, averaged over classes")
+_SCORES = "class_scores"
 
 
 @dataclass(frozen=True)
@@ -120,7 +119,16 @@ class OptionScorer(Scorer[Choice, str], Display[Choice, str], Likelihood[Choice]
     methods = ("generation", "options")
 
     def parse(self, reply: str, gold: Choice) -> str | None:
-        return parse_choice(reply, gold.options)
+        """Return the letter. Where the reply has a number for each option, it is a `Reply` that holds them."""
+        if (scores := parse_scores(reply, tuple(gold.options.values()))) is not None:
+            by_letter = {letter: scores[text] for letter, text in gold.options.items() if text in scores}
+            # A tie goes to the first class in the alphabet, so that the options' order does not decide it.
+            best = max(sorted(by_letter, key=gold.options.__getitem__), key=by_letter.__getitem__, default="")
+            return Reply(best, probabilities=by_letter) if len(by_letter) == len(gold.options) else None
+        letter, given = parse_choice(reply, gold.options), Reply.of(reply).probabilities
+        return (
+            Reply(letter, probabilities=given) if letter and given and given.keys() == gold.options.keys() else letter
+        )
 
     def target(self, gold: Choice) -> str:
         return gold.answer
@@ -160,13 +168,18 @@ class OptionScorer(Scorer[Choice, str], Display[Choice, str], Likelihood[Choice]
 
 
 class ChoiceScorer(OptionScorer, Resampling):
-    """For options that are classes. It adds balanced accuracy, and kappa where they are ordered."""
+    """For options that are classes. It adds balanced accuracy, kappa if they are ordered, and AUROC from scores."""
 
-    metrics = (ACCURACY, _BALANCED, _KAPPA)
+    metrics = (ACCURACY, BALANCED_ACCURACY, _KAPPA, _AUROC)
 
     def statistics(self, golds: Sequence[Choice], answers: Sequence[str | None]) -> Statistics:
         places = {"places": np.array(list(map(_places, golds, answers)), float)} if _are_ordered(golds) else {}
-        return {**super().statistics(golds, answers), "class": _classes(golds), **places}
+        return {
+            **super().statistics(golds, answers),
+            "class": _classes(golds),
+            **places,
+            **_class_scores(golds, answers),
+        }
 
     def aggregate(self, statistics: Statistics, weights: Floats) -> dict[str, Floats]:
         right = statistics["accuracy"]
@@ -174,7 +187,13 @@ class ChoiceScorer(OptionScorer, Resampling):
         means["balanced_accuracy"] = balanced_mean(right, statistics["class"], weights)
         if (places := statistics.get("places")) is not None:
             means["kappa"] = quadratic_kappa(places[:, 0], places[:, 1], weights)
+        if (pairs := statistics.get(_SCORES)) is not None:
+            areas = [Ranking.of(truth, scores, weights).auroc for truth, scores in pairs.T]
+            means["auroc"] = mean_of_defined(np.column_stack(areas))
         return means
+
+    def main_metrics(self, named: Sequence[str], statistics: Statistics) -> Sequence[str]:
+        return list(dict.fromkeys([*named, "auroc" if _SCORES in statistics else "accuracy"]))
 
     def ceiling(self, golds: Sequence[Choice]) -> dict[str, float]:
         has_kappa = _are_ordered(golds) and len({gold.text for gold in golds}) > 1
@@ -184,12 +203,57 @@ class ChoiceScorer(OptionScorer, Resampling):
         chances = 100 * np.array([gold.chance for gold in golds])
         [balanced] = balanced_mean(chances, _classes(golds), np.ones((1, len(golds))))
         kappa = {"kappa": 0.0} if _are_ordered(golds) else {}
-        return {"accuracy": float(chances.mean()), "balanced_accuracy": float(balanced)} | kappa
+        return {"accuracy": float(chances.mean()), "balanced_accuracy": float(balanced), "auroc": 0.5} | kappa
 
     def evidence(self, statistics: Statistics, metric: str) -> Sequence[np.ndarray]:
-        if metric != "balanced_accuracy":
+        if metric not in ("balanced_accuracy", "auroc"):
             return ()
         return [statistics["class"] == each for each in np.unique(statistics["class"])]
+
+
+class HistoryScorer(ChoiceScorer):
+    """For prompts that state a patient's history, from which a baseline learns to pick the class."""
+
+    def guesses(self, training: Iterator[Item[Choice]], items: Sequence[Item[Choice]]) -> Mapping[str, Sequence[str]]:
+        from sklearn.feature_extraction.text import TfidfVectorizer
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.pipeline import make_pipeline
+
+        solved = list(training)
+        if len({item.gold.text for item in solved}) < 2:
+            return {}
+        model = make_pipeline(TfidfVectorizer(max_df=len(solved) - 1), LogisticRegression(max_iter=1000))
+        known, asked = ([item.prompt.replace(item.gold.listed(), "") for item in each] for each in (solved, items))
+        if len(set(known)) < 2:
+            return {}
+        model.fit(known, [item.gold.text for item in solved])
+        chances = [dict(zip(model.classes_, row, strict=True)) for row in model.predict_proba(asked)]
+        picks = (
+            max((own.get(text, 0), letter) for letter, text in item.gold.options.items())[1]
+            for item, own in zip(items, chances, strict=True)
+        )
+        return {"the history's words": list(picks)}
+
+
+def _class_scores(golds: Sequence[Choice], answers: Sequence[str | None]) -> Statistics:
+    """Return each item's truth and score for each class, if all are offered and every answer has their scores.
+
+    Scores of which some are negative are logits, and go through a softmax. An unread reply ranks as badly as it can.
+    """
+    from scipy.special import log_softmax
+
+    classes = sorted(golds[0].options.values())
+    given = [answer.probabilities if isinstance(answer, Reply) else None for answer in answers]
+    if not any(given) or any(a and not own for a, own in zip(answers, given, strict=True)):
+        return {}
+    if any(sorted(gold.options.values()) != classes for gold in golds):
+        return {}
+    letters = (sorted(gold.options, key=gold.options.__getitem__) for gold in golds)
+    scores = np.array([[own[k] if own else np.nan for k in keys] for own, keys in zip(given, letters, strict=True)])
+    scores = log_softmax(scores, axis=1) if (scores < 0).any() else scores
+    truth = np.array([[text == gold.text for text in classes] for gold in golds])
+    worst = np.where(truth, np.nanmin(scores) - 1, np.nanmax(scores) + 1)
+    return {_SCORES: np.stack([truth, np.where(np.isnan(scores), worst, scores)], axis=1)}
 
 
 def _classes(golds: Sequence[Choice]) -> Floats:
@@ -203,6 +267,5 @@ def _are_ordered(golds: Sequence[Choice]) -> bool:
 def _places(gold: Choice, letter: str | None) -> tuple[int, int]:
     """Return the true and the named class's places on the scale. An unread reply names the end that is farther off."""
     truth, top = gold.scale.index(gold.text), len(gold.scale) - 1
-    return truth, gold.scale.index(gold.options[letter]) if letter and letter in gold.options else top * (
-        2 * truth <= top
-    )
+    named = gold.options.get(letter or "")
+    return truth, gold.scale.index(named) if named else top * (2 * truth <= top)

@@ -1,17 +1,16 @@
 """An answer with a reason and boxes, scored by the A-score, the AR-score and the V-score."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import field_validator
 
 from medtasks.core.item import Item
 from medtasks.core.metric import Metric
-from medtasks.core.notices import Notice
 from medtasks.core.options import option
 from medtasks.metrics.arrays import Floats, ratio
 from medtasks.metrics.boxes import matched_overlap
@@ -20,19 +19,18 @@ from medtasks.parsing.boxes import Box, without_boxes
 from medtasks.scoring.base import Statistics
 from medtasks.scoring.baselines.boxes import GRID_BOXES, fixed_boxes, grid_boxes_near
 from medtasks.scoring.baselines.texts import Solved
-from medtasks.scoring.box_conventions import SHOWN_SIDE, Convention
+from medtasks.scoring.box_conventions import PRESETS, SHOWN_SIDE, Convention, contradict, family_of
 from medtasks.scoring.choice import Choice, choice_baselines, fitted_choice_baselines
 from medtasks.scoring.closed import A_SCORE
-from medtasks.scoring.judge import JUDGE_METRICS, OPEN_JUDGE, JudgedScorer
+from medtasks.scoring.judge import JUDGE_METRICS, OPEN_JUDGE, RATIO_OF_MEANS, JudgedScorer
 from medtasks.scoring.judge_options import JudgeOptions
 from medtasks.scoring.judge_prompt import Brief
-from medtasks.scoring.protocols import FittedBaselines, Verdict
+from medtasks.scoring.protocols import FittedBaselines, ModelAware, Verdict
 from medtasks.scoring.scored import UNPARSED
 
 Form = Literal["open", "closed", "single", "multi"]
 
 YES, NO = "Yes.", "No."
-_MANY_CLIPPED = 0.1
 _V_SCORE = Metric(
     "v_score", "Box overlap", "the mean intersection over union of each gold box with its predicted box", "percent"
 )
@@ -43,6 +41,7 @@ _AR_SCORE = replace(
     meaning="a judge model's rating of the reply, as a percentage of the reference's",
 )
 _BOUNDED = ("a_score", "v_score", "v_f1")
+_OF_BOXES = ("v_score", "v_f1", "box_precision")
 
 
 @dataclass(frozen=True)
@@ -82,6 +81,7 @@ class GroundedAnswer:
     value: str | None  # written as Grounded.answer is; None if only boxes could be read
     boxes: tuple[Box, ...] = ()  # fractions of the picture shown
     clipped: int = 0
+    misfits: bool = False  # whether they were plainly written for another scale
     unmatched: int = 0  # further boxes, which can match none of the gold's
 
 
@@ -98,7 +98,7 @@ class GroundedOptions(JudgeOptions):
         return name.lower()
 
 
-class GroundedScorer(JudgedScorer[Grounded, GroundedAnswer], FittedBaselines[Grounded, GroundedAnswer]):
+class GroundedScorer(JudgedScorer[Grounded, GroundedAnswer], FittedBaselines[Grounded, GroundedAnswer], ModelAware):
     options: GroundedOptions
     options_type = GroundedOptions
     gold_type = Grounded
@@ -124,11 +124,31 @@ class GroundedScorer(JudgedScorer[Grounded, GroundedAnswer], FittedBaselines[Gro
     )
 
     def describe(self, golds: Sequence[Grounded], statistics: Statistics) -> Sequence[Metric]:
+        means = super().describe(golds, statistics)
+        if "misfits" in statistics:
+            reason = (
+                f"{int(statistics['misfits'].sum()):,} replies have boxes that do not fit box_convention="
+                f"{self.options.box_convention}, which runs from 0 to {self._convention.scale}. Name the model's: "
+                f"`medtasks score RUN --metadata box_convention=xy-1000`, or xy-{SHOWN_SIDE} for the pixels shown, "
+                f"xy-1 for fractions, or {self._convention.order}-{self._convention.scale} to keep this one"
+            )
+            means = [replace(each, undefined=reason) if each.name in _OF_BOXES else each for each in means]
         topics = {gold.topic for gold in golds}
-        return [
-            *(each.of(topic, f"{each.name}_{topic}") for each in (A_SCORE, _V_SCORE, _AR_SCORE) for topic in topics),
-            *self.metrics,
-        ]
+        return [*means, *(each.of(topic, f"{each.name}_{topic}") for each in means for topic in topics if topic)]
+
+    def main_metrics(self, named: Sequence[str], statistics: Statistics) -> Sequence[str]:
+        """Put `v_f1` before `v_score`, which a grid of boxes would win."""
+        return list(dict.fromkeys(each for name in named for each in ["v_f1"] * (name == "v_score") + [name]))
+
+    def options_for(self, model: str, replies: Sequence[str]) -> Mapping[str, Any]:
+        """Take the family's convention, unless the replies fit the prompted one better, as after tuning."""
+        if self.options.box_convention != "prompted" or not (family := family_of(model)):
+            return {}
+        fitting = [name for name in ("prompted", family) if Convention.named(name).fits(replies)]
+        return {"box_convention": min(fitting, key=lambda name: Convention.named(name).scale, default="prompted")}
+
+    def _ratios(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if name.startswith(self.judged) or name == RATIO_OF_MEANS]
 
     @cached_property
     def _convention(self) -> Convention:
@@ -145,8 +165,12 @@ class GroundedScorer(JudgedScorer[Grounded, GroundedAnswer], FittedBaselines[Gro
         )
 
     def parse(self, reply: str, gold: Grounded) -> GroundedAnswer | None:
-        value, read = _value(reply, gold) or _value(without_boxes(reply), gold), self._convention.read(reply)
-        return GroundedAnswer(value, tuple(read.boxes), read.clipped) if value or read.boxes else None
+        answer = self._with_boxes(_value(reply, gold) or _value(without_boxes(reply), gold), reply)
+        return answer if answer.value or answer.boxes else None
+
+    def _with_boxes(self, value: str | None, reply: str) -> GroundedAnswer:
+        read = self._convention.read(reply)
+        return GroundedAnswer(value, tuple(read.boxes), read.clipped, self._convention.misfits(reply))
 
     def target(self, gold: Grounded) -> str:
         location = self._convention.write(self.gold_boxes(gold))
@@ -163,19 +187,26 @@ class GroundedScorer(JudgedScorer[Grounded, GroundedAnswer], FittedBaselines[Gro
         wanted = np.array([len(gold.boxes) for gold in golds])
         offered = np.array([len(answer.boxes) + answer.unmatched for answer in given])
         is_read = np.array([answer.value is not None for answer in given])
+        misfits = np.array([answer.misfits for answer in given], float)
+        # An order and a scale are the user's own word. A preset is only assumed, until the replies contradict it.
+        is_unknown = self.options.box_convention in PRESETS and contradict(misfits.sum(), np.count_nonzero(offered))
+        matched = matched + (np.nan if is_unknown else 0)
         scores = {"v_score": 100 * ratio(matched, wanted)}
         if _has_a_score(golds):
             scores = {"a_score": 100.0 * np.array([gold.accepts(answer.value) for gold, answer in pairs])} | scores
         return {
             **scores,
-            "v_f1": 100 * np.where(wanted + offered, ratio(2 * matched, wanted + offered), is_read),
+            "v_f1": 100 * np.where(wanted + offered, ratio(2 * matched, wanted + offered), is_read + 0 * matched),
             "box_precision": 100 * ratio(matched, offered),
             **_by_topic(scores, golds),
             "unparsed": 1.0 - is_read,
             "without_boxes": np.array([not answer.boxes for answer in given], float),
             "clipped_boxes": np.array([answer.clipped for answer in given], float),
             "tiny_boxes": np.array(list(map(self._is_tiny, given)), float),
-        }
+        } | ({"misfits": misfits} if is_unknown else {})
+
+    def aggregate(self, statistics: Statistics, weights: Floats) -> dict[str, Floats]:
+        return super().aggregate({name: column for name, column in statistics.items() if name != "misfits"}, weights)
 
     def consult(self, items: Sequence[Item[Grounded]], replies: Sequence[str]) -> Statistics:
         columns = super().consult(items, replies)
@@ -227,7 +258,7 @@ class GroundedScorer(JudgedScorer[Grounded, GroundedAnswer], FittedBaselines[Gro
         }
 
     def notes(self, golds: Sequence[Grounded], statistics: Statistics) -> list[str]:
-        notes = [*super().notes(golds, statistics), *self._convention_notes(statistics)]
+        notes = [*super().notes(golds, statistics), *self._convention_notes()]
         if all(gold.filled == (1, 1) for gold in golds):
             notes.append(
                 "Every radiograph is square, unlike most of the release's. If yours is a stretched or cropped copy, "
@@ -235,29 +266,9 @@ class GroundedScorer(JudgedScorer[Grounded, GroundedAnswer], FittedBaselines[Gro
             )
         return notes
 
-    def warnings(self, golds: Sequence[Grounded], statistics: Statistics) -> list[Notice]:
-        tiny, boxed = int(statistics["tiny_boxes"].sum()), int((1 - statistics["without_boxes"]).sum())
-        message = (
-            f"In {tiny:,} of the {boxed:,} replies with boxes, all lie within 0 to 1, and box_convention="
-            f"{self.options.box_convention} runs to {self._convention.scale}. If they are fractions, run "
-            f"`medtasks score RUN --metadata box_convention={self._convention.order}-1`."
-        )
-        return [Notice(kind="box_convention", message=message)] if tiny > _MANY_CLIPPED * boxed else []
-
-    def _convention_notes(self, statistics: Statistics) -> list[str]:
-        notes = []
-        clipped, boxed = np.count_nonzero(statistics["clipped_boxes"]), int((1 - statistics["without_boxes"]).sum())
-        if clipped > _MANY_CLIPPED * boxed:
-            notes.append(
-                f"{clipped:,} of the {boxed:,} replies with boxes leave the frame, so box_convention="
-                f"{self.options.box_convention} may be wrong. Try `medtasks score RUN --metadata box_convention=…`."
-            )
-        if self.options.box_convention == "qwen2.5-vl":
-            notes.append(
-                f"The qwen2.5-vl preset holds if the processor kept the picture {SHOWN_SIDE} pixels wide. If "
-                "max_pixels or min_pixels resized it, give box_convention=xy-WIDTH."
-            )
-        return notes
+    def _convention_notes(self) -> list[str]:
+        pixels = f"Boxes were read in pixels of the {SHOWN_SIDE}-pixel picture. If it was resized, give xy-WIDTH."
+        return [pixels] * (self.options.box_convention == "qwen2.5-vl")
 
     def _is_tiny(self, answer: GroundedAnswer) -> bool:
         """Whether every edge was written as 1 or less, under a convention that runs further."""

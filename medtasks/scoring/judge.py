@@ -1,7 +1,7 @@
 """The base of the scorers that can ask a judge, which rates a reply and the reference from 1 to 10."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
@@ -17,6 +17,9 @@ from medtasks.scoring.judge_prompt import Brief, Ratings
 from medtasks.scoring.protocols import Display, External
 
 REPLY, REFERENCE, RATIO_OF_MEANS = "judge_reply_rating", "judge_reference_rating", "judge_ratio_of_means"
+_ASK_AGAIN = "To ask again for only those, run `medtasks score RUN --metadata judge_url=URL`"
+_MOST_UNSCORED = 0.02  # of the replies. So few count as 0, and more leave the score undefined.
+_MIDDLE_RATING = 5.5  # of 1 to 10. The references are right, so a sound judge puts them above it.
 
 _RATING = Metric(
     REPLY,
@@ -84,10 +87,23 @@ class JudgedScorer(Scorer[G, A], Display[G, A], External[G]):
         return (self.judged, REPLY, REFERENCE, "unscored") if self.options.judge_url else ()
 
     def aggregate(self, statistics: Statistics, weights: Floats) -> dict[str, Floats]:
-        means = super().aggregate(statistics, weights)
-        if REPLY in means:
-            means[RATIO_OF_MEANS] = np.where(means[REPLY] == 0, 0, 100 * ratio(means[REPLY], means[REFERENCE]))
-        return means
+        if REPLY not in statistics:
+            return super().aggregate(statistics, weights)
+        gaps = statistics["unscored"] == 1
+        means = super().aggregate(
+            {**statistics, **{n: np.where(gaps, 0, statistics[n]) for n in (self.judged, REPLY)}}, weights
+        )
+        means[RATIO_OF_MEANS] = np.where(means[REPLY] == 0, 0, 100 * ratio(means[REPLY], means[REFERENCE]))
+        withheld = self._ratios(means) if _fault(statistics) else ()
+        return means | {name: np.full(len(weights), np.nan) for name in withheld}
+
+    def describe(self, golds: Sequence[G], statistics: Statistics) -> Sequence[Metric]:
+        fault = _fault(statistics)
+        return [replace(m, undefined=fault) if fault and self._ratios([m.name]) else m for m in self.metrics]
+
+    def _ratios(self, names: Iterable[str]) -> list[str]:
+        """Return those of these metrics that are relative to the references' ratings."""
+        return [name for name in names if name in (self.judged, RATIO_OF_MEANS)]
 
     def notes(self, golds: Sequence[G], statistics: Statistics) -> list[str]:
         count = sum(self.brief(gold) is not None for gold in golds)
@@ -97,11 +113,8 @@ class JudgedScorer(Scorer[G, A], Display[G, A], External[G]):
             return [f"To add {self.judged}, run `medtasks score RUN --metadata judge_url=URL judge_model=NAME`."]
         orders = "in both orders" if self.options.judge_both_orders else "with the reference first"
         notes = [f"{self.judged} was judged by {self.options.judge_model}, {orders}."]
-        if unscored := int(statistics["unscored"].sum()):
-            notes.append(
-                f"{unscored:,} of {count:,} replies got no verdict, and {self.judged} leaves them out. To ask again "
-                "for only those, run `medtasks score RUN --metadata judge_url=URL`."
-            )
+        if (unscored := int(statistics["unscored"].sum())) and not _fault(statistics):
+            notes.append(f"{unscored:,} of {count:,} replies got no verdict, and count as 0. {_ASK_AGAIN}.")
         return notes
 
     def _briefs(self, items: Sequence[Item[G]]) -> list[Brief | None]:
@@ -114,6 +127,18 @@ class JudgedScorer(Scorer[G, A], Display[G, A], External[G]):
     def _prompts(self, items: Sequence[Item[G]], replies: Sequence[str]) -> list[list[str] | None]:
         pairs = zip(self._briefs(items), replies, strict=True)
         return [brief.prompts(reply, self.options.judge_both_orders) if brief else None for brief, reply in pairs]
+
+
+def _fault(statistics: Statistics) -> str | None:
+    """Say why a judge's ratings give no score, if they do not."""
+    if REPLY not in statistics:
+        return None
+    unscored, references = int(statistics["unscored"].sum()), statistics[REFERENCE]
+    if unscored > _MOST_UNSCORED * (asked := unscored + np.isfinite(statistics[REPLY]).sum()):
+        return f"the judge gave no verdict on {unscored:,} of {asked:,} replies. {_ASK_AGAIN}"
+    if np.isfinite(references).any() and (rating := np.nanmean(references)) < _MIDDLE_RATING:
+        return f"the judge rates the right answers {rating:.1f} out of 10. Use a stronger judge"
+    return None
 
 
 def _ratings(verdicts: Sequence[Ratings | None]) -> Ratings:

@@ -1,26 +1,23 @@
-"""A label task's truths and scores as arrays, and the names of its metrics."""
+"""A label task's truths, scores and calls as arrays, and their metrics under weights."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from medtasks.metrics.arrays import Floats
-from medtasks.metrics.confusion import outcomes
+from medtasks.metrics.arrays import Floats, Indices, ratio
+from medtasks.metrics.calibration import calibration_error, calibration_gaps
+from medtasks.metrics.confusion import Confusion, mean_of_defined, outcomes
+from medtasks.metrics.ranking import Ranking
+from medtasks.metrics.weighted import by_patient
 from medtasks.scoring.base import Statistics
 
-MISSING = "missing_probabilities"
+BASES = NAMES, PROBABILITIES, RANKS = "names alone", "probabilities", "ranking scores"
 _LABEL, _SUBSET = "label ", "subset "  # so that no label's name can be taken for another column's
-_NAMED_SCORES = (0, 0.5, 1)  # what a reply earns by leaving a name out, by hedging it and by giving it
-
-
-def metric_name(metric: str, label: str) -> str:
-    """Return the name of one label's metric. The harness parts its keys at commas, and its table at bars."""
-    return f"{metric}_{re.sub(r'[ ,|]', '_', ' '.join(label.lower().split()))}"
 
 
 @dataclass(frozen=True)
@@ -29,46 +26,31 @@ class LabelTable:
 
     labels: Sequence[str]
     subsets: Mapping[str, np.ndarray]  # which labels each holds
-    gold: Floats  # NaN where the label is masked
-    score: Floats  # NaN where a probability is missing, and 0 where the reply is unread
-    unread: np.ndarray  # for each item
+    basis: str  # what the scores are, one of BASES
+    truth: Floats  # NaN where the label is masked
+    score: Floats
+    called: Floats  # NaN where the label has no threshold
+    patients: Indices | None = None  # each item's number, if weights have a column for each patient
 
     @classmethod
-    def of(cls, statistics: Statistics) -> Self:
+    def of(cls, statistics: Statistics, patients: Indices | None = None) -> Self:
         """Read what `statistics` wrote."""
         columns, subsets = (
             {name.removeprefix(kind): column for name, column in statistics.items() if name.startswith(kind)}
             for kind in (_LABEL, _SUBSET)
         )
-        gold, score = (np.column_stack([pair[:, side] for pair in columns.values()]) for side in (0, 1))
+        truth, score, called = (np.column_stack([each[:, at] for each in columns.values()]) for at in range(3))
         held = {name: rows[0] == 1 for name, rows in subsets.items()}
-        return cls(list(columns), held, gold, score, statistics["unread"] == 1)
+        return cls(list(columns), held, BASES[int(statistics["basis"][0])], truth, score, called, patients)
 
     @property
     def statistics(self) -> Statistics:
-        pairs = zip(self.labels, self.gold.T, self.score.T, strict=True)
+        columns = zip(self.labels, self.truth.T, self.score.T, self.called.T, strict=True)
         return {
-            **{_LABEL + label: np.column_stack(pair) for label, *pair in pairs},
-            **{_SUBSET + name: np.broadcast_to(1.0 * held, self.gold.shape) for name, held in self.subsets.items()},
-            "unread": self.unread.astype(float),
-            MISSING: self.missing.sum(axis=1, dtype=float),
+            **{_LABEL + label: np.column_stack(own) for label, *own in columns},
+            **{_SUBSET + name: np.broadcast_to(1.0 * held, self.truth.shape) for name, held in self.subsets.items()},
+            "basis": np.full(len(self.truth), float(BASES.index(self.basis))),
         }
-
-    @property
-    def missing(self) -> np.ndarray:
-        """Where a label is known, but the reply gives null for it."""
-        missing: np.ndarray = np.isnan(self.score) & ~np.isnan(self.gold)
-        return missing
-
-    @cached_property
-    def truth(self) -> Floats:
-        """The gold, masked too where there is no score."""
-        return np.where(np.isnan(self.score), np.nan, self.gold)
-
-    @cached_property
-    def probability(self) -> Floats:
-        """The score, with an unread reply as wrong as it can be."""
-        return np.where(self.unread[:, None], 1 - self.gold, self.score)
 
     @cached_property
     def mixed(self) -> np.ndarray:
@@ -77,29 +59,61 @@ class LabelTable:
         return mixed
 
     @cached_property
-    def has_probabilities(self) -> bool:
-        """Whether most replies that were read give a probability, and not just names."""
-        graded = (~np.isin(self.score, _NAMED_SCORES) & ~np.isnan(self.score)).any(axis=1)
-        return bool(2 * graded.sum() > (~self.unread).sum())
-
-    def outcomes(self, threshold: float) -> Floats:
-        return outcomes(self.truth, self.probability >= threshold)
+    def outcomes(self) -> Floats:
+        return outcomes(self.truth, self.called)
 
     def names(self, metric: str) -> list[str]:
         """Return a metric's name for each label, then for each subset. Of two that are alike, one is numbered."""
         names: dict[str, None] = {}
         for label in (*self.labels, *self.subsets):
-            name = metric_name(metric, label)
+            # The harness parts its keys at commas, and its table at bars.
+            name = f"{metric}_{re.sub(r'[ ,|]', '_', ' '.join(label.lower().split()))}"
             offered = (name if number == 1 else f"{name}_{number}" for number in count(1))
             names[next(each for each in offered if each not in names and not each.endswith("_stderr"))] = None
         return list(names)
 
     def covered(self, metric: str) -> dict[str, np.ndarray]:
-        """Return which labels count towards a metric's mean, each subset's mean and each label's own value."""
-        size = len(self.labels)
-        own, subsets = self.names(metric)[:size], self.names(metric)[size:]
-        return {
-            metric: np.ones(size, bool),
-            **dict(zip(subsets, self.subsets.values(), strict=True)),
-            **dict(zip(own, np.eye(size, dtype=bool), strict=True)),
-        }
+        """Return which labels count towards a metric's mean, each label's own value and each subset's mean."""
+        masks = np.ones(len(self.labels), bool), *np.eye(len(self.labels), dtype=bool), *self.subsets.values()
+        return dict(zip((metric, *self.names(metric)), masks, strict=True))
+
+    def means(self, metric: str, by_label: Floats) -> dict[str, Floats]:
+        """Return the means that `covered` names, of values with a column for each label."""
+        return {name: mean_of_defined(by_label[:, held]) for name, held in self.covered(metric).items()}
+
+    def areas(self, metrics: Sequence[str], weights: Floats) -> dict[str, Floats]:
+        """Return the means of these properties of a `Ranking`."""
+        areas: dict[str, Floats] = {}
+        rankings = [Ranking.from_sums(tally @ weights.T) for tally in self._rankings] if metrics else []
+        for metric in metrics:
+            # All cover the labels that AUROC does: with no negative item, any ranking would earn an AUPRC of 1.
+            values = [np.where(each.negatives > 0, getattr(each, metric), np.nan) for each in rankings]
+            areas |= self.means(metric, np.column_stack(values))
+        return areas
+
+    def confusion(self, weights: Floats) -> Confusion:
+        return Confusion.from_sums(self._outcomes @ weights.T)
+
+    def errors(self, weights: Floats) -> dict[str, Floats]:
+        """Return the Brier score and the calibration error."""
+        squares, gaps, known = (tally @ weights.T for tally in self._errors)
+        by_label = {"brier": ratio(squares, known), "ece": calibration_error(gaps, known)}
+        return {name: mean_of_defined(values.T) for name, values in by_label.items()}
+
+    # Every metric follows from sums of weights. Each matrix that makes such sums is built once for all resamples.
+
+    @cached_property
+    def _rankings(self) -> list[Any]:
+        return [self._merged(Ranking.tally(*pair)) for pair in zip(self.truth.T, self.score.T, strict=True)]
+
+    @cached_property
+    def _outcomes(self) -> Any:
+        return self._merged(Confusion.tally(self.outcomes))
+
+    @cached_property
+    def _errors(self) -> list[Any]:
+        squares, known = np.nan_to_num((self.truth - self.score) ** 2).T, 1.0 * np.isfinite(self.truth).T
+        return list(map(self._merged, (squares, calibration_gaps(self.truth, self.score), known)))
+
+    def _merged(self, tally: Any) -> Any:
+        return tally if self.patients is None else by_patient(tally, self.patients)

@@ -2,15 +2,16 @@
 
 import json
 import math
+import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from itertools import compress
 from operator import itemgetter
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, PlainSerializer, field_validator
 
 from medtasks.core.errors import DataError, some
 from medtasks.core.item import Item
@@ -19,43 +20,40 @@ from medtasks.core.notices import Notice
 from medtasks.core.options import Options, option
 from medtasks.metrics.arrays import Floats, Indices
 from medtasks.metrics.calibration import calibration_bias
-from medtasks.metrics.confusion import RATES as RATE_METRICS
-from medtasks.metrics.confusion import Confusion, mean_of_defined
+from medtasks.metrics.confusion import BALANCED_ACCURACY, RATES, mean_of_defined
 from medtasks.metrics.intervals import Correction
+from medtasks.metrics.ranking import AUPRC, AUROC
 from medtasks.metrics.resampling import Aggregate
 from medtasks.parsing import parse_findings
-from medtasks.parsing.probabilities import parse_probabilities
-from medtasks.scoring.base import Scorer, Statistics
+from medtasks.parsing.probabilities import Scores, parse_scores
+from medtasks.scoring.base import Rows, Scorer, Statistics
 from medtasks.scoring.baselines.attributes import from_attributes
-from medtasks.scoring.label_sums import LabelSums
-from medtasks.scoring.label_table import MISSING, LabelTable, metric_name
-from medtasks.scoring.protocols import Display, FittedBaselines, LabelScores, Likelihood, Resampling, Rows, Verdict
-
-__all__ = ["Findings", "LabelOptions", "LabelScorer", "Labels", "mean_over_labels", "metric_name"]
+from medtasks.scoring.label_table import NAMES, PROBABILITIES, RANKS, LabelTable
+from medtasks.scoring.protocols import Display, FittedBaselines, LabelScores, Likelihood, Resampling, Verdict
 
 Findings = Mapping[str, float]
-"""A score from 0 to 1 for each label. One whose probability was given as null is left out."""
+"""A score for each label. One that was given as null is left out."""
 
-RATES = ("f1", "sensitivity", "specificity", "ppv")
-_BOTH = "it needs both a positive and a negative item"
-AUROC = Metric(
-    "auroc",
-    "AUROC",
-    "the chance that a positive outscores a negative, averaged over labels; 0.5 is chance",
-    "fraction",
-    undefined=_BOTH,
+MISSING = "missing_probabilities"
+OPERATING_POINT = ("sensitivity", "specificity", "ppv", "npv")
+_RATES = ("f1", *OPERATING_POINT)
+_NAMED_SCORES = (0, 0.5, 1)  # what a reply earns by leaving a name out, by hedging it and by giving it
+_NEEDS = "it needs probabilities"
+_ERRORS = (
+    Metric("brier", "Brier score", "the mean squared error of the probabilities", "fraction", True, undefined=_NEEDS),
+    Metric(
+        "ece",
+        "Calibration error",
+        "the mean gap between the stated probability and the observed share",
+        "fraction",
+        True,
+        undefined=_NEEDS,
+    ),
 )
-AUPRC = Metric(
-    "auprc", "AUPRC", "the area under the precision–recall curve, averaged over labels", "fraction", undefined=_BOTH
+_AUROC_OF_NAMES = replace(
+    AUROC, label="AUROC of yes/no answers", meaning="the mean of sensitivity and specificity, averaged over labels"
 )
-ECE = Metric(
-    "ece",
-    "Calibration error",
-    "the mean gap between the stated probability and the observed share",
-    "fraction",
-    True,
-    undefined="it needs probabilities, as the task's _ll variant gives",
-)
+_NO_THRESHOLD = "ranking scores have no threshold. Choose one with thresholds_from"
 _AUROC_TAIL = 0.6  # Ten positives often lack the rare one that looks like a negative.
 
 
@@ -76,12 +74,20 @@ class Labels:
 
 
 class LabelOptions(Options):
-    threshold: float = option(0.5, "scores", "the score from which a label counts as called", gt=0, le=1)
+    threshold: float = option(0.5, "scores", "the probability from which a label counts as called", gt=0, le=1)
+    # A path or a Run. A saved run keeps only the `thresholds` that it led to.
+    thresholds_from: Annotated[Any, PlainSerializer(lambda _: None)] = option(
+        None, "location", "a validation run, on which each label's threshold is chosen"
+    )
+    at: str | None = option(None, "scores", "how: youden (the default), f1, sensitivity=0.9 or specificity=0.9")
+    thresholds: dict[str, float] | None = option(None, "scores", "each label's threshold, as thresholds_from sets it")
 
-
-def mean_over_labels(by_label: Mapping[str, Floats]) -> Floats:
-    """Return the unweighted mean of the labels whose value is defined."""
-    return mean_of_defined(np.column_stack(list(by_label.values())))
+    @field_validator("at")
+    @classmethod
+    def _is_a_rule(cls, at: str | None) -> str | None:
+        if at and not re.fullmatch(r"youden|f1|(sensitivity|specificity)=(0?\.\d*[1-9]\d*|1(\.0*)?)", at.lower()):
+            raise ValueError("Give youden, f1, or a share such as sensitivity=0.9 or specificity=0.9")
+        return at and at.lower()
 
 
 class LabelScorer(
@@ -91,151 +97,175 @@ class LabelScorer(
     FittedBaselines[Labels, Findings],
     Resampling,
 ):
-    """Scores names or probabilities. Each metric is a mean over the labels, and its statistics are a `LabelTable`."""
+    """Scores names, probabilities or ranking scores. Each metric is a mean over the labels.
+
+    Names alone earn `auroc` too, as MOTOR defines it, under a heading of its own.
+    """
 
     gold_type = Labels
     options_type = LabelOptions
-    metrics: ClassVar[tuple[Metric, ...]] = (AUROC, ECE, *RATE_METRICS, Metric.count(MISSING, "Missing probabilities"))
-    areas: ClassVar[tuple[str, ...]] = ("auroc",)  # the properties of a `Ranking` that it reports
+    metrics = (AUROC, AUPRC, *_ERRORS, BALANCED_ACCURACY, *RATES, Metric.count(MISSING, "Missing probabilities"))
+    asks_for: ClassVar[str] = NAMES
+    names_earn_auroc: ClassVar[bool] = True
 
     def parse(self, reply: str, gold: Labels) -> Findings | None:
-        exact = parse_probabilities(reply, tuple(gold.present))
-        return parse_findings(reply, tuple(gold.present)) if exact is None else exact
+        exact = parse_scores(reply, tuple(gold.present))
+        if exact is not None or (self.asks_for == PROBABILITIES and reply.lstrip().startswith("{")):
+            return exact
+        return parse_findings(reply, tuple(gold.present))
 
     def target(self, gold: Labels) -> str:
         return _target(tuple(gold.present.items()))
 
     def statistics(self, golds: Sequence[Labels], answers: Sequence[Findings | None]) -> Statistics:
-        labels = list(golds[0].present)
-        nothing = [0.0] * len(labels)
-        scores = [nothing if given is None else [given.get(label, math.nan) for label in labels] for given in answers]
-        subsets = {name: np.array([label in held for label in labels]) for name, held in golds[0].subsets.items()}
-        unread = np.array([answer is None for answer in answers])
-        return LabelTable(labels, subsets, truth_of(golds), np.array(scores, float), unread).statistics
+        """A score that is missing is the worst possible. Among names alone, an unread reply names no label."""
+        labels, truth = list(golds[0].present), _truth(golds)
+        given = np.array([[(answer or {}).get(label, math.nan) for label in labels] for answer in answers], float)
+        gaps, unread = np.isnan(given), np.array([answer is None for answer in answers])
+        basis = self.asks_for if gaps.all() else _basis(given[~unread], sum(isinstance(a, Scores) for a in answers))
+        low, high = (np.nanmin(given) - 1, np.nanmax(given) + 1) if basis == RANKS else (0, 1)
+        score = np.where(gaps, np.where(truth == 1, low, high), given).clip(low, high)
+        if basis == self.asks_for == NAMES:
+            score[unread] = 0
+        cuts = np.array([self._threshold(label, basis) for label in labels])
+        called = np.where(np.isnan(cuts), np.nan, np.where(gaps, 1 - truth, score >= cuts))
+        subsets = {name: np.isin(labels, held) for name, held in golds[0].subsets.items()}
+        missing = (gaps & ~np.isnan(truth)).sum(axis=1) * 1.0 * ~unread
+        return {**LabelTable(labels, subsets, basis, truth, score, called).statistics, MISSING: missing}
 
     def aggregate(self, statistics: Statistics, weights: Floats) -> dict[str, Floats]:
-        return self._metrics(LabelSums(LabelTable.of(statistics), self.options.threshold), weights)
+        return self._metrics(LabelTable.of(statistics), weights)
 
     def aggregator(self, statistics: Statistics, patients: Indices, metrics: Collection[str]) -> Aggregate:
         if type(self).aggregate is not LabelScorer.aggregate:  # a subclass has metrics of its own
             return super().aggregator(statistics, patients, metrics)
-        sums = LabelSums(LabelTable.of(statistics), self.options.threshold, patients)
-        if set(metrics) <= sums.table.covered("auroc").keys():  # as for a subgroup's headline
-            return partial(sums.areas, ["auroc"])
-        return partial(self._metrics, sums)
+        table = LabelTable.of(statistics, patients)
+        if set(metrics) <= table.covered("auroc").keys():  # as for a subgroup's headline
+            return partial(table.areas, ["auroc"])
+        return partial(self._metrics, table)
+
+    def main_metrics(self, named: Sequence[str], statistics: Statistics) -> Sequence[str]:
+        if not self._areas(self.basis(statistics)):
+            named = [BALANCED_ACCURACY.name if name.startswith(("auroc", "auprc")) else name for name in named]
+        return list(dict.fromkeys([*named, *(OPERATING_POINT if self.options.thresholds else ())]))
 
     def describe(self, golds: Sequence[Labels], statistics: Statistics) -> Sequence[Metric]:
-        table = LabelTable.of(statistics)
+        table, rates = LabelTable.of(statistics), [BALANCED_ACCURACY, *RATES]
+        if np.isnan(table.called[~np.isnan(table.truth)]).all():
+            rates = [replace(rate, undefined=_NO_THRESHOLD) for rate in rates]
+        means = [_AUROC_OF_NAMES if table.basis == NAMES else AUROC, AUPRC, *rates]
         parts = [part.lower() for part in (*table.labels, *table.subsets)]
         return [
-            *(each for area in (AUROC, AUPRC) for each in map(area.of, parts, table.names(area.name))),
+            *(each for mean in means for each in map(mean.of, parts, table.names(mean.name))),
             *self.metrics,
+            *means,
         ]
-
-    def errors(self, sums: LabelSums, weights: Floats) -> dict[str, Floats]:
-        """Return the metrics of the probabilities' own size."""
-        return {"ece": sums.ece(weights) if self.rates_probabilities(sums.table) else np.full(len(weights), np.nan)}
-
-    def rates_probabilities(self, table: LabelTable) -> bool:
-        return table.has_probabilities
 
     def ceiling(self, golds: Sequence[Labels]) -> dict[str, float]:
         table = LabelTable.of(self.statistics(golds, [None] * len(golds)))
-        areas = (
-            name
-            for metric in self.areas
-            for name, covered in table.covered(metric).items()
-            if (covered & table.mixed).any()
-        )
-        rates = (name for name in RATES if (table.gold == (name != "specificity")).any())
-        return dict.fromkeys((*self.areas, *rates, *areas), 1.0)
+        basis = self.asks_for if self.names_earn_auroc else PROBABILITIES
+        best = replace(table, basis=basis, score=np.nan_to_num(table.truth), called=table.truth)
+        values = self._metrics(best, np.ones((1, len(golds))))
+        return {name: float(value) for name, [value] in values.items() if not np.isnan(value)}
 
     def chance(self, golds: Sequence[Labels]) -> dict[str, float]:
-        return {"auroc": 0.5}
+        """Return what a model earns that knows each label's prevalence and nothing else."""
+        shares = [float(np.nanmean(column)) for column in _truth(golds).T if not np.isnan(column).all()]
+        mixed = [share for share in shares if 0 < share < 1]
+        earned = {"auprc": mixed, "brier": [share * (1 - share) for share in shares], "ece": [0.0] * len(shares)}
+        means = {name: float(np.mean(values)) for name, values in earned.items() if values}
+        return {"auroc": 0.5, BALANCED_ACCURACY.name: 50.0} | means
 
     def baselines(self, golds: Sequence[Labels]) -> Mapping[str, Sequence[Findings]]:
         every, none = (dict.fromkeys(golds[0].present, score) for score in (1.0, 0.0))
         return {"naming every label": [every] * len(golds), "naming no label": [none] * len(golds)}
 
     def item_baselines(self, items: Sequence[Item[Labels]]) -> Mapping[str, Sequence[Findings]]:
-        scores = from_attributes(items, truth_of([item.gold for item in items]))
-        if scores is None:
+        if (scores := from_attributes(items, _truth([item.gold for item in items]))) is None:
             return {}
         return {"attributes alone": [dict(zip(items[0].gold.present, row, strict=True)) for row in scores.tolist()]}
 
     def basis(self, statistics: Statistics) -> str:
-        return "probabilities" if LabelTable.of(statistics).has_probabilities else "names alone"
+        return LabelTable.of(statistics).basis
 
     def evidence(self, statistics: Statistics, metric: str) -> Mapping[str, np.ndarray]:
         table = LabelTable.of(statistics)
         if metric == "ece" and (table.truth == 1).any():  # Most of its variance comes from them.
             return {"the items with a positive label": (table.truth == 1).any(axis=1)}
-        positives, negatives = {"positives": table.truth == 1}, {"negatives": table.truth == 0}
-        if (covered := self._covered(table, metric)) is not None:
-            sets = {kind: cells & covered for kind, cells in (positives | negatives).items()}
-        else:
-            found = table.outcomes(self.options.threshold)
-            sets = {
-                "f1": {"positives and calls": (found > 0) & (table.truth == 1).any(axis=0)},
-                "sensitivity": positives,
-                "specificity": negatives,
-                "ppv": {"calls": found % 2 == 1},
-            }.get(metric, {})
+        found = table.outcomes
+        both = {"positives": (table.truth == 1) & table.mixed, "negatives": (table.truth == 0) & table.mixed}
+        sets = dict.fromkeys(("auroc", "auprc", BALANCED_ACCURACY.name), both) | {
+            "f1": {"positives and calls": (found > 0) & (table.truth == 1).any(axis=0)},
+            "sensitivity": {"positives": found >= 2},
+            "specificity": {"negatives": found < 2},
+            "ppv": {"calls": found % 2 == 1},
+            "npv": {"negative calls": found % 2 == 0},
+        }
+        mean = next((name for name in sets if metric in table.covered(name)), None)
         return {
             f"the {kind} of {label}": column
-            for kind, cells in sets.items()
-            for label, column in zip(table.labels, cells.T, strict=True)
+            for kind, cells in (sets[mean].items() if mean else ())
+            for label, column in zip(table.labels, (cells & table.covered(str(mean))[metric]).T, strict=True)
         }
 
     def correction(self, statistics: Statistics, metric: str, patients: Indices) -> Correction:
         table = LabelTable.of(statistics)
         if metric == "ece":
-            return Correction(*calibration_bias(table.truth, table.probability, patients))
+            return Correction(*calibration_bias(table.truth, table.score, patients))
         labels = (table.covered("auroc").get(metric, False) & table.mixed).sum()
         return Correction(tail=_AUROC_TAIL / labels**2 if labels else 0)  # Each label is but a part of their mean.
 
     def notes(self, golds: Sequence[Labels], statistics: Statistics) -> list[str]:
         table, notes = LabelTable.of(statistics), []
-        if one_class := list(compress(table.labels, ~table.mixed)):
-            notes.append(f"Left out of the mean, with one class only: {', '.join(one_class)}.")
-        called = (table.outcomes(self.options.threshold) % 2 == 1).any(axis=0)
-        if called.any() and (uncalled := list(compress(table.labels, table.mixed & ~called))):
-            notes.append(f"Left out of ppv, with no score that reaches the threshold: {', '.join(uncalled)}.")
-        if not table.has_probabilities:
+        is_cut, is_called = ~np.isnan(table.outcomes).all(axis=0), (table.outcomes % 2 == 1).any(axis=0)
+        left_out = {
+            "the mean, with one class only": ~table.mixed,
+            "the rates, with no threshold": table.mixed & ~is_cut & is_cut.any(),
+            "ppv, with no score that reaches the threshold": table.mixed & is_cut & ~is_called & is_called.any(),
+        }
+        for reason, which in left_out.items():
+            notes += [f"Left out of {reason}: {', '.join(compress(table.labels, which))}."] * bool(which.any())
+        if table.basis == NAMES and self.names_earn_auroc:
             notes.append(
-                "The replies give no probabilities, so this AUROC equals balanced accuracy, and is not ranked with "
-                "one from probabilities. For publication, use the task's _ll variant."
+                "The replies are yes or no, so this AUROC equals balanced accuracy. For the AUROC of probabilities, "
+                "run the task's _ll variant, as in `lm_eval --model medtasks-hf --tasks TASK_ll`."
             )
+        elif table.basis == NAMES:
+            notes.append(
+                "Label names have no AUROC. For that of probabilities, run `lm_eval` with `method: likelihood` in the "
+                "task's file, or `medtasks score --predictions FILE` with a column of them for each label."
+            )
+        elif self.options.thresholds and self.options.at:
+            notes.append(f"Each label's threshold was chosen on other patients, at {self.options.at}.")
         return notes
 
     def warnings(self, golds: Sequence[Labels], statistics: Statistics) -> list[Notice]:
-        table = LabelTable.of(statistics)
-        if not (missing := table.missing).any():
-            return []
+        missing = int(statistics[MISSING].sum())
         message = (
-            f"{missing.sum():,} of {np.isfinite(table.gold).sum():,} probabilities were not given, for "
-            f"{some(list(compress(table.labels, missing.sum(axis=0))))}. Those labels are scored without those items, "
-            "so the result is not ranked. Give every probability, or use a back end that returns them all."
+            f"{missing:,} probabilities were not given, and each counts as the worst possible. Use a back end that "
+            "returns them all."
         )
-        return [Notice(kind=MISSING, message=message, bars_ranking=True)]
+        return [Notice.of(MISSING, message)] if missing else []
 
     def details(self, golds: Sequence[Labels], statistics: Statistics) -> dict[str, Rows]:
-        table, threshold = LabelTable.of(statistics), self.options.threshold
-        counts = Confusion.of(table.outcomes(threshold), np.ones((1, len(golds))))
-        return {f"labels at threshold {threshold:g}": counts.rows("label", table.labels, RATES)}
+        table = LabelTable.of(statistics)
+        rows = table.confusion(np.ones((1, len(golds)))).rows("label", table.labels, _RATES)
+        if (own := self.options.thresholds) and table.basis != NAMES:
+            return {"labels at their thresholds": [row | {"threshold": own.get(row["label"])} for row in rows]}
+        return {} if table.basis == RANKS else {f"labels at threshold {self.options.threshold:g}": rows}
 
     def candidates(self, gold: Labels) -> Sequence[str]:
         return list(gold.present)
 
     def verdict(self, gold: Labels, answer: Findings | None) -> Verdict:
-        if answer is None:
-            return "unread"
-        calls = {label: score >= self.options.threshold for label, score in answer.items()}
-        return "right" if all(truth in (None, calls.get(label)) for label, truth in gold.present.items()) else "wrong"
+        if answer is None or (called := self._called(answer)) is None:
+            return super().verdict(gold, answer)
+        pairs = gold.present.items()
+        return "right" if all(has is None or (k in answer and has == (k in called)) for k, has in pairs) else "wrong"
 
     def missed(self, gold: Labels, answer: Findings | None) -> Sequence[str]:
-        scores = answer or {}
-        return [label for label, has in gold.present.items() if has and scores.get(label, 0) < self.options.threshold]
+        called = self._called(answer or {})
+        return [label for label, has in gold.present.items() if has and called is not None and label not in called]
 
     def label_scores(self, statistics: Statistics) -> dict[str, LabelScores]:
         table = LabelTable.of(statistics)
@@ -247,20 +277,53 @@ class LabelScorer(
         return ", ".join(named) or "no finding"
 
     def gist(self, gold: Labels, answer: Findings) -> object:
-        return {label for label, score in answer.items() if score >= self.options.threshold}
+        return answer if (called := self._called(answer)) is None else called
 
-    def _metrics(self, sums: LabelSums, weights: Floats) -> dict[str, Floats]:
-        areas, counts = sums.areas(self.areas, weights), sums.confusion(weights)
-        rates = {name: mean_of_defined(getattr(counts, name), name != "f1" or counts.positives > 0) for name in RATES}
-        return {name: areas[name] for name in self.areas} | self.errors(sums, weights) | rates | areas
+    def _called(self, answer: Findings) -> set[str] | None:
+        """Return the labels that one answer calls, or None if its scores have no threshold."""
+        is_ranks = any(not 0 <= score <= 1 for score in answer.values())
+        basis = RANKS if is_ranks else PROBABILITIES if isinstance(answer, Scores) else NAMES
+        called = {label for label, score in answer.items() if score >= self._threshold(label, basis)}
+        return None if is_ranks and not self.options.thresholds else called
 
-    def _covered(self, table: LabelTable, metric: str) -> np.ndarray | None:
-        """Return which labels an area under a curve covers, or None for another metric."""
-        covered = next((found[metric] for found in map(table.covered, self.areas) if metric in found), None)
-        return None if covered is None else covered & table.mixed
+    def _threshold(self, label: str, basis: str) -> float:
+        if self.options.thresholds and basis != NAMES:
+            return float(self.options.thresholds.get(label, math.nan))
+        return math.nan if basis == RANKS else float(self.options.threshold)
+
+    def _areas(self, basis: str) -> tuple[str, ...]:
+        """Return the areas under curves that such scores earn."""
+        return ("auroc", "auprc") if self._are_graded(basis) else ("auroc",) * self.names_earn_auroc
+
+    def _are_graded(self, basis: str) -> bool:
+        """Whether such scores count as numbers. MOTOR's _ll tasks take a yes or a no as a certainty."""
+        return basis != NAMES or (self.asks_for == PROBABILITIES and self.names_earn_auroc)
+
+    def _metrics(self, table: LabelTable, weights: Floats) -> dict[str, Floats]:
+        areas, counts = table.areas(self._areas(table.basis), weights), table.confusion(weights)
+        rates = {name: mean_of_defined(getattr(counts, name), name != "f1" or counts.positives > 0) for name in _RATES}
+        rates[BALANCED_ACCURACY.name] = 50 * mean_of_defined(counts.sensitivity + counts.specificity)
+        for name in OPERATING_POINT if self.options.thresholds else ():
+            rates |= table.means(name, getattr(counts, name))
+        errors = table.errors(weights) if self._are_graded(table.basis) and table.basis != RANKS else {}
+        return {name: areas[name] for name in self._areas(table.basis)} | errors | rates | areas
 
 
-def truth_of(golds: Sequence[Labels]) -> Floats:
+class TableScorer(LabelScorer):
+    """For a user's own labels, of which names alone earn no AUROC."""
+
+    names_earn_auroc = False
+
+
+def _basis(scores: Floats, objects: int) -> str:
+    """Return what kind of scores the replies that were read give, of which `objects` are JSON objects of numbers."""
+    graded = (~np.isin(scores, _NAMED_SCORES) & ~np.isnan(scores)).any(axis=1)
+    if not graded.any() or 2 * max(graded.sum(), objects) <= len(scores):
+        return NAMES
+    return RANKS if ((scores < 0) | (scores > 1)).any() else PROBABILITIES
+
+
+def _truth(golds: Sequence[Labels]) -> Floats:
     """Return a row for each item and a column for each label, with NaN where it is masked."""
     labels = golds[0].present.keys()
     if not labels or any(gold.present.keys() != labels for gold in golds):

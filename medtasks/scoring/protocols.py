@@ -11,10 +11,9 @@ from medtasks.metrics.arrays import Floats, Indices
 from medtasks.metrics.intervals import Correction
 from medtasks.metrics.resampling import Aggregate, for_items
 from medtasks.parsing.boxes import Box
-from medtasks.scoring.base import A, G, Scorer, Statistics
+from medtasks.scoring.base import A, G, Rows, Scorer, Statistics
 
 Verdict = Literal["right", "wrong", "unread", "graded"]  # a graded answer has a score, but is not right or wrong
-Rows = list[dict[str, str | int | float | None]]
 
 
 class Classes(NamedTuple):
@@ -119,6 +118,14 @@ class FittedBaselines(Generic[G, A]):
         The training items are built as they are taken, in a fixed shuffle. The replies are saved as `Item.guesses`.
         """
         return {}
+
+
+class ModelAware(ABC):
+    """Reads replies by the habits of the model's family, where the user has named none."""
+
+    @abstractmethod
+    def options_for(self, model: str, replies: Sequence[str]) -> Mapping[str, Any]:
+        """Return the scoring options that these replies call for. `model` holds its architecture and its name."""
 
 
 class Resampling(ABC):

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from medtasks.core.errors import DataError, some
+from medtasks.core.errors import DataError, OptionError, some
 from medtasks.core.item import Item
 from medtasks.core.metric import Metric
 from medtasks.core.reply import Reply
@@ -83,6 +83,12 @@ class Scored:
         declared = {each.name: each for each in (*COUNTS, *self.scorer.describe(self.golds, self.statistics))}
         declared |= {name: Metric(name, f"{name} (outside)", _OUTSIDE) for name in self.outside}
         return {name: declared.get(name) or Metric.undeclared(name) for name in (*self.values, *self.counts)}
+
+    def main(self, named: Sequence[str]) -> tuple[str, ...]:
+        """Return the metrics that lead the result, given those that its task names. If there is none, raise."""
+        if main := tuple(name for name in self.scorer.main_metrics(named, self.statistics) if name in self.values):
+            return main
+        raise OptionError(f"The task gives none of its `metrics:` ({some(named)}). It gives: {some(self.values, 20)}.")
 
     @property
     def display(self) -> Display[Any, Any]:

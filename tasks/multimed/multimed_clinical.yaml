@@ -9,3 +9,4 @@ medtasks:
   fidelity: reconstructed
   hooks: multimed.clinical.Clinical
   sources: [iu_xray]
+  scorer: choice.HistoryScorer

@@ -5,7 +5,6 @@ from PIL import Image
 
 from medtasks.core.errors import MedtasksError, OptionError
 from medtasks.media import render
-from medtasks.runs.assessment import Assessment
 from medtasks.runs.run import Run
 from medtasks.runs.storage import read_run
 from medtasks.scoring.box_conventions import PRESETS
@@ -131,14 +130,6 @@ def test_a_run_is_judged_later_and_then_rescored_with_no_judge(root, capsys, mon
     assert (moved["gemex"]["ar_score"], moved["gemex"]["v_score"]) == (60, 0)
     assert contents(root / "run") == before
     assert not any(b"s3cret" in content for content in contents(root).values())
-
-
-@pytest.mark.parametrize(("verdict", "warned"), [("1 1", True), ("5 10", True), ("6 1", False), ("nonsense", False)])
-def test_a_judge_that_rates_the_references_low_gets_a_warning(root, verdict, warned):
-    with stub(lambda prompt: verdict) as judge:
-        run = answered(prepare("gemex_open", root, judge_url=judge.url, judge_model="stub"), lambda item: "A mass.")
-        kinds = [warning.kind for warning in Assessment.of(run).warnings]
-    assert ("weak_judge" in kinds) == warned
 
 
 @pytest.mark.slow

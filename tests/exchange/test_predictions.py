@@ -3,14 +3,18 @@ import random
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas
 import pytest
+from scipy.special import logit, softmax
+from sklearn import metrics
 
+import medtasks
 from medtasks.core.errors import MedtasksError
 from medtasks.exchange.exporting import export_tasks
 from medtasks.exchange.predictions import score_predictions
 from tests.support.running import prepare, read_rows, write_rows
-from tests.support.tables import table_task
+from tests.support.tables import cohort, table_task
 
 CHOICE, LABELS = "multimed_breast_cancer", "motor_diagnosis_chestxray14"
 RELEASED = Path(__file__).parents[1] / "released/0.1/exports/test"
@@ -26,10 +30,6 @@ def right_answers(folder, path, *fields):
     return write_rows(path, [{"id": row["id"], "reply": row["target"]} | {f: row[f] for f in fields} for row in rows])
 
 
-def kinds(run):
-    return {warning.kind for warning in run.assessments[CHOICE].warnings}
-
-
 @pytest.mark.parametrize(("options", "shots"), [({"seed": 1}, None), ({"control": "blind"}, None), ({}, 2)])
 def test_an_export_s_settings_are_taken_refused_or_stated(data, tmp_path, options, shots):
     export_tasks([CHOICE], data | options, out := tmp_path / "export", 8, shots)
@@ -40,10 +40,22 @@ def test_an_export_s_settings_are_taken_refused_or_stated(data, tmp_path, option
     ):
         assert run.results[CHOICE]["accuracy"] == 100
         assert (options | {"shots": shots or 0}).items() <= run.settings(CHOICE).items()
-        assert "assumed_settings" not in kinds(run)
-    assert "assumed_settings" in kinds(score_predictions(answers, [CHOICE], data, 8))
-    with pytest.raises(MedtasksError, match="Name the export with --export"):
-        score_predictions(right_answers(out, answers, "prompt", "images"), [CHOICE], data, 8)
+    assert score_predictions(answers, [CHOICE], data, 8).results[CHOICE]["accuracy"] == 100
+    if "seed" not in options:
+        with pytest.raises(MedtasksError, match="Name the export with --export"):
+            score_predictions(right_answers(out, answers, "prompt", "images"), [CHOICE], data, 8)
+
+
+@pytest.mark.parametrize("options", [{"seed": 1}, {"control": "rotate"}])
+def test_letters_are_read_in_their_own_order_or_refused(data, options):
+    items = medtasks.load_task(CHOICE, **data, **options).items().rename(columns={"target": "reply"})
+    assert medtasks.score(CHOICE, items[["id", "reply"]], **data).results[CHOICE]["accuracy"] == 100
+    with pytest.raises(MedtasksError, match="made with other settings"):
+        medtasks.score(CHOICE, items[["id", "reply"]], **data, seed=2, control="none")
+    with pytest.raises(MedtasksError, match="by letter, and the seed decides"):
+        medtasks.score(CHOICE, items[["source_id", "reply"]], **data)
+    named = medtasks.score(CHOICE, items[["source_id", "reply"]], **data, **{"seed": 1234} | options)
+    assert named.results[CHOICE]["accuracy"] == 100
 
 
 @pytest.mark.parametrize(
@@ -119,7 +131,7 @@ def test_probabilities_read_alike_in_every_form(data, perfect, tmp_path, form):
 @pytest.mark.parametrize(
     ("edit", "said"),
     [
-        (lambda frame: frame.assign(Edema=2.5), "row .*: Edema is '2.5', but should be a probability"),
+        (lambda frame: frame.assign(Edema="high"), "row .*: Edema is 'high', but should be a number"),
         (lambda frame: frame.assign(Edema=[None, *frame["Edema"][1:]]), "row 1: Edema is empty"),
         (lambda frame: frame.drop(columns="Edema"), "It lacks 'Edema', and has 'source_id', 'Atelectasis'"),
         (lambda frame: frame.rename(columns={"source_id": "file"}), "no column 'id' or 'source_id'. It has 'file'"),
@@ -131,6 +143,84 @@ def test_probabilities_read_alike_in_every_form(data, perfect, tmp_path, form):
 def test_a_fault_in_probabilities_is_named(data, perfect, edit, said):
     with pytest.raises(MedtasksError, match=said):
         score_predictions(edit(perfect), [LABELS], data, 12)
+
+
+@pytest.fixture
+def films(tmp_path):
+    """Scores a frame against 120 films with one label, given each film's truth and probability."""
+    frame, task = cohort(tmp_path, 120, ["Effusion"], split=False)
+
+    def score(**columns):
+        return medtasks.score(task, frame[["source_id"]].assign(**columns), data_dir=tmp_path).assessments["mine"]
+
+    return frame["Effusion"], frame["prob_Effusion"], score
+
+
+def test_names_alone_earn_balanced_accuracy_and_no_auroc(films):
+    truth, chance, score = films
+    for given in {"reply": np.where(chance > 0.6, "Effusion", "None")}, {"Effusion": 1 * (chance > 0.6)}:
+        found = score(**given)
+        assert (found.headline, [name for name in found.values if "auroc" in name]) == ("balanced_accuracy", [])
+        expected = metrics.balanced_accuracy_score(truth, chance > 0.6)
+        assert found.values["balanced_accuracy"] == pytest.approx(100 * expected)
+        assert "`method: likelihood`" in " ".join(found.notes)
+
+
+@pytest.mark.parametrize("scale", [logit, lambda chance: np.ceil(5 * chance), lambda chance: 100 * chance])
+def test_ranking_scores_earn_their_auroc_and_no_calibration(films, scale):
+    truth, chance, score = films
+    scores = scale(chance)
+    for found in score(Effusion=scores), score(reply=[{"Effusion": each} for each in scores]):
+        assert found.values["auroc"] == pytest.approx(metrics.roc_auc_score(truth, scores))
+        assert found.values["auprc"] == pytest.approx(metrics.average_precision_score(truth, scores))
+        assert found.values.keys().isdisjoint({"ece", "brier"})
+        assert "thresholds_from" in found.undefined["sensitivity"]
+
+
+def test_a_column_of_truth_beside_the_probabilities_is_not_scored(films):
+    truth, chance, score = films
+    found = score(Effusion=truth, prob_Effusion=chance)
+    assert found.values["auroc"] == pytest.approx(metrics.roc_auc_score(truth, chance))
+
+
+def test_a_gap_is_refused_or_counts_as_the_worst_score(films):
+    truth, chance, score = films
+    gaps = chance.mask((truth == 0) & (chance > 0.6))
+    objects = [json.dumps({"Effusion": each}) for each in gaps]
+    for given in {"Effusion": gaps}, {"reply": objects}, {"reply": [each.replace("NaN", "null") for each in objects]}:
+        with pytest.raises(MedtasksError, match=r"row \d+: Effusion is empty, null or NaN"):
+            score(**given)
+    failed = score(Effusion=gaps, finish=np.where(gaps.isna(), "refused", "stop"))
+    blank = score(reply=np.where(gaps.isna(), "", objects))
+    worst = metrics.roc_auc_score(truth, gaps.fillna(1))
+    assert failed.values["auroc"] == blank.values["auroc"] == pytest.approx(worst)
+
+
+@pytest.fixture
+def grades(tmp_path):
+    def scored(count, **columns):
+        text = "image,grade\n" + "".join(f"{n},{n % count}\n" for n in range(10))
+        classes = dict(enumerate(["normal", "fracture", "other"][:count]))
+        task = table_task(tmp_path, text, kind="choice", answer_column="grade", question="Which?", classes=classes)
+        frame = pandas.DataFrame({"source_id": range(10), **columns})
+        return medtasks.score(task, frame, data_dir=tmp_path).results["mine"]
+
+    return scored
+
+
+@pytest.mark.parametrize("names", [("normal", "fracture", "other"), ("prob_0", "prob_1", "prob_2")])
+def test_classes_take_probabilities_or_logits(grades, names):
+    logits, truth = np.random.default_rng(0).normal(size=(10, 3)), np.arange(10) % 3
+    for scores in logits, softmax(logits, axis=1):
+        found = grades(3, **dict(zip(names, scores.T, strict=True)))
+        assert found["auroc"] == pytest.approx(metrics.roc_auc_score(truth, softmax(logits, axis=1), multi_class="ovr"))
+        assert found["accuracy"] == pytest.approx(100 * metrics.accuracy_score(truth, logits.argmax(axis=1)))
+
+
+def test_two_classes_take_one_probability_or_the_table_s_own_labels(grades):
+    chance, truth = np.random.default_rng(0).random(10), np.arange(10) % 2
+    assert grades(2, fracture=chance)["auroc"] == pytest.approx(metrics.roc_auc_score(truth, chance))
+    assert grades(2, reply=truth)["accuracy"] == 100
 
 
 def test_a_damaged_file_is_scored_or_named(tmp_path):

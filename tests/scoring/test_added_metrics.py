@@ -1,6 +1,6 @@
 """Balanced accuracy, kappa, the overlap of short answers, and F1 over boxes."""
 
-from itertools import permutations
+from itertools import combinations, permutations
 
 import numpy as np
 import pytest
@@ -112,9 +112,35 @@ def test_an_item_with_no_box_counts_towards_v_f1_alone():
     assert scored(BoxScorer(Options()), golds[1:], ["None."] * 3).ceiling == {"v_f1": 100}
 
 
-@pytest.mark.parametrize(("convention", "warned"), [("prompted", True), ("gemini", True), ("xy-1", False)])
-def test_fractions_under_a_larger_scale_get_a_warning_that_names_the_convention(convention, warned):
-    scorer = BoxScorer(BoxScorer.options_type(box_convention=convention))
-    found = scored(scorer, [located((0.1, 0.1, 0.5, 0.5))], ["[[0.1, 0.1, 0.5, 0.5]]"])
-    messages = [warning.message for warning in scorer.warnings(found.golds, found.statistics)]
-    assert [f"box_convention={convention}" in message for message in messages] == [True] * warned
+@pytest.mark.parametrize(("scale", "named"), [(1, "xy-1"), (896, "xy-896"), (1000, "qwen3-vl")])
+def test_exact_boxes_on_another_scale_have_no_score_until_it_is_named(scale, named):
+    golds, replies = [located((1 / 3, 1 / 3, 2 / 3, 0.5))], [str([[scale / 3, scale / 3, scale * 2 / 3, scale / 2]])]
+    assumed = scored(BoxScorer({}), golds, replies)
+    assert np.isnan([assumed.values[name] for name in ("v_score", "v_f1", "box_precision")]).all()
+    assert "box_convention=xy-1000" in assumed.metrics["v_f1"].undefined
+    assert scored(BoxScorer({"box_convention": named}), golds, replies).values["v_f1"] == pytest.approx(100)
+    assert scored(BoxScorer({"box_convention": "xy-224"}), golds, replies).values["v_f1"] == 0
+
+
+@pytest.mark.parametrize(
+    ("model", "reply", "convention"),
+    [
+        ("qwen2_5_vl /models/mine", "[299, 299, 597, 448]", "qwen2.5-vl"),
+        ("Qwen/Qwen3-VL-8B-Instruct", "[333, 333, 667, 500]", "qwen3-vl"),
+        ("qwen2_5_vl tuned", "[75, 75, 149, 112]", "prompted"),
+        ("qwen2_5_vl", "[0.3, 0.3, 0.7, 0.5]", "prompted"),
+        ("microsoft/maira-2", "<x33><y33><x66><y49>", "maira-2"),
+        ("smolvlm", "[299, 299, 597, 448]", None),
+    ],
+)
+def test_a_family_s_convention_is_taken_where_the_replies_bear_it_out(model, reply, convention):
+    assert BoxScorer({}).options_for(model, [reply]).get("box_convention") == convention
+
+
+def test_a_grid_of_boxes_does_not_lead_a_rough_model():
+    golds, edges = [located((0.2, 0.2, 0.6, 0.7))], list(combinations(range(0, 225, 28), 2))
+    grid = str([[x1, y1, x2, y2] for x1, x2 in edges for y1, y2 in edges])
+    many, rough = (scored(BoxScorer({}), golds, [reply]) for reply in (grid, "[[60, 60, 160, 180]]"))
+    headline, *_ = many.main(["v_score"])
+    assert many.values["v_score"] > rough.values["v_score"]
+    assert many.values[headline] < 1 < rough.values[headline]

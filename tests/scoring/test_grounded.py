@@ -52,10 +52,9 @@ def test_only_the_exact_answer_is_right(gold, reply):
 
 
 def test_boxes_count_without_an_answer_and_extra_ones_lower_only_precision():
-    result = scored([CLOSED], ["<location> [[0, 0, 112, 56], [200, 200, 300, 300]]"])
+    result = scored([CLOSED], ["<location> [[0, 0, 112, 56], [200, 200, 230, 230]]"])
     assert [result.values[name] for name in ("a_score", "v_score", "box_precision")] == [0, 100, 50]
     assert (result.counts["unparsed"], result.counts["clipped_boxes"]) == (1, 1)
-    assert "box_convention=prompted may be wrong" in result.scorer.notes(result.golds, result.statistics)[-1]
 
 
 def test_topics_and_floors():

@@ -46,12 +46,28 @@ def second(prompt):
 
 def test_the_score_is_the_unclipped_mean_ratio_and_an_empty_reply_is_0_with_no_call():
     with stub(second) as server:
-        result = judged(server, ["10 5", "4 8", " ", "<think>9 9", "nonsense"])
-    assert len(server.requests) == 3
+        result = judged(server, ["10 5", "4 8", " ", "<think>9 9"])
+    assert len(server.requests) == 2
     assert result.values["open_judge"] == (50 + 200 + 0 + 0) / 4
     assert result.values["judge_ratio_of_means"] == pytest.approx(100 * (13 / 4) / 7)
-    assert result.counts["unscored"] == 1
     assert "judged by stub" in " ".join(result.scorer.notes(result.golds, result.statistics))
+
+
+@pytest.mark.parametrize(
+    ("replies", "said"),
+    [(["9 9"] * 10 + ["?"] * 30, "no verdict on 30 of 40"), (["1 3"] * 40, "rates the right answers 1.0 out of 10")],
+)
+def test_a_judge_that_skips_many_or_fails_the_references_gives_no_score(replies, said):
+    with stub(second) as server:
+        result = judged(server, replies)
+    for name in ("open_judge", "judge_ratio_of_means"):
+        assert math.isnan(result.values[name])
+        assert said in result.metrics[name].undefined
+
+
+def test_a_rare_gap_counts_as_0():
+    with stub(second) as server:
+        assert judged(server, ["9 9"] * 99 + ["?"]).values["open_judge"] == 99
 
 
 def test_metric_names_do_not_depend_on_the_replies():
@@ -75,7 +91,7 @@ def test_both_orders_cancel_a_bias_for_the_first_answer():
     with stub(lambda prompt: "?" if '"assistant1": "Odd."' in prompt else "10 5") as server:
         assert judged(server, ["It rose."]).values["open_judge"] == 50
         both = judged(server, ["It rose.", "Odd."], judge_both_orders=True)
-    assert (both.values["open_judge"], both.counts["unscored"]) == (100, 1)
+    assert (both.item_scores["open_judge"][0], both.counts["unscored"]) == (100, 1)
 
 
 def test_through_429s_time_outs_and_nonsense_nothing_is_lost_or_paid_for_twice():
@@ -106,7 +122,7 @@ def test_through_429s_time_outs_and_nonsense_nothing_is_lost_or_paid_for_twice()
         mended.set()
         again = judged(server, replies)
     failed = [reply for reply in replies if "always" in reply]
-    assert (first.values["open_judge"], first.counts["unscored"]) == (80, len(failed))
+    assert first.counts["unscored"] == len(failed)
     retried, limited = ("429", "503", "slow", "html", "no choices"), {"429 always": calls["429 always"]}
     assert calls == {reply: 2 if reply.startswith(retried) else 1 for reply in replies} | limited
     assert calls["429 always"] >= 2  # an attempt is free while other calls get through
@@ -194,7 +210,7 @@ def test_a_judge_that_reasons_and_refuses_our_fields_gives_verdicts(caplog):
 
     with stub(respond, whole=True) as server:
         result = judged(server, ["short", "long"], judge_workers=1)
-    assert (result.values["open_judge"], result.counts["unscored"]) == (50, 1)
+    assert (result.item_scores["open_judge"][0], result.counts["unscored"]) == (50, 1)
     last = server.requests[-1].body
     assert (last["max_completion_tokens"], last["store"]) == (JudgeOptions().judge_budget, False)
     assert "cut at judge_budget" in caplog.text

@@ -32,7 +32,7 @@ def test_probabilities_masks_and_weights_agree_with_scikit_learn():
     rng = np.random.default_rng(0)
     truth, scores = rng.choice([0, 1, np.nan], (60, 3)), rng.integers(0, 11, (60, 3)) / 10
     replies = [", ".join(f"{name}: {score}" for name, score in zip(NAMES, row, strict=True)) for row in scores]
-    replies[:5], scores[:5] = ["I cannot say."] * 5, 0
+    replies[:5], scores[:5] = ["I cannot say."] * 5, 1 - np.nan_to_num(truth[:5])
     result, weights = scored(SCORER, golds_of(truth), replies), rng.exponential(size=60)
     kept = ~np.isnan(truth.T)
     areas = [
@@ -87,6 +87,8 @@ def test_the_rates_and_the_calibration_error_are_means_of_scikit_learns(threshol
         "sensitivity": lambda t, s: metrics.recall_score(t, s >= threshold),
         "specificity": lambda t, s: metrics.recall_score(t, s >= threshold, pos_label=0),
         "ppv": lambda t, s: metrics.precision_score(t, s >= threshold),
+        "npv": lambda t, s: metrics.precision_score(t, s >= threshold, pos_label=0),
+        "balanced_accuracy": lambda t, s: 100 * balanced_accuracy_score(t, s >= threshold),
         "ece": binned_error,
     }
     values = result.aggregate(copies[None].astype(float))
@@ -118,7 +120,8 @@ def test_names_and_hedges_are_another_basis_than_probabilities():
         for replies in (["Edema", "Possible mass", "Mass: 0.3"], ["Edema: 0,8", "Mass: 0.3", ""])
     )
     assert [SCORER.basis(each.statistics) for each in (named, graded)] == ["names alone", "probabilities"]
-    assert np.isnan(named.values["ece"])
+    assert "ece" not in named.values
+    assert [each.metrics["auroc"].label for each in (named, graded)] == ["AUROC of yes/no answers", "AUROC"]
     assert graded.values["ece"] > 0
 
 

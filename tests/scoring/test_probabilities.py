@@ -36,12 +36,13 @@ def test_knowing_only_the_prevalence_earns_the_floors_and_no_reply_earns_less():
     truths = [[True, True, False], [False, True, False], [False, False, False], [False, False, False]]
     knowing = scored(truths, ['{"Edema": 0.25, "Mass": 0.5, "Hernia": 0}'] * 4)
     floors = {"auroc": 0.5, "auprc": 0.375, "brier": (0.1875 + 0.25) / 3, "ece": 0}
+    floors["balanced_accuracy"] = 50
     assert knowing.floors()["chance"] == pytest.approx(floors)
     assert {name: knowing.values[name] for name in floors} == pytest.approx(floors)
     assert scored(truths, [""] * 4).values["brier"] == 1
 
 
-@pytest.mark.parametrize("edema", ['"Edema": NaN,', '"Edema": 1.5,', '"Oedema": 0.5,', ""])
+@pytest.mark.parametrize("edema", ['"Oedema": 0.5,', ""])
 def test_an_object_needs_a_probability_for_every_label(edema):
     assert SCORER.parse(f'{{{edema} "Mass": 0.5, "Hernia": 0.5}}', Labels(dict.fromkeys(NAMES, True))) is None
 
@@ -60,12 +61,12 @@ def test_a_key_that_fits_two_labels_is_not_read(reply):
     assert SCORER.parse(reply, Labels({"ER": True, "er": False})) is None
 
 
-def test_a_probability_that_was_not_given_is_left_out_counted_and_warned_of():
+def test_a_probability_that_was_not_given_is_the_worst_and_is_counted():
     truths = [[True, True, None], [False, False, None], [True, False, None]]
-    rows = [[0.9, 0.9, None], [0.1, 0.1, 0.5], [None, 0.95, 0.5]]
+    rows = [[0.9, 0.9, None], [0.1, 0.1, 0.5], [float("nan"), 0.95, 0.5]]
     result = scored(truths, [json.dumps(dict(zip(NAMES, row, strict=True))) for row in rows])
-    assert (result.values["auroc_edema"], result.values["auroc_mass"]) == (1, 0.5)
+    assert (result.values["auroc_edema"], result.values["auroc_mass"]) == (0.5, 0.5)
     assert (result.counts["missing_probabilities"], result.counts["unparsed"]) == (1, 0)
     [warning] = SCORER.warnings(result.golds, result.statistics)
     assert warning.bars_ranking
-    assert "1 of 6 probabilities were not given, for Edema" in warning.message
+    assert "1 probabilities were not given" in warning.message

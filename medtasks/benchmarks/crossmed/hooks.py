@@ -55,6 +55,8 @@ class CrossMed(Hooks[Use]):
         library, fraction = self._library, self.options.fraction
         targets = [TRIPLETS[name] for name in self.options.target]
         self.context.facts |= {"condition": self._condition, "targets": list(self.options.target)}
+        if len(targets) < len(TRIPLETS):
+            self.context.facts["part"] = f"{' and '.join(self.options.target)} only"
         if split == "test":
             if library.lacking(targets):
                 raise MissingSourceError(self._directions(targets, split))

@@ -53,6 +53,8 @@ class MedicalVqa(ShortQuestions):
         counts = Counter(case.stratum for case in cases)
         sizes = self.context.facts["sets"] = {source: counts[source] for source in self._present()}
         absent = [source for source in self.context.spec.sources if source not in sizes]
+        if absent:
+            self.context.facts["part"] = f"{' and '.join(self.context.root.source(name).title for name in sizes)} only"
         used = some(f"{source} ({size:,})" for source, size in sizes.items())
         self.context.note(f"The questions are from {used}{f', and not from {some(absent)}' if absent else ''}.")
         if "vqa_rad" in sizes and is_hub_copy(self.context.folder("vqa_rad")):

@@ -78,6 +78,7 @@ class ChoiceKind(Kind):
         if not self.arguments.ordered:
             self._texts = worded_digits(self._texts, {entry.question for entry in entries}, task)
         self._options = sorted(set(self._texts.values()))
+        self.context.facts["class_labels"] = dict(self._texts)
         found = f"{task} has {len(self._options):,} classes ({some(self._options)})"
         if len(self._options) < 2:
             raise DataError(f"{found}, and needs two or more. Check the labels, or list them under `classes`.")
@@ -102,7 +103,7 @@ class ChoiceKind(Kind):
     def describe(self, tested: Sequence[Entry]) -> None:
         present = {self._texts.get(entry.answer) for entry in tested}
         if absent := [text for text in self._options if text not in present]:
-            self.context.note(f"No test image is of the class {some(absent)}.")
+            self.context.warn("absent_classes", f"No test image is of the class {some(absent)}.")
 
     def split_label(self, entry: Entry) -> str:
         return entry.answer if isinstance(entry.answer, str) else ""

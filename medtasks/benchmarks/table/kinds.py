@@ -25,7 +25,7 @@ from medtasks.protocol.hooks import Case, Context, LabelPrompt, Question, Split
 from medtasks.protocol.order import Order
 from medtasks.scoring.box_conventions import PROMPTED_SCALE, SHOWN_SIDE
 from medtasks.scoring.grounded import Grounded
-from medtasks.scoring.labels import Labels
+from medtasks.scoring.labels import Labels, LabelScorer
 from medtasks.scoring.measurement import Measurement
 from medtasks.scoring.report import Report
 from medtasks.scoring.short_answer import METRICS, ShortAnswer
@@ -147,13 +147,13 @@ _EACH = "Answer with a line for each finding: its name, a colon, and yes or no."
 
 class LabelKind(Kind):
     gold_type = Labels
-    scoring = "labels.LabelScorer", ("auroc", "f1")
-    known_metrics = ("auroc", "auroc_", "auprc", "auprc_", "brier", "ece", "f1", "sensitivity", "specificity", "ppv")
+    scoring = "labels.TableScorer", ("auroc", "f1")
+    known_metrics = (*(each.name for each in LabelScorer.metrics if each.scale != "count"), "auroc_", "auprc_")
 
     @classmethod
     def declared(cls, method: object, arguments: Mapping[str, Any]) -> dict[str, Any]:
         if method == "likelihood":
-            return {"scorer": "probabilities.ProbabilityScorer", "metrics": ("auroc", "auprc", "brier")}
+            return {"scorer": "probabilities.TableProbabilityScorer", "metrics": ("auroc", "auprc", "brier")}
         return super().declared(method, arguments)
 
     def answers(self, rows: Sequence[Row]) -> list[Labels | None]:
@@ -341,7 +341,7 @@ _SLACK = 0.01  # the share of a side by which a drawn box may pass the image's e
 
 class BoxKind(Kind):
     gold_type = Grounded
-    scoring = "boxes.BoxScorer", ("v_score", "v_f1")
+    scoring = "boxes.BoxScorer", ("v_f1", "v_score")
     known_metrics = ("v_score", "v_f1", "box_precision")
 
     def answers(self, rows: Sequence[Row]) -> list[Boxes | None]:

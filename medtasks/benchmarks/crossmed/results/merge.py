@@ -104,7 +104,7 @@ def _merged(parts: Sequence[TaskRun], notes: Sequence[str]) -> TaskRun:
     setups = [part.setup for part in parts]
     skipped = tuple(id_ for setup in setups for id_ in setup.skipped)
     total = sum(setup.total for setup in setups)
-    facts = setups[0].facts | {"targets": list(TRIPLETS)}
+    facts = setups[0].facts | {"targets": list(TRIPLETS), "part": None}
     if "training" in facts:
         facts["training"] = {target: each for setup in setups for target, each in setup.facts["training"].items()}
     own = [f"Merged from the runs of {len(parts)} targets or groups of targets.", *notes]

@@ -1,14 +1,16 @@
 """Rows made outside medtasks, such as predictions or scores, matched to the items that they name."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from medtasks.core.errors import DataError, some
 from medtasks.core.item import Item
 from medtasks.core.notices import notify
+from medtasks.protocol.pipeline import read_exported_id
 from medtasks.sources.rows import Row, one_spelling
 from medtasks.sources.tables import column_key, read_every_column
 
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 KEYS = ("task", "id", "source_id")
+_SCORE_WORDS = ("probability", "prob", "proba", "score", "logit", "p", "prediction", "pred")
 _ONE_ROW = "Each item needs exactly one row, made with the same data, --metadata and --limit."
 
 
@@ -49,6 +52,20 @@ class Rows:
         """Return the column that has this name in any case and spacing."""
         return next((column for column in self.columns if column_key(column) == column_key(name)), None)
 
+    def score_columns(self, labels: Collection[str], aliases: Mapping[str, str]) -> dict[str, str]:
+        """Return the column of each label that has one, under its name or its alias in the user's table.
+
+        A column such as `prob_Edema` comes before `Edema`, which beside it would be the truth.
+        """
+        taken, found = {column_key(name) for name in (*labels, *aliases.values())}, {}
+        for label in labels:
+            names = [aliases.get(label, label), label]
+            forms = [(w + n, n + w) for w in _SCORE_WORDS for n in (*names, *[""] * (len(labels) == 1))]
+            marked = [name for pair in forms for name in pair if column_key(name) not in taken]
+            if column := next(filter(None, map(self.column, [*marked, *names])), None):
+                found[label] = column
+        return found
+
     def by_task(self, names: Collection[str]) -> dict[str, list[Row]]:
         """Return each named task's rows. A row needs no `task` where one is named."""
         spelt, found = {name.lower(): name for name in names}, defaultdict(list)
@@ -66,38 +83,46 @@ class Rows:
     def matched(self, tasks: Mapping[str, Sequence[Item[Any]]]) -> dict[str, list[Row]]:
         """Return each task's rows in the order of its items. Missing, repeated and unknown ids are refused."""
         return {
-            name: match(rows, {item.id: item for item in tasks[name]}, f"{self.origin}: the ids for {name}")
+            name: [
+                *matches(rows, {item.id: item for item in tasks[name]}, f"{self.origin}: the ids for {name}").values()
+            ]
             for name, rows in self.by_task(tasks).items()
         }
 
 
-def match(
+def matches(
     rows: Iterable[Row],
     items: Mapping[str, Item[Any]],
     whose: str,
-    untested: Collection[str] = (),
+    untested: Callable[[], Iterable[str]] = tuple,
     remedy: str = _ONE_ROW,
-) -> list[Row]:
-    """Return a row for each of `items`, which are keyed by id. Rows that name one of `untested` are passed over."""
-    index, spare = _Index(items), set(map(one_spelling, untested))
+    partial: bool = False,
+) -> dict[str, Row]:
+    """Return the row of each of `items`, under its id and in their order.
+
+    Rows that name one of `untested` are passed over. If `partial`, so is any unknown row, and an item may lack one.
+    """
+    index, spare = _Index(items), cache(lambda: set(map(one_spelling, untested())))
     found: dict[str, Row] = {}
     unknown, repeated, by_source = [], [], False
     for row in rows:
-        name = row["id"] or row["source_id"]
+        name = read_exported_id(row["id"])[0] or row["source_id"]
         if not name:
             raise DataError(f"{row.place} has no id or source_id. Add one, or remove the row.")
         if (id_ := index.find(row)) is None:
-            unknown += [row["source_id"] or name] * spare.isdisjoint(map(one_spelling, (name, row["source_id"])))
+            unknown += [row["source_id"] or name] * spare().isdisjoint(map(one_spelling, (name, row["source_id"])))
         elif found.setdefault(id_, row) is not row:
             repeated.append(name)
         by_source |= not row["id"] or id_ not in (None, name.lower())
     missing = [(by_source and item.source_id) or id_ for id_, item in items.items() if id_ not in found]
     faults = {"unknown": sorted(set(unknown)), "repeated": sorted(set(repeated)), "missing": missing}
+    if partial:
+        faults = {"repeated": faults["repeated"]} if found else faults
     if listed := [f"{len(names):,} {kind} ({some(names)})" for kind, names in faults.items() if names]:
         if not {one_spelling(name).lstrip("0") for name in unknown}.isdisjoint(n.lstrip("0") for n in missing):
             remedy = "Some differ only in leading zeros. Keep the ids as text; in pandas, read them with dtype=str."
         raise DataError(f"{whose} are wrong: {'; '.join(listed)}. {remedy}")
-    return [found[id_] for id_ in items]
+    return {id_: found[id_] for id_ in items if id_ in found}
 
 
 class _Index:
@@ -112,7 +137,7 @@ class _Index:
 
     def find(self, row: Row) -> str | None:
         """Return the item's id. A column `id` may hold source ids too, as a data set's own tables often call them."""
-        id_, source = row["id"].lower(), row["source_id"]
+        id_, source = read_exported_id(row["id"])[0].lower(), row["source_id"]
         if id_ in self._items:
             own = self._items[id_].source_id
             if source and own and one_spelling(source) != one_spelling(own):

@@ -1,0 +1,91 @@
+"""Sets human readers beside a model's ROC curves."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, TypeAdapter
+
+from medtasks.core.errors import DataError, OptionError, some
+from medtasks.core.files import validated
+from medtasks.metrics.arrays import Floats
+from medtasks.metrics.intervals import MIN_PATIENTS
+from medtasks.metrics.operating_points import against_reader
+from medtasks.runs.rows import Rows, matches
+from medtasks.runs.task_run import TaskRun
+from medtasks.scoring.label_table import NAMES
+from medtasks.sources.rows import Row
+
+Tables = Sequence[Any]  # paths or DataFrames
+_CALLS = {"": np.nan} | dict.fromkeys(("1", "true", "yes"), 1.0) | dict.fromkeys(("0", "false", "no"), 0.0)
+
+
+class Reading(BaseModel):
+    """One reader on one label. `model_sensitivity` is the model's at the reader's specificity, and the reverse."""
+
+    label: str
+    reader: str
+    sensitivity: float
+    specificity: float
+    under_curve: bool  # or on it
+    model_sensitivity: float
+    sensitivity_gain: float  # the model's less the reader's
+    sensitivity_low: float | None  # the gain's 95% interval, where there are enough patients
+    sensitivity_high: float | None
+    model_specificity: float
+    specificity_gain: float
+    specificity_low: float | None
+    specificity_high: float | None
+    items: int  # those that the reader read, on which the model is taken too
+
+
+def readings_of(task: TaskRun) -> list[Reading]:
+    """Return the readings that `with_readers` left in a task."""
+    return validated(TypeAdapter(list[Reading]), task.setup.facts.get("readers", []), "The run's readers")
+
+
+def with_readers(task: TaskRun, files: Tables) -> TaskRun:
+    """Return the task with each reader's figures, which hold nothing of any one patient."""
+    scored, setup = task.scored, task.setup
+    labels = scored.display.label_scores(scored.statistics)
+    if not labels or scored.scorer.basis(scored.statistics) == NAMES:
+        raise OptionError(
+            f"Readers are set beside a ROC curve, and {setup.task.name} has none here. Score a task of `kind: labels` "
+            "from probabilities or ranking scores."
+        )
+    readings, patients = [], np.array([item.patient for item in task.items])
+    for reader, label, called in _calls(task, list(labels), files):
+        truth, scores = labels[label].truth, labels[label].score
+        if len(set(truth[read := ~np.isnan(truth + called)])) == 2:
+            numbers = np.unique(patients[read], return_inverse=True)[1]
+            figures = against_reader(truth[read], scores[read], called[read], numbers)
+            few = min(len(set(numbers[truth[read] == kind])) for kind in (0, 1)) < MIN_PATIENTS
+            withheld = dict.fromkeys(name for name in figures if few and name.endswith(("_low", "_high")))
+            about = {"label": label, "reader": reader, "items": int(read.sum())}
+            readings.append(Reading(**figures | withheld | about, under_curve=figures["sensitivity_gain"] > -1e-9))
+    if not readings:
+        raise DataError("No reader read both a positive and a negative of any label. Check the readers' ids.")
+    saved = [each.model_dump() for each in sorted(readings, key=lambda each: list(labels).index(each.label))]
+    return replace(task, setup=setup.model_copy(update={"facts": setup.facts | {"readers": saved}}))
+
+
+def _calls(task: TaskRun, labels: Sequence[str], files: Tables) -> Iterator[tuple[str, str, Floats]]:
+    """Yield each reader's 1, 0 or NaN for each item, label by label. A file with no `reader` is one reader's."""
+    seen, items = set(), {item.id: item for item in task.items}
+    for file in files:
+        table = Rows.read(file, list(filter(None, [task.setup.facts.get("id_column")])))
+        if not (columns := table.score_columns(labels, task.setup.facts.get("label_columns", {}))):
+            raise DataError(f"{table.origin} needs a column of 1 or 0 for one or more of {some(labels, 20)}. Add it.")
+        readers: dict[str, list[Row]] = defaultdict(list)
+        for row in table.by_task([task.setup.task.name])[task.setup.task.name]:
+            readers[row.text(column) if (column := table.column("reader")) else table.origin.stem].append(row)
+        for reader, rows in readers.items():
+            if reader in seen:
+                raise DataError(f"{table.origin} has the reader {reader!r} again. Give each a name under `reader`.")
+            seen.add(reader)
+            found = matches(rows, items, f"{table.origin}: the ids of {reader}", partial=True)
+            for label, column in columns.items():
+                calls = [found[id_].choice(column, _CALLS) if id_ in found else np.nan for id_ in items]
+                yield reader, label, np.array(calls)

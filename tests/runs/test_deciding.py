@@ -1,0 +1,124 @@
+"""Validation splits, thresholds and readers."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import bootstrap
+from sklearn import metrics
+
+import medtasks
+from medtasks import MedtasksError
+from medtasks.metrics.operating_points import against_reader
+from tests.support.tables import cohort
+
+LABELS = ["Edema", "Mass"]
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    root = tmp_path_factory.mktemp("study")
+    frame, task = cohort(root, 240, LABELS)
+    predictions = frame[["source_id", "prob_Edema", "prob_Mass"]]
+
+    def score(given=predictions, **options):
+        return medtasks.score(task, given, data_dir=root, **options)
+
+    return frame, score, score(split="val"), score()
+
+
+def test_one_file_covers_both_splits_and_validation_is_headed_so(study):
+    frame, _, val, test = study
+    for run, (_, rows) in zip((test, val), frame.groupby("split"), strict=True):
+        assert run.results["mine"]["auroc_mass"] == pytest.approx(metrics.roc_auc_score(rows.Mass, rows.prob_Mass))
+    assert ("validation" in repr(val), "validation" in repr(test)) == (True, False)
+    with pytest.raises(MedtasksError, match="items"):
+        medtasks.compare(val, test)
+
+
+def test_a_column_parts_the_splits_where_their_ids_repeat(sample):
+    name, data = "multimed_breast_cancer", {"data_dir": sample("medmnist")}
+    task = medtasks.load_task(name, **data)
+    rows = pd.concat(task.items(split).assign(split=split) for split in ("val", "test"))
+    rows = rows.assign(reply=rows["target"])
+    for columns in ["id", "reply"], ["source_id", "split", "reply"]:
+        for split in "val", "test":
+            assert medtasks.score(name, rows[columns], split=split, seed=1234, **data).results[name]["accuracy"] == 100
+
+
+def expected_threshold(truth, scores, at):
+    false, true, cuts = metrics.roc_curve(truth, scores, drop_intermediate=False)
+    return {
+        "sensitivity=0.9": cuts[true >= 0.9][0],
+        "specificity=0.8": cuts[false <= 0.2 + 1e-9][-1],
+        None: cuts[np.argmax((true - false).round(9))],
+        "f1": max(cuts, key=lambda cut: metrics.f1_score(truth, scores >= cut)),
+    }[at]
+
+
+@pytest.mark.parametrize("at", ["sensitivity=0.9", "specificity=0.8", None, "f1"])
+def test_thresholds_come_from_validation_and_the_rates_from_the_test(study, at):
+    frame, _, val, test = study
+    run, (tested, validated) = test.rescore(thresholds_from=val, at=at), (rows for _, rows in frame.groupby("split"))
+    cut = expected_threshold(validated.Mass, validated.prob_Mass, at)
+    assert run.settings("mine")["thresholds"]["Mass"] == cut
+    for scores, rows in (run.scores(), tested), (run.scores(by="sex").query("sex == 'F'"), tested.query("sex == 'F'")):
+        scores, pair = scores.set_index("metric"), (rows.Mass, rows.prob_Mass >= cut)
+        (npv, ppv), (specificity, sensitivity), *_ = metrics.precision_recall_fscore_support(*pair)
+        names = [f"{name}_mass" for name in ("sensitivity", "specificity", "ppv", "npv")]
+        assert list(scores.value[names]) == pytest.approx([sensitivity, specificity, ppv, npv])
+        assert (scores.low < scores.high)[["sensitivity", "specificity", "ppv", "sensitivity_mass"]].all()
+
+
+def test_thresholds_are_saved_without_their_run_and_give_way_to_a_fixed_one(study, tmp_path):
+    _, _, val, test = study
+    run = test.rescore(thresholds_from=val)
+    opened = medtasks.load_run(run.save(tmp_path).parent)
+    assert (opened.results, opened.tasks["mine"].setup.options["thresholds_from"]) == (run.results, None)
+    assert opened.rescore(threshold=0.5).results == test.results
+
+
+def test_thresholds_are_never_chosen_on_the_test_s_patients_or_on_other_scores(study):
+    frame, score, val, test = study
+    logits = score(frame[["source_id"]].assign(Edema=frame.prob_Edema - 1, Mass=frame.prob_Mass - 1), split="val")
+    for options, said in (
+        ({"thresholds_from": test}, "60 of the test's patients"),
+        ({"thresholds_from": logits}, "holds ranking scores, and the test probabilities"),
+        ({"at": "f1"}, "Add thresholds_from"),
+        ({"thresholds_from": val, "at": "sensitivity=90"}, "such as sensitivity=0.9"),
+    ):
+        with pytest.raises(MedtasksError, match=said):
+            test.rescore(**options)
+
+
+def test_a_reader_is_set_beside_the_model_on_the_items_that_they_read(study):
+    frame, _, _, test = study
+    noisy = frame.Mass ^ (np.random.default_rng(1).random(len(frame)) < 0.4)
+    readers = [frame.assign(reader="exact"), frame.assign(reader="noisy", Mass=noisy)[:200]]
+    table = test.against_readers(pd.concat(readers)[["source_id", "reader", "Mass"]]).set_index("reader")
+    assert (list(table.under_curve), list(table["items"])) == ([False, True], [120, 100])
+    rows, found = frame.assign(called=noisy)[:200].query("split == 'test'"), table.loc["noisy"]
+    false, true, _ = metrics.roc_curve(rows.Mass, rows.prob_Mass)
+    assert [found.specificity, found.sensitivity] == pytest.approx(
+        metrics.recall_score(rows.Mass, rows.called, average=None)
+    )
+    assert found.model_sensitivity == pytest.approx(np.interp(1 - found.specificity + 1e-12, false, true))
+    assert found.model_specificity == pytest.approx(1 - np.interp(found.sensitivity - 1e-12, true, false))
+    with pytest.raises(MedtasksError, match=r"Mass is '0\.\d+', but should be"):
+        test.against_readers(frame[["source_id"]].assign(Mass=frame.prob_Mass))
+
+
+def test_the_paired_interval_is_scipy_s_bootstrap():
+    draw = np.random.default_rng(0)
+    truth = 1.0 * draw.integers(2, size=300)
+    scores, called = truth + draw.normal(size=300), 1.0 * (truth + draw.normal(size=300) > 0.5)
+
+    def gain(truth, scores, called):
+        cut = np.sort(scores[truth == 0])[::-1][int(called[truth == 0].sum())]
+        return (scores[truth == 1] > cut).mean() - called[truth == 1].mean()
+
+    expected = bootstrap((truth, scores, called), gain, paired=True, n_resamples=2000, method="percentile", rng=0)
+    found = against_reader(truth, scores, called, np.arange(300))
+    assert found["sensitivity_gain"] == pytest.approx(gain(truth, scores, called))
+    assert (found["sensitivity_low"], found["sensitivity_high"]) == pytest.approx(
+        expected.confidence_interval, abs=0.02
+    )
