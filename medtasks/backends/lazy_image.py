@@ -13,7 +13,7 @@ from medtasks.core.errors import OptionError
 from medtasks.core.hashing import digest
 from medtasks.core.images import ImageRef
 from medtasks.core.messages import progress
-from medtasks.media import render
+from medtasks.media import render, store_key
 
 
 class LazyImage(Image.Image):
@@ -77,7 +77,7 @@ def image_digests(images: Iterable[Image.Image]) -> dict[int, str]:
 
 def _image_digest(image: Image.Image) -> str:
     if isinstance(image, LazyImage) and image.is_as_drawn:
-        return image.ref.content_digest()
+        return store_key(image.ref)
     return digest(image.mode, image.size, image.getpalette(), xxh3_128(image.tobytes()).hexdigest())
 
 

@@ -1,7 +1,9 @@
 """What the local back ends share: placing inputs, preparing batches and hashing weights."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import Any, TypeVar
 
 import torch
@@ -10,6 +12,8 @@ from xxhash import xxh3_128
 
 T = TypeVar("T")
 U = TypeVar("U")
+
+_THREADS = 4
 
 
 def input_device(model: Any) -> Any:
@@ -23,20 +27,20 @@ def placed(inputs: Mapping[str, Any], model: Any) -> Any:
 
 
 def prepared_ahead(batches: Iterable[T], prepare: Callable[[T], U], on_a_cpu: bool = False) -> Iterator[tuple[T, U]]:
-    """Prepare each batch in another thread: one ahead and no more, so that memory does not grow with the images.
+    """Prepare batches in several threads, each one batch ahead, so that memory does not grow with the images.
 
     A model on a CPU leaves no core for that, and a second team of OpenMP threads would slow its every step.
     """
     if on_a_cpu:
         yield from ((batch, prepare(batch)) for batch in batches)
         return
-    with ThreadPoolExecutor(1) as pool:
-        started = ((batch, pool.submit(prepare, batch)) for batch in batches)
-        current = next(started, None)
-        while current:
-            following = next(started, None)
-            yield current[0], current[1].result()
-            current = following
+    with ThreadPoolExecutor(_THREADS) as pool:
+        starting = ((batch, pool.submit(prepare, batch)) for batch in batches)
+        started = deque(islice(starting, _THREADS))
+        while started:
+            batch, prepared = started.popleft()
+            started.extend(islice(starting, 1))
+            yield batch, prepared.result()
 
 
 def chunks(things: Sequence[T], size: int) -> list[Sequence[T]]:

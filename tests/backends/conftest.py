@@ -17,7 +17,12 @@ def backend(family):
     from medtasks.backends.hf import MedtasksHF
     from tests.support.families import DEVICE
 
-    return lambda name="llava", **arguments: MedtasksHF(family(name), **{"device": DEVICE, "batch_size": 4} | arguments)
+    def loaded(name="llava", **arguments):
+        lm = MedtasksHF(family(name), **{"device": DEVICE, "batch_size": 4} | arguments)
+        _ = lm.engine.shares, lm.batch_size > 1 and lm.engine.reads_together  # or tests would count the checks' passes
+        return lm
+
+    return loaded
 
 
 @pytest.fixture(autouse=True)

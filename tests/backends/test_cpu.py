@@ -43,7 +43,7 @@ def test_mixed_precision_is_left_to_pytorch():
             assert torch.equal(model(hidden), expected)
 
 
-def test_the_next_batch_is_prepared_in_another_thread_unless_the_model_is_on_a_cpu(backend, monkeypatch):
+def test_batches_are_prepared_in_several_threads_unless_the_model_is_on_a_cpu(backend, monkeypatch):
     lm, threads, prepare = backend(device="cpu", batch_size=1, reply_store=False), [], Jobs.prepare
     monkeypatch.setattr(Jobs, "prepare", lambda *arguments: threads.append(get_ident()) or prepare(*arguments))
     requests = [to_generate(text, images) for text, images in prompts(lm)]
@@ -52,4 +52,4 @@ def test_the_next_batch_is_prepared_in_another_thread_unless_the_model_is_on_a_c
     threads.clear()
     monkeypatch.setattr("medtasks.backends.hf.engine.input_device", lambda _: torch.device("cuda"))
     assert lm.generate_until(requests) == replies
-    assert len(set(threads) - {get_ident()}) == len(set(threads)) == 1
+    assert len(set(threads) - {get_ident()}) == len(set(threads)) > 1

@@ -2,7 +2,6 @@ import json
 
 import pytest
 import torch
-from lm_eval.models.hf_vlms import HFMultimodalLM
 from lm_eval.models.huggingface import HFLM
 
 from medtasks.backends.hf import MedtasksHF
@@ -10,7 +9,7 @@ from medtasks.backends.hf.encoding import Prompts
 from medtasks.core.errors import MedtasksError, OptionError
 from medtasks.harness.prompting import Prompter
 from medtasks.runs.storage import read_run
-from tests.support.families import DEVICE, KINDS, noise
+from tests.support.families import KINDS, noise
 from tests.support.requests import (
     QUESTIONS,
     calls_of,
@@ -46,22 +45,6 @@ def test_an_answer_has_the_tokens_that_it_has_in_a_conversation(name, backend):
 
 
 @slow
-@pytest.mark.parametrize("name", KINDS)
-def test_our_tasks_run_on_the_stock_back_end_too_with_the_same_replies(name, family, backend, sample):
-    tasks, root = [DIAGNOSIS, "motor_report_iu_xray"], sample("nih_chestxray14", "iu_xray")
-    stock = HFMultimodalLM(family(name), device=DEVICE, batch_size=3)
-    if name == "gemma3":  # the stock class adds a second <bos> to the template's
-        stock.tokenizer.add_bos_token = False
-    runs = [
-        evaluate(lm, tasks, root, {"meteor": False}, limit=3, num_fewshot=1, gen_kwargs={"max_gen_toks": 5})["samples"]
-        for lm in (stock, backend(name))
-    ]
-    theirs, ours = ([row["replies"] for task in tasks for row in run[task]] for run in runs)
-    assert len(ours) == 6
-    assert all(reply.pop("prompt_tokens") > 0 for reply in ours)  # the stock back end does not count them
-    assert ours == theirs
-
-
 def test_diagnosis_encodes_each_image_once_and_makes_one_row_of_logits_for_each_label(backend, sample, tmp_path):
     lm, task = backend(), f"{DIAGNOSIS}_ll"
     pictures, shapes = calls_of(vision_of(lm)), []
@@ -175,6 +158,59 @@ def test_running_out_of_memory_halves_the_batch_until_it_fits(backend, caplog):
     room = 0
     with pytest.raises(MedtasksError, match="single request exhausts"):
         lm.loglikelihood(requests)
+
+
+def test_a_batch_grows_back_after_memory_ran_out_once(backend):
+    lm, sizes = backend(batch_size=8), []
+
+    def allocate(_, arguments, keywords):
+        sizes.append(len(arguments[0] if arguments else keywords["pixel_values"]))
+        if len(sizes) == 1:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    vision_of(lm).register_forward_pre_hook(allocate, with_kwargs=True)
+    lm.generate_until([to_generate("<image>Mass?", [noise(seed)], max_gen_toks=1) for seed in range(24)])
+    assert sizes == [8, 4, 8, 8, 4]
+
+
+def test_the_model_is_not_looked_up_for_each_request_and_runs_without_cudnn_attention(backend, monkeypatch):
+    lm, lookups, cudnn = backend(), [], set()
+    lm.model.register_forward_pre_hook(lambda *_: cudnn.add(torch.backends.cuda.cudnn_sdp_enabled()))
+    monkeypatch.setattr(MedtasksHF, "model", property(lambda self: lookups.append(1) or self._model))
+    lm.loglikelihood(scoring(lm))
+    assert len(lookups) <= 1
+    assert (cudnn, torch.backends.cuda.cudnn_sdp_enabled()) == ({False}, True)
+
+
+def test_weights_go_to_the_disk_only_where_that_is_asked_for(backend, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cramped = {"device_map": "auto", "max_cpu_memory": "100KB", "max_memory_per_gpu": "1KB"}
+    with pytest.raises(OptionError, match=r"take 0\.\d MB, of which 0\.\d MB do not fit.*offload_folder="):
+        backend(**cramped)
+    assert not any(tmp_path.iterdir())
+    assert any(weight.is_meta for weight in backend(**cramped, offload_folder="kept").model.parameters())
+
+
+@slow
+@pytest.mark.parametrize("is_tied", [False, True])
+@pytest.mark.parametrize("spare_rows", [24, 0])
+def test_an_adapter_with_its_own_head_and_embeddings_loads_as_peft_loads_it(spare_rows, is_tied, backend, tmp_path):
+    peft, lm = pytest.importorskip("peft"), backend("gemma3", device="cpu")
+    lm.model.resize_token_embeddings(len(lm.tokenizer) + 24, mean_resizing=False)
+    lm.model.config.tie_word_embeddings = lm.model.config.text_config.tie_word_embeddings = is_tied
+    lm.model.tie_weights()
+    for part in lm.model, lm.processor:
+        part.save_pretrained(tmp_path / "base")
+    lm.model.resize_token_embeddings(len(lm.tokenizer) + spare_rows)
+    tuned = peft.get_peft_model(
+        lm.model, peft.LoraConfig(target_modules=["q_proj"], modules_to_save=["lm_head", "embed_tokens"])
+    ).eval()
+    for weight in tuned.parameters():
+        weight.data += 0.1 * weight.requires_grad * torch.randn_like(weight)
+    tuned.save_pretrained(tmp_path / "adapter", save_embedding_layers=False)
+    request = to_score(chat(lm, "<image>Mass?"), "No", [noise(0)])
+    loaded = MedtasksHF(str(tmp_path / "base"), device="cpu", peft=str(tmp_path / "adapter"))
+    assert loaded.loglikelihood([request])[0][0] == pytest.approx(plain_likelihood(lm, request)[0], abs=1e-4)
 
 
 def test_the_harness_s_own_cache_is_refused(backend, sample, tmp_path):

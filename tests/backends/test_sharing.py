@@ -21,7 +21,7 @@ from tests.support.requests import (
 )
 
 slow = pytest.mark.slow
-EACH_FAMILY = [pytest.param(name, marks=() if name == "gemma3" else slow) for name in FAMILIES]
+EACH_FAMILY = [pytest.param(name, marks=slow) for name in FAMILIES]
 
 
 def values_of(lm, requests):
@@ -50,6 +50,8 @@ def test_likelihoods_and_replies_equal_one_plain_pass_for_each_request(name, bac
     lm = backend(name, reply_store=False)
     asked = [to_generate(text, images) for text, images in [*prompts(lm), *with_examples(lm)]]
     scored = scoring(lm)[::2] + [to_score(text, "No", images) for text, images in with_examples(lm)]
+    alike = [(chat(lm, "<image>Mass?"), [noise(seed)]) for seed in (7, 8, 9)]  # which are read in one pass
+    asked, scored = asked + [to_generate(*each) for each in alike], scored + [to_score(t, "No", i) for t, i in alike]
     values, replies = plain_values(lm, scored), [plain_reply(lm, request) for request in asked]
     assert len(set(replies)) > len(replies) / 3
     for lm.batch_size_per_gpu in (1, 16):
@@ -105,6 +107,20 @@ def test_examples_are_read_once_across_batches_and_images_once_across_examples(b
     lm.engine.keep_mb = 0
     assert lm.generate_until(requests) == replies
     assert (len(pictures), images_read()) == (6 + 18, 10 + 18)
+
+
+def test_labels_share_one_copy_of_a_start_s_cache_at_a_time(backend):
+    lm, held = backend("gemma3"), []
+    texts = [chat(lm, f"<image>Is it {number}?") for number in range(14)]
+    requests = [to_score(text, "No", [noise(seed)]) for seed in range(4) for text in texts]
+    expected, pictures = plain_values(lm, requests), calls_of(vision_of(lm))
+
+    def note_rows(_, __, output):
+        held.extend(len(layer.keys) for layer in (output.get("cache") or output["past_key_values"]).layers)
+
+    lm.model.register_forward_hook(note_rows)
+    assert values_of(lm, requests) == expected
+    assert (len(pictures), set(held)) == (1, {4})
 
 
 def test_what_is_kept_stays_within_its_bound():

@@ -2,31 +2,44 @@ import shutil
 import signal
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 import torch
 
 from medtasks.backends.hf import MedtasksHF
-from medtasks.backends.lazy_image import LazyImage
+from medtasks.backends.lazy_image import LazyImage, image_digests
 from medtasks.core.images import ImageRef
 from medtasks.media import load_image
+from medtasks.runs.storage import read_run
 from tests.support.families import noise, save_family
 from tests.support.requests import plain_likelihood, to_generate, to_score
 from tests.support.running import evaluate
 
 TASKS = ["motor_diagnosis_chestxray14", "motor_diagnosis_chestxray14_ll"]
+STORED_UNDER = {
+    "lm_eval": "0.4.13",
+    "matplotlib": "3.11.2",
+    "nibabel": "5.5.0",
+    "pillow": "13.0.0",
+    "pydicom": "3.0.2",
+    "torch": "2.14.1",
+    "torchvision": "0.29.1",
+    "transformers": "5.27.1",
+}
 STALLS_IN_ITS_SIXTH_BATCH = f"""
 import itertools, sys, time
 from medtasks.backends.hf import MedtasksHF
 from tests.support.running import evaluate
 
-def stall(*_, images=itertools.count(1)):
-    if next(images) == 11:
+def stall(*_, batches=itertools.count(1)):
+    if next(batches) == 6:
         print("stalled", flush=True)
         time.sleep(600)
 
 lm = MedtasksHF(sys.argv[1], device="cpu", batch_size=2)
+assert lm.engine.reads_together
 lm.model.model.vision_tower.register_forward_hook(stall)
 evaluate(lm, {TASKS}, sys.argv[2], limit=8, gen_kwargs="max_gen_toks=4")
 """
@@ -49,6 +62,25 @@ def test_a_rerun_makes_only_what_is_missing_wherever_the_model_lies(backend, fam
     assert made(lm, question(0), question(1), question(2)) == 1
     assert lm.loglikelihood([question(0), question(1)]) == first
     assert made(lm, question(2)) == 0
+
+
+@pytest.mark.slow
+def test_the_store_of_release_0_2_is_reused(tiny_model, sample, tmp_path):
+    released = Path(__file__).parents[1] / "released/0.2"
+    store, saved = shutil.copytree(released / "reply_store", tmp_path / "store"), read_run(released / "runs/tiny_model")
+    if {name: version(name) for name in STORED_UNDER} != STORED_UNDER:
+        pytest.skip("a store is reused only under the libraries that made it")
+    lm = MedtasksHF(str(tiny_model), store, device="cpu", dtype="float32", image_max_side=64)
+    root = sample(*{source for task in saved.tasks.values() for source in task.setup.sources})
+    config = evaluate(lm, saved.tasks, root, limit=4, gen_kwargs={"max_gen_toks": 4})["config"]
+    assert (config["replies_made"], config["replies_reused"]) == (0, saved.config["replies_made"])
+
+
+def test_a_picture_that_release_0_2_drew_otherwise_is_asked_again(tmp_path):
+    noise(0).save(plain := tmp_path / "plain.png")
+    noise(0).convert("L").convert("I;16").save(deep := tmp_path / "deep.png")
+    images = [LazyImage(ImageRef.of(load_image, path)) for path in (plain, deep)]
+    assert [image_digests(images)[id(image)] == image.ref.content_digest() for image in images] == [True, False]
 
 
 def test_a_changed_image_is_never_served_an_old_reply(backend, tmp_path):

@@ -1,6 +1,6 @@
 """`--model medtasks-hf`: the stock multimodal back end, with likelihoods, shared images and stored replies."""
 
-from contextlib import nullcontext
+from contextlib import ExitStack
 from copy import deepcopy
 from importlib.metadata import version
 from pathlib import Path
@@ -15,7 +15,7 @@ from medtasks.backends import HF
 from medtasks.backends.hf.engine import Engine
 from medtasks.backends.patching import wrapped
 from medtasks.backends.tensors import input_device
-from medtasks.core.errors import OptionError
+from medtasks.core.errors import OptionError, require
 
 # These were published with code of their own, which no release of transformers has taken in.
 _CONVERSIONS = {
@@ -77,15 +77,17 @@ class MedtasksHF(HFMultimodalLM):
         thinking = arguments.pop("enable_thinking", None)  # the stock class would demand a `think_end_token`
         if arguments.get("device_map") is not None and isinstance(pretrained, str):
             arguments["parallelize"] = True  # or the stock class moves the loaded model to one device
-        # The stock class ties the weights again, which would undo a head that the user has trained apart.
-        untouched = nullcontext() if isinstance(pretrained, str) else wrapped(pretrained, "tie_weights", lambda _: None)
         try:
-            with untouched:
-                super().__init__(pretrained, **arguments)
+            with ExitStack() as self._loading:
+                if not isinstance(pretrained, str):
+                    self._keep_head(pretrained)
+                super().__init__(pretrained, **{"offload_folder": None} | arguments)
         except ValueError:
             if isinstance(pretrained, str):
                 _refuse_unregistered(pretrained, arguments)
             raise
+        if isinstance(pretrained, str):
+            _refuse_offloaded(self.model, arguments)
         if arguments.get("device_map") is not None:
             self._device = input_device(self.model)
         if hasattr(self, "accelerator"):  # the stock class counts only the GPUs of one node
@@ -93,6 +95,22 @@ class MedtasksHF(HFMultimodalLM):
         if thinking is not None and isinstance(self.chat_template_args, dict):
             self.enable_thinking = thinking
             self.chat_template_args = self.chat_template_args | {"enable_thinking": thinking}
+
+    def _keep_head(self, model: Any) -> None:
+        """Stop the stock class from tying the weights again, which would undo a head that was trained apart."""
+        self._loading.enter_context(wrapped(model, "tie_weights", lambda _: None))
+
+    def _create_model(self, peft: str | None = None, **arguments: Any) -> None:
+        """Load an adapter as PEFT does. The stock class first cuts the embeddings to the tokenizer's length."""
+        super()._create_model(peft=peft if arguments.get("delta") else None, **arguments)  # it refuses the two together
+        if peft:
+            library, revision, tokens = require("peft", "train"), arguments["revision"], len(self.tokenizer)
+            saved = library.load_peft_weights(peft, device="cpu", revision=revision).values()
+            rows = self._model.get_input_embeddings().num_embeddings
+            if rows < tokens or (rows > tokens and any(tokens in weight.shape for weight in saved)):
+                self._model.resize_token_embeddings(tokens)  # as it was for training
+            self._model: Any = library.PeftModel.from_pretrained(self._model, peft, revision=revision)
+            self._keep_head(self._model)
 
     def _create_tokenizer(self, pretrained: Any, tokenizer: Any, **arguments: Any) -> None:
         """Take the processor that `processor` or `tokenizer` gives. The stock class keeps neither."""
@@ -109,6 +127,21 @@ class MedtasksHF(HFMultimodalLM):
         if device_map is None:
             return stock
         return stock | {"device_map": device_map, "max_memory": stock["max_memory"] or None}
+
+
+def _refuse_offloaded(model: Any, arguments: dict[str, Any]) -> None:
+    """Raise if weights went where the user did not ask for them, since each token would then fetch them again."""
+    places = set(getattr(model, "hf_device_map", {}).values())
+    is_asked = arguments.get("offload_folder") or isinstance(arguments.get("device_map"), dict)
+    if is_asked or (arguments.get("max_cpu_memory") and "disk" not in places):
+        return
+    if left := sum(weight.nbytes for weight in model.parameters() if weight.is_meta):
+        whole = sum(weight.nbytes for weight in model.parameters())
+        raise OptionError(
+            f"The model's weights take {whole / 1e6:,.1f} MB, of which {left / 1e6:,.1f} MB do not fit in the memory "
+            "that it may use. Give it more devices or a smaller dtype. To run it from the disk, many times more "
+            "slowly, add offload_folder=FOLDER to --model_args."
+        )
 
 
 def _refuse_unregistered(pretrained: str, arguments: dict[str, Any]) -> None:

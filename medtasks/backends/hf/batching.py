@@ -150,19 +150,28 @@ class Work(Protocol):
 
 
 def answered(requests: Iterable[Request], size: Size, work: Work, on_a_cpu: bool) -> Iterator[Mapping[str, Any]]:
-    """Yield the replies of each batch, as soon as it has run. A batch that exhausts the memory is halved."""
-    waiting = {request.key: request for request in requests}
+    """Yield the replies of each batch, as soon as it has run.
+
+    A batch that exhausts the memory is halved. Since the largest prompts run first, the size before it is tried again
+    after some batches: after one at first, and twice as many after each failure.
+    """
+    waiting, larger, patience = {request.key: request for request in requests}, list[Size](), 1
     while waiting:
-        for batch, job in prepared_ahead(planned(waiting.values(), size, work), work.prepare, on_a_cpu):
+        batches = prepared_ahead(planned(waiting.values(), size, work), work.prepare, on_a_cpu)
+        for done, (batch, job) in enumerate(batches, 1):
             replies = _within_memory(job)
             if replies is None:
-                size = size if work.release() else size.below(batch)
+                if not work.release():
+                    larger, size, patience = [*larger, size], size.below(batch), 2 * patience
                 clear_device_cache(garbage_collection=True)
                 log.warning(f"medtasks: out of memory. Going on with batches of {size.families} × {size.members}.")
                 break
             for key in replies:
                 del waiting[key]
             yield replies
+            if larger and 2 * done >= patience:
+                size = larger.pop()
+                break
 
 
 def planned(requests: Iterable[Request], size: Size, work: Work) -> Iterator[Batch]:

@@ -9,12 +9,12 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import torch
 from torch.nn.functional import pad
-from transformers.cache_utils import DynamicLayer
+from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 from transformers.utils import ModelOutput
 
 from medtasks.backends.patching import wrapped
@@ -56,6 +56,30 @@ class Past:
         index = self.mask.new_tensor(sources)
         taken = _rebuilt([self.cache], lambda tensors: tensors[0].index_select(0, index.to(tensors[0].device)))
         return type(self)(taken, self.mask[index], self.position[index])
+
+    def logits_after(self, model: Any, sources: Sequence[int], tokens: Sequence[Sequence[int]]) -> Any:
+        """Return the logits of each row of `tokens`, read after its row among `sources`. `self` stays as it is.
+
+        Keys and values are copied for one layer at a time, and only while that layer runs.
+        """
+        layers, shell = list(getattr(self.cache, "layers", ())), copy(self.cache)
+        lazy = {n for n, layer in enumerate(layers) if type(layer) in (DynamicLayer, DynamicSlidingWindowLayer)}
+        if lazy:
+            shell.layers = [None if number in lazy else layer for number, layer in enumerate(layers)]
+        past = replace(self, cache=shell).rows(sources)
+        for number in lazy:
+            past.cache.layers[number] = layers[number]
+
+        def update(extend: Callable[..., Any], keys: Any, values: Any, layer_idx: int, *more: Any, **named: Any) -> Any:
+            if layer_idx not in lazy:
+                return extend(keys, values, layer_idx, *more, **named)
+            past.cache.layers[layer_idx] = replace(self, cache=layers[layer_idx]).rows(sources).cache
+            extended = extend(keys, values, layer_idx, *more, **named)
+            past.cache.layers[layer_idx] = layers[layer_idx]
+            return extended
+
+        with wrapped(past.cache, "update", update) if lazy else nullcontext():
+            return past.read_text(model, tokens, logits_to_keep=0)[1]
 
     def read(self, model: Any, inputs: Mapping[str, Any], logits_to_keep: int = 1) -> tuple[Self, Any]:
         """Run the model on equally many new tokens for each row, and return the longer past and the logits.

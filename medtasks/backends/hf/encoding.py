@@ -1,6 +1,7 @@
 """Prompts and images as a model's inputs. Where prompts share images, those are processed once."""
 
 import re
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import deepcopy
@@ -52,6 +53,15 @@ class Start:
     lead: int = 0  # how many of the parts other starts begin with too
     lead_key: Hashable = None  # names those
 
+    @property
+    def shape(self) -> Hashable | None:
+        """What starts must have in common to be read together. None if it is read alone, to reuse its features."""
+        own = self.parts[self.lead :]
+        inputs = [(name, value) for part in own for name, value in part.inputs.items()]
+        if any(part.is_repeated for part in own) or not all(hasattr(value, "shape") for _, value in inputs):
+            return None
+        return self.lead_key, tuple((name, value.shape) for name, value in inputs)
+
 
 @dataclass(frozen=True)
 class Shared:
@@ -77,13 +87,23 @@ class Encoder:
         for name in options.keys() - known:
             advice = did_you_mean(name, known) or f" It takes: {', '.join(sorted(known))}."
             raise OptionError(f"This model's image processor has no option {name!r}.{advice}")
-        self._processor = deepcopy(processor)  # a tokenizer cannot serve two threads
-        self._tokenizer = getattr(self._processor, "tokenizer", self._processor)
-        self._tokenizer.padding_side = "left"
+        self._original, self._copies = deepcopy(processor), threading.local()
+        getattr(self._original, "tokenizer", self._original).padding_side = "left"
         self._mark = mark
         self._image_token = image_token
         self._options = options
         self._resized = resized
+
+    @property
+    def _processor(self) -> Any:
+        """This thread's own copy, since a tokenizer cannot serve two."""
+        if not hasattr(self._copies, "processor"):
+            self._copies.processor = deepcopy(self._original)
+        return self._copies.processor
+
+    @property
+    def _tokenizer(self) -> Any:
+        return getattr(self._processor, "tokenizer", self._processor)
 
     def split(self, context: str, continuation: str) -> tuple[str, tuple[int, ...]]:
         """Return the prompt, and the tokens with which the model would write `continuation` after it."""

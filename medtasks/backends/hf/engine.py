@@ -1,7 +1,7 @@
 """Answers requests with a model that the harness has loaded, for `medtasks-hf` and the stock back ends alike."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from contextlib import nullcontext
 from functools import cache, cached_property
 from importlib.metadata import version
@@ -20,8 +20,8 @@ from medtasks.backends.hf.cache import TensorCache
 from medtasks.backends.hf.decoding import Transcriber
 from medtasks.backends.hf.encoding import Encoder, image_mark
 from medtasks.backends.hf.jobs import Jobs
-from medtasks.backends.hf.precision import mixed_precision, onednn_layers
-from medtasks.backends.hf.sharing import Check, Reader
+from medtasks.backends.hf.precision import arithmetic, onednn_layers
+from medtasks.backends.hf.sharing import Check, Reader, Verdict
 from medtasks.backends.lazy_image import refuse_surplus_images
 from medtasks.backends.patching import wrapped
 from medtasks.backends.tensors import input_device, weights_digest
@@ -48,7 +48,7 @@ class Engine:
         keep_mb: float = 1024,
         image_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self.lm, self.keep_mb = lm, keep_mb
+        self.lm, self.model, self.keep_mb = lm, lm.model, keep_mb
         self.reply_store = cache_folder("replies") if reply_store is True else reply_store
         self._takes_images = isinstance(lm, HFMultimodalLM)
         self._processor = lm.processor if self._takes_images else lm.tokenizer
@@ -63,24 +63,30 @@ class Engine:
         for name in lm.chat_template_args:
             if name not in str(self._processor.chat_template):
                 notify("backend", f"{name} changes nothing, because this model's chat template does not read it.")
-        self._check = Check(lm.model, self.encoder, self._as_prompt, lm.mixed_precision_dtype)
-        self._verdict = self._check.of_starts() if share_prefix and self._takes_images else None
-        if fault := self._verdict and self._verdict.fault:
-            notify("backend", f"Each prompt runs in full, since sharing failed its check on this model: {fault}.")
-        self.shares = self._verdict is not None and not fault
+        self._check = Check(self.model, self.encoder, self._as_prompt, lm.mixed_precision_dtype)
+        self._may_share, self._verdict = share_prefix and self._takes_images, Verdict()
         resizing = [getattr(lm, name, None) for name in ("image_width", "image_height", "image_max_side", "rgb")]
         text_only = lm.add_bos_token, lm.prefix_token_id, lm.softmax_dtype
-        self._settings = [mark, options, self.shares, keep_special_tokens, resizing, text_only]
-        self._settings += [lm.max_length, lm.mixed_precision_dtype, lm.think_end_token]
+        others = [keep_special_tokens, resizing, text_only, lm.max_length, lm.mixed_precision_dtype, lm.think_end_token]
+        self._settings: Callable[[bool], list[Any]] = lambda shares: [mark, options, shares, *others]
         self._counts = {"replies_made": 0, "replies_reused": 0}
         self._weights: str | None = None
 
+    # Each check is made when a run first has a use for it, so a run whose replies are all stored makes none.
+
+    @cached_property
+    def shares(self) -> bool:
+        """Whether prompts may share their start."""
+        self._verdict = self._check.of_starts() if self._may_share else Verdict()
+        return self._may_share and _passes(self._verdict, "Each prompt runs in full")
+
     @cached_property
     def reads_in_parts(self) -> bool:
-        """Whether a prompt can be read image by image. This is checked when a run first has a use for it."""
-        if fault := self._check.of_parts().fault:
-            notify("backend", f"Examples are read anew for each prompt, since caching them failed its check: {fault}.")
-        return not fault
+        return self.shares and _passes(self._check.of_parts(), "Examples are read anew for each prompt")
+
+    @cached_property
+    def reads_together(self) -> bool:
+        return self.shares and _passes(self._check.of_batches(), "Each image is read alone")
 
     def apply_chat_template(self, chat_history: list[dict[str, str]], add_generation_prompt: bool = True) -> str:
         """Render as the stock class does, but with `chat_template_args`, which the multimodal one leaves out."""
@@ -108,16 +114,17 @@ class Engine:
 
         def ask(missing: dict[str, Request], receive: Receive) -> None:
             size = Size(lm.max_batch_size if lm.batch_size == "auto" else lm.batch_size)
-            batches = answered(missing.values(), size, self._jobs(requests), input_device(lm.model).type == "cpu")
+            jobs = self._jobs(requests, size)
+            batches = answered(missing.values(), size, jobs, input_device(self.model).type == "cpu")
             bar = tqdm(total=len(missing), desc="Running the model", disable=disable_tqdm or lm.rank != 0)
-            layers = onednn_layers(lm.model) if self.shares else nullcontext()  # the check has tried them too
-            with bar, layers, mixed_precision(lm.model, lm.mixed_precision_dtype):
+            layers = onednn_layers(self.model) if self.shares else nullcontext()  # the check has tried them too
+            with bar, layers, arithmetic(self.model, lm.mixed_precision_dtype):
                 for made in batches:
                     receive(made)
                     bar.update(len(made))
 
-        store = self._store() if len(sampled) < len(requests) else None
-        answers = answer_missing({request.key: request for request in requests}, store, ask, sampled)
+        by_key = {request.key: request for request in requests}
+        answers = answer_missing(by_key, self._store(by_key.keys() - sampled), ask, sampled)
         self._counts["replies_made"] += answers.made
         self._counts["replies_reused"] += answers.reused
         replies = (answers.replies[request.key] for request in requests)
@@ -125,33 +132,44 @@ class Engine:
 
     def info(self) -> dict[str, Any]:
         """Return what the results file gains under `config`."""
-        sharing = {"shares_prefix": self.shares, "sharing_difference": self._verdict and self._verdict.difference}
-        weights = self._weights or weights_digest(self.lm.model)
+        shares = self._may_share and not self._verdict.fault
+        sharing = {"shares_prefix": shares, "sharing_difference": self._verdict.difference}
+        weights = self._weights or weights_digest(self.model)
         return {**sharing, **self._counts, **({"weights_hash": weights} if weights else {})}
 
-    def _jobs(self, requests: Sequence[Request]) -> Jobs:
+    def _jobs(self, requests: Sequence[Request], size: Size) -> Jobs:
         """Plan from all requests, stored or not, so that a resumed run rounds as an unbroken one does."""
         repeats = find_repeats(requests, self.encoder.between_images)
         would_divide = any(len(found.images) > 1 and any(found.images) for found in repeats.values())
-        if not (self.shares and would_divide and self.reads_in_parts):
+        if not (would_divide and self.reads_in_parts):
             repeats = {key: undivided(found) for key, found in repeats.items()}
-        reader = Reader(self.lm.model, TensorCache(self.keep_mb * 1e6))  # for this call only: the weights may change
-        return Jobs(self.lm, self.encoder, self._transcriber, reader, self.shares, repeats)
+        unrepeated = {request.image_keys for request in requests if not all(repeats[request.key].images or [False])}
+        together = size.families > 1 and len(unrepeated - {()}) > 1 and self.reads_together
+        reader = Reader(self.model, TensorCache(self.keep_mb * 1e6), together)  # for one call: the weights may change
+        shares = any(request.images for request in requests) and self.shares
+        return Jobs(self.lm, self.model, self.lm.max_length, self.encoder, self._transcriber, reader, shares, repeats)
 
-    def _store(self) -> ReplyStore | None:
+    def _store(self, keys: Set[str]) -> ReplyStore | None:
         """Open the store of the weights as they are now, which a training loop may have changed since the last call."""
-        self._weights = weights_digest(self.lm.model) if self.reply_store else None
-        if self._weights:
-            return ReplyStore(
-                Path(str(self.reply_store)).expanduser(), digest(self._weights, self._setup(), _software())
-            )
-        if self.reply_store:
+        if not (self.reply_store and keys):
+            return None
+        self._weights = weights_digest(self.model)
+        if not self._weights:
             notify("backend", "Replies are not stored: this model's weights are offloaded, sharded or packed.")
-        return None
+            return None
 
-    def _setup(self) -> str:
+        def opened(shares: bool) -> ReplyStore:
+            model = digest(self._weights, self._setup(shares), _software())
+            return ReplyStore(Path(str(self.reply_store)).expanduser(), model)
+
+        store = opened(self._may_share and not self._verdict.fault)
+        if self._may_share and self._verdict == Verdict() and len(store.read(keys)) < len(keys) and not self.shares:
+            return opened(False)
+        return store
+
+    def _setup(self, shares: bool) -> str:
         """Describe the configuration that shapes a reply, whatever the model's files are called."""
-        model, tokenizer = self.lm.model, self.lm.tokenizer
+        model, tokenizer = self.model, self.lm.tokenizer
         described = [
             _settings(model.config.to_dict()),
             _settings(model.generation_config.to_dict()),
@@ -160,7 +178,7 @@ class Engine:
             _settings(self._processor.to_dict() if self._takes_images else {}),
             _settings(json.loads(tokenizer.backend_tokenizer.to_str()) if tokenizer.is_fast else tokenizer.get_vocab()),
             tokenizer.special_tokens_map,
-            self._settings,
+            self._settings(shares),
         ]
         return json.dumps(described, default=lambda value: sorted(value) if isinstance(value, set) else str(value))
 
@@ -173,6 +191,12 @@ class Engine:
         image = image.convert("RGB") if lm.rgb else image.copy()  # decoded once, since a processor reads it many times
         resized: Image.Image = resize_image(image, lm.image_width, lm.image_height, lm.image_max_side)
         return resized
+
+
+def _passes(verdict: Verdict, otherwise: str) -> bool:
+    if verdict.fault:
+        notify("backend", f"{otherwise}, since the faster way failed its check on this model: {verdict.fault}.")
+    return not verdict.fault
 
 
 def _settings(described: dict[str, Any]) -> list[tuple[str, Any]]:

@@ -34,6 +34,8 @@ class Jobs:
     """The work of one call of the back end."""
 
     lm: HFLM
+    model: Any  # `lm.model` and `lm.max_length` walk every module under `accelerate launch`
+    window: int
     encoder: Encoder
     transcriber: Transcriber
     reader: Reader
@@ -53,7 +55,7 @@ class Jobs:
         return self.reader.cached.release()
 
     def prepare(self, batch: Batch) -> Job:
-        """Encode a batch, in another thread, beside the model. The job that this returns runs in the main one."""
+        """Encode a batch, perhaps in another thread. The job that this returns runs in the main one."""
         first, requests = batch[0][0], [request for family in batch for request in family]
         refuse_total_length(first.generation)
         if not first.images:
@@ -63,7 +65,7 @@ class Jobs:
         return partial(self._generation, requests, self._encoded([[(r.text, r) for r in family] for family in batch]))
 
     def _generation(self, requests: Sequence[Request], encoded: Plain | Shared) -> Mapping[str, Reply]:
-        model, pad = self.lm.model, self.lm.tokenizer.pad_token_id
+        model, pad = self.model, self.lm.tokenizer.pad_token_id
         drafts = [self._draft(request, len(row)) for request, row in zip(requests, encoded.rows, strict=True)]
         if isinstance(encoded, Shared):
             continue_from(model, self.reader.before_last_tokens(encoded), encoded.rows, drafts, pad)
@@ -91,7 +93,7 @@ class Jobs:
             self._refuse_long(request, len(encoded.rows[row]), len(tokens))
 
         def job() -> Mapping[str, tuple[float, bool]]:
-            model = self.lm.model
+            model = self.model
             if isinstance(encoded, Shared):
                 logits = self.reader.logits(encoded, answers)
             else:
@@ -114,7 +116,7 @@ class Jobs:
                 request, len(lm.tok_encode(request.text)), len(lm.tok_encode(request.continuation, False))
             )
         texts = [Instance("loglikelihood", {}, request.instance.args[:2], 0) for request in requests]
-        with float32_head(lm.model):
+        with float32_head(self.model):
             results = HFLM.loglikelihood(lm, texts, disable_tqdm=True)
         return {request.key: result for request, result in zip(requests, results, strict=True)}
 
@@ -127,7 +129,7 @@ class Jobs:
         return (self._may_share(families[0][0][1]) and self.encoder.shared(prompts)) or self.encoder.plain(prompts)
 
     def _may_share(self, request: Request) -> bool:
-        return self.shares and bool(request.images) and is_row_by_row(self.lm.model, self._decoding(request).options)
+        return self.shares and bool(request.images) and is_row_by_row(self.model, self._decoding(request).options)
 
     def _decoding(self, request: Request) -> Decoding:
         return Decoding.of(request.generation, self.lm.max_gen_toks)
@@ -135,15 +137,15 @@ class Jobs:
     def _draft(self, request: Request, prompt: int) -> Draft:
         decoding = self._decoding(request)
         self._refuse_long(request, prompt, 1 if decoding.fits_window else decoding.budget)
-        named = decoding.options.get("eos_token_id", self.lm.model.generation_config.eos_token_id)
+        named = decoding.options.get("eos_token_id", self.model.generation_config.eos_token_id)
         ends = end_tokens(self.lm.tokenizer, named)
-        return Draft(decoding, self.transcriber, ends, prompt, self.lm.max_length - prompt)
+        return Draft(decoding, self.transcriber, ends, prompt, self.window - prompt)
 
     def _refuse_long(self, request: Request, prompt: int, reply: int) -> None:
-        if prompt + reply > self.lm.max_length:
+        if prompt + reply > self.window:
             raise OptionError(
                 f"{request.name} has a prompt of {prompt:,} tokens and needs {reply:,} for its reply, but the model "
-                f"takes {self.lm.max_length:,} in all. Lower --num_fewshot or the tokens of an image (image_max_side=N "
+                f"takes {self.window:,} in all. Lower --num_fewshot or the tokens of an image (image_max_side=N "
                 "or processor options in --model_args), or raise max_length if the model allows it."
             )
 

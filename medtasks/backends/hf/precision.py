@@ -1,4 +1,4 @@
-"""A model's arithmetic: mixed precision, a float32 head, and oneDNN on a CPU."""
+"""A model's arithmetic: mixed precision, attention kernels, a float32 head, and oneDNN on a CPU."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -16,9 +16,19 @@ _TOKENS_AT_ONCE = 16_384  # a float32 copy of a whole head can take several GB
 _WORTH_ONEDNN = 3e5  # multiplications, below which calling it costs more than it saves
 
 
-def mixed_precision(model: Any, dtype: Any) -> Any:
-    """Compute in `dtype` where PyTorch finds that safe, or as the weights are if it is None."""
-    return torch.autocast(input_device(model).type, dtype) if dtype else nullcontext()
+@contextmanager
+def arithmetic(model: Any, mixed_dtype: Any) -> Iterator[None]:
+    """Compute in `mixed_dtype`, if one is given, where PyTorch finds that safe, and without cuDNN's attention.
+
+    That plans anew for each shape, and decoding changes shape at every step.
+    """
+    was_on = torch.backends.cuda.cudnn_sdp_enabled()
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        with torch.autocast(input_device(model).type, mixed_dtype) if mixed_dtype else nullcontext():
+            yield
+    finally:
+        torch.backends.cuda.enable_cudnn_sdp(was_on)
 
 
 def float32_head(model: Any, places: tuple[list[int], list[int]] | None = None) -> AbstractContextManager[None]:

@@ -1,8 +1,8 @@
-"""Runs the common start of several prompts once, and checks at start-up that this gives the model's own logits."""
+"""Runs the common start of several prompts once, and checks first that this gives the model's own logits."""
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -14,14 +14,15 @@ from PIL import Image
 from medtasks.backends.hf.batching import Repeats
 from medtasks.backends.hf.cache import Past, TensorCache, preallocate_cache
 from medtasks.backends.hf.encoding import Encoder, Part, Prompts, Shared, Start, of_tokens
-from medtasks.backends.hf.precision import float32_head, mixed_precision, onednn_layers
+from medtasks.backends.hf.precision import arithmetic, float32_head, onednn_layers
 from medtasks.backends.patching import wrapped
-from medtasks.backends.tensors import placed
+from medtasks.backends.tensors import chunks, placed
 from medtasks.core.item import IMAGE_MARK
 
 # Differences are in nats. Between these two, the allowance is a multiple of what rounding does to this model.
 _ALWAYS_ALLOWED, _NEVER_ALLOWED, _TIMES_ROUNDING = 0.005, 0.5, 3
 _LIKELIEST = 20
+_TOKENS_AT_ONCE = 8192  # of their starts, for the endings that are scored in one pass
 _QUESTIONS = ("Is it dark?", "Which of these findings does it show? Answer in a word.", "Describe the picture.")
 
 
@@ -31,18 +32,21 @@ class Reader:
 
     model: Any
     cached: TensorCache
+    together: bool = False  # whether starts of equal shape are read in one pass
 
     def logits(self, encoded: Shared, answers: Sequence[Sequence[int]]) -> list[Any]:
         """Return, for each text, the float32 logits from which each token of its answer would be drawn."""
-        past = self._starts(encoded).rows([start for start, _ in encoded.endings])
-        endings = [ending for _, ending in encoded.endings]
-        rows = [[*ending, *answer[:-1]] for ending, answer in zip(endings, answers, strict=True)]
-        width = max(map(len, rows))
-        padded = [row + row[-1:] * (width - len(row)) for row in rows]  # on the right, where no real token sees it
-        places = [(at, column) for at, row in enumerate(rows) for column in range(len(endings[at]) - 1, len(row))]
-        with float32_head(self.model, ([at for at, _ in places], [column for _, column in places])):
-            _, logits = past.read_text(self.model, padded, logits_to_keep=0)
-        return list(logits[:, 0].split(list(map(len, answers))))
+        starts, logits = self._starts(encoded), []
+        at_once = max(len(encoded.starts), _TOKENS_AT_ONCE // starts.mask.shape[1])
+        for texts in chunks(list(zip(encoded.endings, answers, strict=True)), at_once):
+            rows = [[*ending, *answer[:-1]] for (_, ending), answer in texts]
+            width, lengths = max(map(len, rows)), [len(answer) for _, answer in texts]
+            padded = [row + row[-1:] * (width - len(row)) for row in rows]  # on the right, where no real token sees it
+            places = [(at, len(row) - back) for at, row in enumerate(rows) for back in range(lengths[at], 0, -1)]
+            with float32_head(self.model, ([at for at, _ in places], [column for _, column in places])):
+                found = starts.logits_after(self.model, [start for (start, _), _ in texts], padded)
+            logits += found[:, 0].split(lengths)
+        return logits
 
     def before_last_tokens(self, encoded: Shared) -> Past:
         """Return a row for each text, which holds all of it but its last token."""
@@ -56,25 +60,42 @@ class Reader:
             if length > 1:
                 past, _ = past.read_text(self.model, [encoded.endings[number][1][:-1] for number in numbers])
             pasts.append(past)
-        order = [number for numbers in by_length.values() for number in numbers]
-        joined = _in_order(Past.joined(pasts), sorted(range(len(order)), key=order.__getitem__), may_reuse=True)
+        joined = _joined(pasts, list(by_length.values()))
         preallocate_cache(joined.cache)
         return joined
 
     def _starts(self, encoded: Shared) -> Past:
-        return Past.joined(list(map(self._start, encoded.starts)))
+        alike: dict[Hashable, list[int]] = defaultdict(list)
+        for number, start in enumerate(encoded.starts):
+            alike[(self.together and start.shape) or number].append(number)
+        groups = list(alike.values())
+        return _joined([self._read([encoded.starts[number] for number in group]) for group in groups], groups)
 
-    def _start(self, start: Start) -> Past:
-        past = Past.empty(self.model)
-        if start.lead:
-            past = self.cached.get(start.lead_key, lambda: self._after(past, start.parts[: start.lead])).rows([0])
-        return self._after(past, start.parts[start.lead :])
+    def _read(self, starts: Sequence[Start]) -> Past:
+        """Read starts of one shape, a row for each."""
+        first, past = starts[0], Past.empty(self.model)
+        if first.lead:
+            past = self.cached.get(first.lead_key, lambda: self._after(past, first.parts[: first.lead]))
+        own = zip(*(start.parts[first.lead :] for start in starts), strict=True)
+        return self._after(past.rows([0] * len(starts)), list(map(_stacked, own)))
 
     def _after(self, past: Past, parts: Sequence[Part]) -> Past:
         for part in parts:
             with self.cached.features(self.model) if part.is_repeated else nullcontext():
                 past, _ = past.read(self.model, placed(part.inputs, self.model))
         return past
+
+
+def _stacked(parts: Sequence[Part]) -> Part:
+    if len(parts) == 1:
+        return parts[0]
+    return Part({name: torch.cat([part.inputs[name] for part in parts]) for name in parts[0].inputs}, False)
+
+
+def _joined(pasts: Sequence[Past], numbers: Sequence[Sequence[int]]) -> Past:
+    """Return the rows of all, in the order of their numbers."""
+    order = [number for each in numbers for number in each]
+    return _in_order(Past.joined(pasts), sorted(range(len(order)), key=order.__getitem__), may_reuse=True)
 
 
 def _in_order(past: Past, rows: list[int], may_reuse: bool) -> Past:
@@ -103,19 +124,25 @@ class Check:
         if _rope_type(self.model) in ("dynamic", "longrope"):  # short prompts would not show it
             return Verdict(fault="its positions are scaled by the length of the whole prompt")
         texts = [*(IMAGE_MARK + question for question in _QUESTIONS), f"Look here: {IMAGE_MARK}{_QUESTIONS[0]}"]
-        return self._verdict(texts, Repeats((True,)))
+        return self._verdict([texts], Repeats((True,)))
 
     def of_parts(self) -> Verdict:
         """Try two prompts that begin with the same solved example, read image by image."""
         texts = [f"{IMAGE_MARK}{_QUESTIONS[0]} No. {question} {IMAGE_MARK}{question}" for question in _QUESTIONS[1:]]
-        return self._verdict(texts, Repeats((True, True), lead=1))
+        return self._verdict([texts], Repeats((True, True), lead=1))
 
-    def _verdict(self, questions: Sequence[str], repeats: Repeats) -> Verdict:
+    def of_batches(self) -> Verdict:
+        """Try one question about each of two images, read in one pass."""
+        return self._verdict([[IMAGE_MARK + _QUESTIONS[0]]] * 2, Repeats((False,)))
+
+    def _verdict(self, questions: Sequence[Sequence[str]], repeats: Repeats) -> Verdict:
         cached, allowance = TensorCache(math.inf), _ALWAYS_ALLOWED
         try:
-            texts = list(map(self.as_prompt, questions))
-            prompts = Prompts([_picture()] * len(repeats.images), texts, dict.fromkeys(texts, repeats))
-            with torch.inference_mode(), mixed_precision(self.model, self.mixed_dtype):
+            prompts = [
+                Prompts([_picture(seed)] * len(repeats.images), texts, dict.fromkeys(texts, repeats))
+                for seed, texts in enumerate([list(map(self.as_prompt, each)) for each in questions])
+            ]
+            with torch.inference_mode(), arithmetic(self.model, self.mixed_dtype):
                 plain = self._plain(prompts, cached)
                 with onednn_layers(self.model):
                     difference = self._difference(prompts, cached, plain)
@@ -127,19 +154,19 @@ class Check:
         fault = f"shared and plain passes differ by {difference:.2g} nats, where rounding explains {allowance:.2g}"
         return Verdict(difference, allowance, "" if difference <= allowance else fault)
 
-    def _plain(self, prompts: Prompts, cached: TensorCache) -> Any:
+    def _plain(self, prompts: Sequence[Prompts], cached: TensorCache) -> Any:
         """Return the logits of two steps of each text: after its end, and after its last token is repeated."""
         logits = []
-        for text in prompts.texts:
-            inputs = placed(self.encoder.plain([Prompts(prompts.images, [text])]).inputs, self.model)
+        for images, text in ((family.images, text) for family in prompts for text in family.texts):
+            inputs = placed(self.encoder.plain([Prompts(images, [text])]).inputs, self.model)
             longer = {name: torch.cat([value, value[:, -1:]], dim=1) for name, value in of_tokens(inputs).items()}
             with cached.features(self.model), float32_head(self.model):
                 logits.append(self.model(**{**inputs, **longer}, use_cache=False, logits_to_keep=2).logits[0, -2:])
         return torch.stack(logits)
 
-    def _difference(self, prompts: Prompts, cached: TensorCache, plain: Any) -> float:
+    def _difference(self, prompts: Sequence[Prompts], cached: TensorCache, plain: Any) -> float:
         """Take those two steps as a likelihood does and as a generation does, and return how far off they are."""
-        reader, encoded = Reader(self.model, cached), self.encoder.shared([prompts])
+        reader, encoded = Reader(self.model, cached, together=True), self.encoder.shared(prompts)
         if encoded is None:
             raise ValueError("the processor changes the text that follows an image")
         last = [row[-1:] for row in encoded.rows]
@@ -150,7 +177,7 @@ class Check:
         pairs = [(plain, scored), (plain[:, :1], first), (plain[1:, 1:], second)]
         return float(np.max([_distance(*pair) for pair in pairs]))  # unlike `max`, this passes a NaN on
 
-    def _nudged(self, prompts: Prompts, cached: TensorCache) -> Any:
+    def _nudged(self, prompts: Sequence[Prompts], cached: TensorCache) -> Any:
         """Repeat the plain passes with each token's embedding changed in its last bit, so that all rounds otherwise."""
         bit = max(torch.finfo(dtype).eps for dtype in (self.model.dtype, self.mixed_dtype) if dtype)
 
@@ -169,9 +196,9 @@ def _distance(plain: Any, other: Any) -> float:
     return float((other.log_softmax(dim=-1).gather(-1, tokens) - values).abs().mean(dim=-1).max())
 
 
-def _picture() -> Image.Image:
+def _picture(seed: int) -> Image.Image:
     """Return seeded noise, in a strip, of which a processor makes few tiles."""
-    return Image.fromarray(np.random.default_rng(0).integers(0, 256, (112, 448, 3), dtype=np.uint8))
+    return Image.fromarray(np.random.default_rng(seed).integers(0, 256, (112, 448, 3), dtype=np.uint8))
 
 
 def _rope_type(model: Any) -> str | None:
