@@ -3,12 +3,11 @@
 import json
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
-from lm_eval.api.model import CachingLM
 
 from medtasks.backends import CLIP, HF, STOCK
 from medtasks.backends.budgets import (
@@ -23,10 +22,11 @@ from medtasks.backends.budgets import (
 from medtasks.backends.lazy_image import LazyImage
 from medtasks.backends.served import API, Messages, for_a_server, is_for_a_server, with_usage
 from medtasks.core.errors import OptionError
+from medtasks.core.hashing import stable_random
 from medtasks.core.item import Item
-from medtasks.core.messages import warn_once
+from medtasks.core.notices import notify
 from medtasks.core.reply import Reply
-from medtasks.harness import stock
+from medtasks.harness.backend import Backend
 from medtasks.harness.prompting import Prompter
 from medtasks.protocol.pipeline import Pipeline
 from medtasks.protocol.setup import scorer_type
@@ -38,18 +38,12 @@ Arguments = tuple[Any, ...]
 ANSWERS = ("Yes", "No")
 
 
-def warn_of_ignored_arguments(model: Any, model_args: Mapping[str, Any]) -> None:
-    """Warn, before inference, of arguments that the back end takes and then ignores."""
-    if getattr(model, "backend_name", STOCK) == STOCK:
-        stock.warn_of_ignored(_uncached(model), model_args)
-
-
 @dataclass
 class Method(ABC):
     prompter: Prompter
     generation: dict[str, Any]  # the task's own, which the run records
     pipeline: Pipeline
-    model: Any = None  # the back end
+    backend: Backend
 
     output_type: ClassVar[str]  # the back end's method that the harness calls
     backends: ClassVar[tuple[str, ...]]
@@ -62,15 +56,6 @@ class Method(ABC):
     def reply(self, item: Item[Any], results: Sequence[Any]) -> str:
         """Return the text that those requests' results amount to."""
 
-    @property
-    def _backend(self) -> str:
-        return getattr(self.model, "backend_name", STOCK)
-
-    @property
-    def _is_told_to_think(self) -> bool:
-        given = getattr(self.model, "chat_template_args", None) or {}
-        return bool(getattr(self.model, "enable_thinking", None) or given.get("enable_thinking"))
-
 
 @dataclass
 class Generation(Method):
@@ -81,35 +66,32 @@ class Generation(Method):
 
     def __post_init__(self) -> None:
         refuse_total_length(self.generation)
-        self._thinks = self._is_told_to_think or self.prompter.opens_thought
+        self._thinks = self.backend.is_told_to_think or self.prompter.opens_thought
         if self._thinks and is_default(self.generation):
             self.generation["max_gen_toks"] = DefaultBudget(self.pipeline.spec.max_gen_toks + THINKING)
         self._openings: dict[str, str] = {}
-        self._stock = _uncached(self.model) if self._backend == STOCK else None
-        self._observer = stock.Observer.start(self._stock) if stock.is_a(self._stock, "HFLM") else None
-        if self._observer and self._observer.transcriber.special_tags and self._stock is not self.model:
-            raise OptionError("Leave out --use_cache, which keeps this model's replies without their thoughts' tags.")
 
     def requests(self, item: Item[Any]) -> list[Arguments]:
         text, shown = self.prompter.text(item), _shown(item)
         if is_for_a_server(text):
             return [(Messages.of(text, item.all_images), for_a_server(self.generation))]
         opening, generation = self.prompter.opening(text), dict(self.generation)
-        if self._backend == HF:
+        if self.backend.name == HF:
             generation[OPENED_THOUGHT] = opening
             if is_default(generation):
                 generation |= {FITS_WINDOW: True, THOUGHT_BUDGET: 0 if self._thinks else THINKING}
-        elif self._backend == STOCK:
-            generation = stock.fitted(self._stock, generation, text, bool(shown))
-            if opening:
-                stock.refuse_unseen_thoughts(self._stock, bool(shown))
-                self._openings[item.id] = opening
+        elif self.backend.name == STOCK:
+            generation = self.backend.fitted(generation, text, bool(shown))
+            self._openings[item.id] = opening
+            if opening and getattr(self.backend.lm, "think_end_token", None) is not None:
+                raise OptionError(
+                    "With think_end_token, this back end hides whether a thought was finished. Leave it out of "
+                    "--model_args, since medtasks separates a thought from its answer itself."
+                )
         return [(text, generation, *shown)]
 
     def reply(self, item: Item[Any], results: Sequence[Any]) -> str:
         text, opening = results[0], self._openings.get(item.id, "")
-        if self._observer:
-            return self._observer.reply(text, self.generation, opening, bool(item.all_images))
         reply: str = "" if text is None else text  # a served model may return no content
         return Reply.of(reply).with_text(opening + reply) if opening else reply
 
@@ -126,8 +108,8 @@ class ByLikelihood(Method):
             messages = Messages.of(text, item.all_images)
             return [(messages, answer) for answer in answers]
         if self.prompter.opens_thought:
-            warn_once("Likelihood leaves no room to think, so the thought that this model's prompt opens is closed.")
-        elif self._is_told_to_think and not self.prompter.gap.strip():  # the template writes no empty thought
+            notify("backend", "Likelihood leaves no room to think, so the thought that the prompt opens is closed.")
+        elif self.backend.is_told_to_think and not self.prompter.gap.strip():  # the template writes no empty thought
             raise OptionError(
                 "With enable_thinking, this model begins its reply with a thought, where a likelihood task expects "
                 "the answer. Leave it out of --model_args, or run the task that generates."
@@ -136,7 +118,7 @@ class ByLikelihood(Method):
 
 
 class ChoiceLikelihood(ByLikelihood):
-    """The letter that the model is likeliest to write first."""
+    """The letter that the model is likeliest to write first. A tie is broken by a draw that is fixed for the item."""
 
     backends = (HF, API)
 
@@ -151,7 +133,8 @@ class ChoiceLikelihood(ByLikelihood):
         if not np.isfinite(values.max()):
             return with_usage("", results)
         probabilities = dict(zip(letters, softmax(values).tolist(), strict=True))
-        return with_usage(Reply(letters[int(values.argmax())], probabilities=probabilities), results)
+        likeliest = [letter for letter, value in zip(letters, values, strict=True) if value == values.max()]
+        return with_usage(Reply(stable_random("tie", item.id).choice(likeliest), probabilities=probabilities), results)
 
 
 class LabelLikelihood(ByLikelihood):
@@ -212,10 +195,6 @@ def method_type(spec: TaskSpec) -> type[Method]:
 def _with(request: Arguments, shown: Sequence[dict[str, Any]]) -> Arguments:
     """Add the images to a request, unless it is for a server, whose messages hold them."""
     return request if is_for_a_server(request[0]) else (*request, *shown)
-
-
-def _uncached(model: Any) -> Any:
-    return model.lm if isinstance(model, CachingLM) else model
 
 
 def _shown(item: Item[Any]) -> list[dict[str, Any]]:

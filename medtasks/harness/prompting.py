@@ -7,7 +7,6 @@ from typing import Any
 
 from medtasks.core.errors import OptionError
 from medtasks.core.item import Item, as_text
-from medtasks.core.messages import warn_once
 from medtasks.parsing.reasoning import Thought, open_thought
 
 _QUESTION, _ANSWER = {"role": "user", "content": "?"}, {"role": "assistant", "content": "Probe"}
@@ -22,7 +21,6 @@ class Prompter:
     def text(self, item: Item[Any]) -> Any:
         """Return the prompt: a string, or whatever the back end's chat template returns in its place."""
         if self.chat_template is None:
-            warn_once("Without --apply_chat_template, an instruction-tuned model scores far below what it can.")
             return f"{as_text(self.system)}\n\n{item.full_prompt}" if self.system else item.full_prompt
         return self._rendered(item.turns() if self.examples_as_turns else [_QUESTION | {"content": item.full_prompt}])
 

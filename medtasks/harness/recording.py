@@ -1,19 +1,20 @@
 """Carries replies through the harness's per-item metrics, so that they are scored once, over all items."""
 
 import math
-import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
 from medtasks.core.reply import Reply
 from medtasks.protocol.pipeline import Prepared
-from medtasks.runs.assessment import main_metrics
+from medtasks.runs.assessment import described, main_metrics, summary
+from medtasks.runs.groups import assess_group, group_estimate, groups_in
 from medtasks.runs.record import CARRIER, ReplyRecord, TaskRecord, carried
-from medtasks.runs.summary import summary
-from medtasks.runs.task_run import TaskRun
+from medtasks.runs.task_run import TaskRun, estimates
 from medtasks.scoring.scored import ENDINGS, UNREAD, Scored
+
+Guard = Callable[[], AbstractContextManager[None]]  # stands around the scoring
 
 
 class Recorder:
@@ -22,9 +23,10 @@ class Recorder:
     The harness gathers each metric's per-item values from all ranks, and aggregates them in `entry`'s order.
     """
 
-    def __init__(self, prepared: Prepared, predict_only: bool = False) -> None:
+    def __init__(self, prepared: Prepared, predict_only: bool, guard: Guard) -> None:
         self.record = TaskRecord(setup=prepared.setup)
-        self.guard: Callable[[], AbstractContextManager[None]] = nullcontext  # around the scoring
+        self.scored: TaskRun | None = None
+        self._guard = guard
         self._replies: dict[str, str] = {}
         self._prepared = prepared
         self._scorer = prepared.setup.scorer()
@@ -53,7 +55,8 @@ class Recorder:
         self._scorer.check(self._prepared.items)
         blank = Scored.of(self._scorer, self._prepared.items, [Reply("", "stop")] * len(self._prepared.items))
         main_metrics(self._prepared.setup.task, blank.values)
-        metrics = [*blank.values, *blank.counts]
+        is_choice = self._prepared.setup.task.method == "likelihood" and "options" in self._scorer.methods
+        metrics = [*blank.values, *blank.counts, *["ties"] * is_choice]
         if weighed := self._prepared.setup.task.group_weight:
             if weight := int(blank.counted(weighed).sum()):
                 self._weight = weight
@@ -66,9 +69,9 @@ class Recorder:
         run = TaskRun.joined(self._prepared, replies, "The ranks' replies (for several nodes, use `medtasks launch`)")
         self._replies = dict(replies)
         if self._scores:
-            with self.guard():
+            with self._guard():
                 self.record = TaskRecord.of(run)
-            print(summary(run.setup, run.assessment), file=sys.stderr)
+            self.scored = run
         self._weigh(entries)
         return len(replies)
 
@@ -81,3 +84,27 @@ class Recorder:
     def _weigh(self, entries: list[Any]) -> None:
         """Cut a metric's list to the task's weight, since a group weighs a task by that list's length."""
         del entries[self._weight :]
+
+
+def add_standard_errors(results: Mapping[str, Any], runs: Mapping[str, TaskRun]) -> None:
+    """Give main metrics their standard errors over patients, in place of the harness's "N/A". Others get none."""
+    found = {name: estimates(run, run.setup.task.metrics) for name, run in runs.items()}
+    for group in groups_in(runs, asked=results["results"]):
+        if group.name in results["results"]:
+            each = {metric.metric: group_estimate(group, metric, runs, {}) for metric in group.metrics}
+            found[group.name] = {metric: estimate for metric, estimate in each.items() if estimate}
+    for table in results["results"], results.get("groups", {}):
+        for name in table.keys() & found.keys():
+            errors = {f"{metric}_stderr,none": each.error for metric, each in found[name].items() if each.interval}
+            values = {key: value for key, value in table[name].items() if value != "N/A"}
+            table[name] = values | {key: error for key, error in errors.items() if error > 1e-9}
+
+
+def summaries(runs: Mapping[str, TaskRun], asked: Collection[str]) -> Iterator[str]:
+    """Yield a few lines for each task, and for each group that was asked for: scores, intervals and baselines."""
+    assessed = {name: run.assessment for name, run in runs.items()}
+    yield from (summary(run.setup, assessed[name]) for name, run in runs.items())
+    for group in groups_in(runs, asked):
+        if group.name in asked and any(each.metric in run.values for each in group.metrics for run in runs.values()):
+            assessment = assess_group(group, runs, assessed)
+            yield described(group.name, ["group"], assessment, assessment.values, others=False)

@@ -1,7 +1,8 @@
 """The task class that every YAML file names: the pipeline, in the shape that lm_eval calls."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from time import time
 from typing import Any
@@ -9,25 +10,26 @@ from typing import Any
 from lm_eval.api.instance import Instance
 from lm_eval.api.task import Task, TaskConfig
 from lm_eval.filters import build_filter_ensemble
+from lm_eval.utils import hash_string
 
-from medtasks.backends import CLIP
+from medtasks.backends import CLIP, HF
 from medtasks.backends.budgets import default_generation
+from medtasks.backends.lazy_image import refuse_surplus_images
 from medtasks.backends.served import API, warn_of_stock_backend
 from medtasks.core.errors import NoItemsError, OptionError
 from medtasks.core.folders import TASKS
 from medtasks.core.item import Item
-from medtasks.core.messages import warn_once
+from medtasks.core.notices import Notice, notify
 from medtasks.core.options import refuse_near_misses
 from medtasks.core.reply import Reply
-from medtasks.harness.evaluation import Evaluation
-from medtasks.harness.methods import method_type, warn_of_ignored_arguments
-from medtasks.harness.preflight import UNCHECKED, check_backend, check_images
+from medtasks.harness import discovery
+from medtasks.harness.backend import Backend
+from medtasks.harness.methods import method_type
 from medtasks.harness.prompting import Prompter
-from medtasks.harness.ranks import share
-from medtasks.harness.recording import Recorder
-from medtasks.harness.saving import Saving
-from medtasks.harness.support import TESTED_HARNESS, require_supported_harness
+from medtasks.harness.recording import Guard, Recorder
+from medtasks.harness.support import require_supported_harness
 from medtasks.protocol.catalog import declared_options, open_task, read_yaml, task_spec
+from medtasks.protocol.pipeline import Prepared
 from medtasks.runs.record import item_to_doc
 from medtasks.runs.task_run import TaskRun
 
@@ -39,6 +41,7 @@ class MedTask(Task):
 
     def __init__(self, config: Mapping[str, Any]) -> None:  # Task's own would download a data set
         require_supported_harness()
+        discovery.extend("lm_eval.evaluator")  # which is not yet done under MEDTASKS_DISCOVERY=0
         self.spec = task_spec(config, f"The YAML file of {config.get('task')}")
         self._metadata = dict(config.get("metadata") or {})
         if (file := Path(self._metadata.get("config_source", ""))).is_file() and not file.is_relative_to(TASKS):
@@ -56,14 +59,19 @@ class MedTask(Task):
             output_type=self.OUTPUT_TYPE,
             generation_kwargs=generation if self.OUTPUT_TYPE == "generate_until" else None,
             num_fewshot=self._pipeline.hooks.shots(None) or None,  # a 0 here would overrule --num_fewshot
+            metric_list=[],  # the loggers read it
             metadata={"version": self.VERSION},
         )
         self._filters = [build_filter_ensemble("none", [("take_first", None)])]
         self._instances: list[Instance] = []
         self._docs: dict[int, Doc] = {}
         self._items: dict[str, Item[Any]] = {}
-        self._absence = ""
-        self._times: dict[str, float] = {}
+        self.absence = ""  # why it has no items
+        self._prepared: tuple[object, Prepared] | None = None  # the last items built, after what they depend on
+        self._backend, self._as_turns = Backend(), False
+        self._template: Callable[..., Any] | None = None
+        self._guard: Guard = nullcontext
+        self._facts: dict[str, Any] = {}  # of the last run, for its results file
         self._is_spare = False
         self._predict_only = False
         self._recorder: Recorder | None = None
@@ -74,7 +82,7 @@ class MedTask(Task):
 
     def set_fewshot_seed(self, seed: int | None = None) -> None:
         """Use the harness's `--seed`, unless the option `seed` is given."""
-        if seed is not None:
+        if seed is not None and "seed" not in self._metadata and seed != self._pipeline.context.common.seed:
             self._pipeline = open_task(self.spec, {"seed": seed} | self._metadata)
 
     def test_docs(self) -> list[Doc]:
@@ -84,9 +92,36 @@ class MedTask(Task):
         except NoItemsError as error:
             if not self._may_be_absent:
                 raise
-            self._absence = str(error)
-            warn_once(f"{self.spec.name} is left out, so its group's score is partial. {error}")
+            self.absence = str(error)
+            notify("task_left_out", f"{self.spec.name} is left out, so its group's score is partial. {error}")
             return []
+
+    def prepare(self, limit: float | None, samples: Sequence[int] | None) -> Prepared | None:
+        """Return the items that `--limit` or `--samples` selects, building them only once. None if it is left out."""
+        if not self.test_docs():
+            return None
+        ids, shots = self._selected(limit, samples), self._pipeline.hooks.shots(self.config.num_fewshot)
+        key = self._pipeline, ids, shots
+        if not (self._prepared and self._prepared[0] == key):
+            self._prepared = key, self._pipeline.prepare(ids, self.config.num_fewshot)
+        return self._prepared[1]
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether the items that were last built hold private or credentialed data."""
+        return any(item.private or item.credentialed for item in (self._prepared[1].items if self._prepared else ()))
+
+    def attach(self, backend: Backend, template: Callable[..., Any] | None, as_turns: bool, guard: Guard) -> None:
+        """Take the back end and the chat template of the run that is about to start, or refuse that back end."""
+        if backend.name not in self._method_type.backends:
+            wanted = " or ".join(f"--model {name}" for name in self._method_type.backends)
+            raise OptionError(f"This back end cannot run {self.spec.name}. Use {wanted}.")
+        if backend.name in (API, CLIP):  # a server applies its template in any case, and a dual encoder reads none
+            template = backend.lm.apply_chat_template
+        self._backend, self._template, self._guard = backend, template, guard
+        self._as_turns = as_turns and template is not None
+        text = backend.lm.chat_template(True) if template else None
+        self._facts = {"chat_template_sha": text and hash_string(text), "fewshot_as_multiturn": self._as_turns}
 
     def build_all_requests(
         self,
@@ -100,40 +135,20 @@ class MedTask(Task):
         chat_template: Callable[..., Any] | None = None,
         **_: Any,
     ) -> None:
-        if run := Evaluation.find():
-            check_backend(run, self.spec.name, self._method_type.backends)
-            warn_of_ignored_arguments(run.lm, run.config["model_args"])
-            saving = Saving(run, partial(_replies_so_far, run.tasks))
-            saving.watch()
-        else:
-            warn_once(message := UNCHECKED.format(tested=TESTED_HARNESS))
-            self._pipeline.context.warn("unchecked_backend", message)
-        if not self.test_docs():
-            if run and not any(len(task.eval_docs) for task in run.tasks.values()):
-                raise NoItemsError(f"No task of this run has any items. {self.spec.name}: {self._absence}")
+        if not (prepared := self.prepare(limit, samples)):
             return
-        ids = self._pipeline.first(limit) if samples is None else self._sampled(samples)
-        prepared = self._pipeline.prepare(ids, self.config.num_fewshot)
         self.config.num_fewshot = prepared.setup.shots
-        prompter = Prompter(system_instruction, chat_template, fewshot_as_multiturn)
-        if run and run.backend == CLIP:
-            if prepared.setup.shots:
-                raise OptionError(f"A dual encoder cannot learn from examples. Run {CLIP} with --num_fewshot 0.")
-            if self._pipeline.is_reworded:
-                raise OptionError(f"A dual encoder reads no prompt. Run {CLIP} without instruction or prompt_file.")
-            prompter = Prompter(None, run.model.apply_chat_template, False)  # so that none warns of its absence
-        if run and run.backend == API:  # a server applies its chat template in any case
-            prompter = Prompter(system_instruction, run.model.apply_chat_template, fewshot_as_multiturn)
-        self._recorder = Recorder(prepared, self._predict_only)
-        if run:
-            self._recorder.guard = saving.rescuing
-            warn_of_stock_backend(run.lm, self.config.generation_kwargs or {})
-            if hasattr(run.lm, "preflight"):
-                run.lm.preflight(self.spec.name, self.spec.method, prepared.items)
-        generation = self.config.generation_kwargs or {}
-        self._method = self._method_type(prompter, generation, self._pipeline, run.model if run else None)
-        position = {id_: doc_id for doc_id, id_ in enumerate(ids)}
-        mine, self._is_spare = share(prepared.items, rank, world_size)
+        prompter = Prompter(system_instruction, self._template, self._as_turns)
+        if self._backend.lm is None:
+            prompter = Prompter(system_instruction, chat_template, fewshot_as_multiturn)
+        setup = prepared.setup.with_notices(*self._check_backend(prepared, prompter))
+        self._recorder = Recorder(replace(prepared, setup=setup), self._predict_only, self._guard)
+        self._method = self._method_type(prompter, self.config.generation_kwargs or {}, self._pipeline, self._backend)
+        position = {id_: doc_id for doc_id, id_ in enumerate(self._selected(limit, samples))}
+        _refuse_repeated_ranks(rank, world_size)
+        # The harness hangs if a rank has nothing to do, so such a rank repeats an item, whose reply is not counted.
+        self._is_spare = rank >= len(prepared.items)
+        mine = prepared.items[:1] if self._is_spare else prepared.items[rank::world_size]
         self._items = {item.id: item for item in mine}
         self._docs, self._instances = {}, []
         for item in mine:
@@ -143,12 +158,10 @@ class MedTask(Task):
                 Instance(self.OUTPUT_TYPE, doc, arguments, index, metadata=(self.spec.name, doc_id, 1))
                 for index, arguments in enumerate(self._method.requests(item))
             ]
-        if run:
-            check_images(run, self.spec.name, (instance.args for instance in self._instances))
-        self._times["asked_at"] = time()
+        self._facts["asked_at"] = time()
 
     def apply_filters(self) -> None:
-        self._times["answered_at"] = time()
+        self._facts["answered_at"] = time()
         if not self._instances:  # a shard with no item: the harness still reads the first request's filters
             self._instances = [Instance(self.OUTPUT_TYPE, {}, (), 0)]
             return
@@ -179,7 +192,7 @@ class MedTask(Task):
         config: dict[str, Any] = super().dump_config()
         return (
             config
-            | self._times
+            | self._facts
             | ({"medtasks": self._recorder.record.model_dump(mode="json")} if self._recorder else {})
         )
 
@@ -205,12 +218,46 @@ class MedTask(Task):
         """Return the task with its replies, once it has them all."""
         return self._recorder.unscored() if self._recorder else None
 
-    def _sampled(self, samples: Sequence[int]) -> list[str]:
+    @property
+    def scored(self) -> TaskRun | None:
+        """The task with its replies, once the harness has had them scored."""
+        return self._recorder.scored if self._recorder else None
+
+    def _check_backend(self, prepared: Prepared, prompter: Prompter) -> list[Notice]:
+        """Refuse what the back end would answer wrongly, and return what the result must say of it."""
+        lm, name = self._backend.lm, self._backend.name
+        if name == CLIP and prepared.setup.shots:
+            raise OptionError(f"A dual encoder cannot learn from examples. Run {CLIP} with --num_fewshot 0.")
+        if name == CLIP and self._pipeline.is_reworded:
+            raise OptionError(f"A dual encoder reads no prompt. Run {CLIP} without instruction or prompt_file.")
+        most = max((len(item.all_images) for item in prepared.items), default=0)
+        refuse_surplus_images(f"An item of {self.spec.name}", most, getattr(lm, "max_images", None))
+        warn_of_stock_backend(lm, self.config.generation_kwargs or {})
+        if hasattr(lm, "preflight"):
+            lm.preflight(self.spec.name, self.spec.method, prepared.items)
+        kinds = {"unchecked_backend": lm is None, "no_chat_template": prompter.chat_template is None}
+        return [Notice.of(kind) for kind, holds in kinds.items() if holds]
+
+    def _selected(self, limit: float | None, samples: Sequence[int] | None) -> list[str]:
+        if samples is None:
+            return self._pipeline.first(limit)
         ids = list(self._pipeline.cases)
         if not samples or len(set(samples)) < len(samples) or not all(0 <= index < len(ids) for index in samples):
             raise OptionError(f"--samples for {self.spec.name} must list distinct numbers from 0 to {len(ids) - 1}.")
         return [ids[index] for index in samples]
 
 
-def _replies_so_far(tasks: Mapping[str, Task]) -> dict[str, TaskRun]:
-    return {name: run for name, task in tasks.items() if isinstance(task, MedTask) and (run := task.unscored())}
+def _refuse_repeated_ranks(rank: int, world_size: int) -> None:
+    """Refuse the ranks that the stock back ends give on several nodes. All processes raise, so none waits."""
+    if world_size == 1:
+        return
+    from torch import distributed
+
+    if distributed.is_available() and distributed.is_initialized() and distributed.get_world_size() == world_size:
+        ranks = [rank] * world_size
+        distributed.all_gather_object(ranks, rank)
+        if sorted(ranks) != list(range(world_size)):
+            raise OptionError(
+                f"The {world_size} processes have the ranks {ranks}, so they would repeat some items and omit others. "
+                f"The harness numbers them on each node alone. Use --model {HF}, or `medtasks launch`."
+            )

@@ -73,12 +73,13 @@ class Settings(_Data):
         if setup and setup.task.method != "generation":
             generation = {}
         elsewhere = {*MODEL_NAMES, *ADAPTERS, "revision", "dtype", *(setup.options if setup else ())}
+        asked = {**harness, **own}  # beside other packages' tasks, ours may have had a chat template and theirs none
         sent = as_mapping(config.get("sent")).get(setup.task.name) if setup else None
         return cls(
             generation=without_keys({k: v for k, v in generation.items() if k not in _GREEDY or v != _GREEDY[k]}),
             system_prompt=_text(harness.get("system_instruction_sha"), 12),
-            chat_template=_text(harness.get("chat_template_sha"), 12),
-            examples_as_turns=bool(harness.get("fewshot_as_multiturn") and (not setup or setup.shots)),
+            chat_template=_text(asked.get("chat_template_sha"), 12),
+            examples_as_turns=bool(asked.get("fewshot_as_multiturn") and (not setup or setup.shots)),
             model_args={
                 name: value
                 for name, value in without_keys(as_mapping(config.get("model_args"))).items()

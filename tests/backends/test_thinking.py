@@ -21,7 +21,6 @@ TASK = "multimed_brain_tumor"
 TAGS = ["<think>", "</think>", "<|channel>", "<channel|>"]
 WORDS = ["thought", "Option A would show this", " and so on", "The answer is B."]
 MUSING = WORDS[1:3]
-BOTH = pytest.mark.parametrize("kind", [HFMultimodalLM, MedtasksHF])
 
 
 def template(name):
@@ -79,49 +78,32 @@ def run(sample, tmp_path_factory):
     return ran
 
 
-@BOTH
 @pytest.mark.parametrize("name", ["qwen3_5_think", "qwen3_6", "qwen3_8"])
-def test_a_thought_that_the_prompt_opened_is_never_scored_if_it_is_cut(kind, name, load, run):
-    replies, scores, budget = run(load(kind, name, [*MUSING, MUSING[0]]), gen_kwargs={"max_gen_toks": 3})
+def test_a_thought_that_the_prompt_opened_is_never_scored_if_it_is_cut(name, load, run):
+    replies, scores, budget = run(load(HFMultimodalLM, name, [*MUSING, MUSING[0]]), gen_kwargs={"max_gen_toks": 3})
     assert list(replies) == ["<think>\nOption A would show this and so onOption A would show this"] * 2
     assert (scores["unclosed_reasoning"], scores["truncated"], scores["accuracy"], budget) == (2, 2, 0, 3)
 
 
-@BOTH
-def test_a_closed_thought_keeps_its_special_tag_and_has_a_larger_budget(kind, load, run):
-    [reply, _], scores, budget = run(load(kind, "qwen3_6", [*MUSING, "</think>", WORDS[3]]))
+def test_a_closed_thought_keeps_its_special_tag_and_has_a_larger_budget(load, run):
+    [reply, _], scores, budget = run(load(HFMultimodalLM, "qwen3_6", [*MUSING, "</think>", WORDS[3]]))
     assert reply == "<think>\nOption A would show this and so on</think>The answer is B."
     assert (reply.finish, reply.completion_tokens, budget) == ("stop", 5, 1024 + 30)
     assert (scores["unclosed_reasoning"], scores["truncated"], scores["unparsed"]) == (0, 0, 0)
 
 
-@BOTH
 @pytest.mark.parametrize("until", [[], ["so on"]])
-def test_a_thought_that_the_model_opens_with_a_special_token_is_not_an_answer(kind, until, load, run):
-    lm = load(kind, "qwen3_vl", ["<|channel>", "thought", *MUSING])
+def test_a_thought_that_the_model_opens_with_a_special_token_is_not_an_answer(until, load, run):
+    lm = load(MedtasksHF, "qwen3_vl", ["<|channel>", "thought", *MUSING])
     [reply, _], scores, _ = run(lm, gen_kwargs={"until": until})
     assert reply.startswith("<|channel>thoughtOption A")
     assert (reply.finish, scores["unclosed_reasoning"]) == ("stop", 2)
 
 
-@BOTH
-def test_a_reply_that_ends_on_its_last_token_is_not_truncated(kind, load, run):
-    lm = load(kind, "qwen3_vl", WORDS[2:])
+def test_a_reply_that_ends_on_its_last_token_is_not_truncated(load, run):
+    lm = load(MedtasksHF, "qwen3_vl", WORDS[2:])
     finishes = [run(lm, gen_kwargs={"max_gen_toks": budget})[0][0].finish for budget in (2, 3)]
     assert finishes == ["length", "stop"]
-
-
-@BOTH
-def test_a_default_budget_costs_a_quick_model_nothing_and_a_small_window_no_prompt(kind, load, run):
-    lengths = []
-    for window in (4096, 140):
-        lm = load(kind, "qwen3_6", ["</think>", WORDS[3]], max_length=window)
-        read = calls_of(lm.model.get_input_embeddings())
-        assert run(lm)[1]["unparsed"] == 0
-        lengths.append([ids.shape[1] for (ids,), _ in read])
-    assert lengths[0] == lengths[1]
-    assert lengths[0].count(1) <= 3
-    assert 140 / 2 < max(lengths[0]) <= 140 - 32
 
 
 def test_a_reply_ends_with_the_window_and_a_budget_that_the_user_set_must_fit(load, run):
@@ -150,27 +132,11 @@ def test_think_end_token_leaves_out_a_closed_thought_and_marks_a_cut_one(end, lo
 
 
 @pytest.mark.parametrize("arguments", [{"enable_thinking": False}, {"chat_template_args": {"enable_thinking": False}}])
-def test_the_template_gets_its_arguments_or_the_user_is_told(arguments, load, run, caplog):
+def test_the_template_gets_its_arguments_or_the_user_is_told(arguments, load, caplog):
     assert chat(load(MedtasksHF, "qwen3_6", **arguments), "Mass?").endswith("<think>\n\n</think>\n\n")
     assert "enable_thinking" not in caplog.text
     load(MedtasksHF, "qwen3_vl", **arguments)
     assert "enable_thinking changes nothing" in caplog.text
-    run(load(HFMultimodalLM, "qwen3_6", ["</think>"], **arguments))
-    assert f"ignores {next(iter(arguments))} for requests with images" in caplog.text
-
-
-def test_each_argument_that_the_stock_back_end_ignores_is_named(load, caplog):
-    given = {"think_end_token": "</think>", "mixed_precision_dtype": "bfloat16", "device_map": "auto"}
-    methods.warn_of_ignored_arguments(load(MedtasksHF, "qwen3_vl", **given), given)
-    methods.warn_of_ignored_arguments(load(HFMultimodalLM), {})
-    assert "ignores" not in caplog.text
-    methods.warn_of_ignored_arguments(load(HFMultimodalLM, **given), given)
-    assert all(f"ignores {name}" in caplog.text for name in given)
-
-
-def test_the_stock_cache_may_not_drop_special_tags(load, run, tmp_path):
-    with pytest.raises(OptionError, match="Leave out --use_cache"):
-        run(load(HFMultimodalLM, "qwen3_6"), use_cache=str(tmp_path / "cache"))
 
 
 def test_a_likelihood_is_taken_after_the_thought_is_closed_or_is_refused(load, run, caplog):
@@ -210,7 +176,7 @@ def test_an_answer_follows_its_prompt_as_the_template_has_it(name, ending, answe
     assert (context[-len(ending) :], continuation) == (ending, answer)
 
 
-def test_other_tasks_get_from_a_watched_stock_back_end_what_they_got_before(load, run):
+def test_other_tasks_get_from_the_stock_back_end_what_they_got_before(load, run):
     lm = load(HFMultimodalLM, "qwen3_6", [*MUSING, "</think>", WORDS[3]])
     request = to_generate(chat(lm, "<image>Mass?"), [noise(0)])
     before = lm.generate_until([request])

@@ -31,13 +31,3 @@ def test_our_folder_is_added_once_and_only_beside_the_defaults(cli, tmp_path):
     assert cli("-c", FOLDERS + calls, program="python", cwd=tmp_path).stdout.splitlines() == [ours, ours, "[]"]
     off = cli("-c", FOLDERS + calls, program="python", cwd=tmp_path, env=os.environ | {"MEDTASKS_DISCOVERY": "0"})
     assert off.stdout.splitlines() == ["['lm_eval']", ours, "[]"]
-
-
-@pytest.mark.slow
-def test_a_mistake_in_lm_eval_gets_a_message_and_no_traceback(cli, tiny_model, tmp_path):
-    line = f"--model hf-multimodal --model_args pretrained={tiny_model} --device cpu --tasks crossmed_zero_overlap"
-    done = cli(*line.split(), program="lm_eval", cwd=tmp_path)
-    assert done.returncode == 1
-    assert "Traceback" not in done.stderr
-    for said in ("No data root is set", "chexpert/", "siim_acr/", "brats2020/", "mosmed/", "medtasks data sample"):
-        assert said in done.stderr

@@ -78,6 +78,14 @@ def test_the_likeliest_letter_is_the_reply(sample, tmp_path):
     assert saved[0].probabilities == pytest.approx({a: math.exp(value) / total for a, value in model.values.items()})
 
 
+def test_a_tie_favours_no_letter_and_is_counted(sample):
+    model = Fixed({"A": -0.6953125, "B": -0.6953125, "C": -9, "D": -9})
+    results = evaluate(model, [CHOICE], sample("brain_tumor_mri"))
+    picked = replies(results, CHOICE)
+    assert set(picked) == {"A", "B"}
+    assert results["results"][CHOICE]["ties,none"] == len(picked)
+
+
 @pytest.mark.parametrize("task", [DIAGNOSIS, CHOICE])
 def test_a_likelihood_that_overflowed_is_unparsed(task, sample):
     model = Fixed({"Yes": math.nan, "No": -1, "A": -1, "B": math.nan, "C": -2, "D": -2})

@@ -5,7 +5,6 @@ import pytest
 from lm_eval.loggers import EvaluationTracker
 
 from medtasks.core.errors import MedtasksError, OptionError
-from medtasks.harness import evaluation
 from medtasks.runs.storage import read_run
 from medtasks.scoring.choice import ChoiceScorer
 from tests.support.models import Scripted, oracle
@@ -68,14 +67,6 @@ def test_replies_survive_an_interrupt_while_scoring(root, monkeypatch):
 def test_half_an_emoji_does_not_cut_the_log(root, tmp_path):
     evaluate(Scripted(lambda doc: "A \ud83d"), TASKS[:1], root, out=tmp_path)
     assert set(read_run(tmp_path).tasks[TASKS[0]].replies) == {"A \ufffd"}
-
-
-@pytest.mark.parametrize("names", ["_INNER", "_OUTER"])
-def test_a_guard_that_cannot_work_says_so(root, tmp_path, monkeypatch, caplog, names):
-    monkeypatch.setattr(evaluation, names, (*getattr(evaluation, names), "renamed_by_a_later_harness"))
-    evaluate(oracle(), TASKS[:1], root, out=tmp_path)
-    assert "has not checked" in caplog.text
-    assert "unchecked_backend" in [warning.kind for warning in read_run(tmp_path).assessments[TASKS[0]].warnings]
 
 
 def test_the_entry_point_s_module_has_the_tasks_in_its_folder():

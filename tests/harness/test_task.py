@@ -1,10 +1,14 @@
 import math
+import statistics
 
 import pytest
+from lm_eval.tasks import TaskManager
 from PIL import Image
 
 from medtasks.core.errors import MedtasksError, OptionError
+from medtasks.core.folders import TASKS
 from medtasks.harness import support
+from medtasks.protocol.pipeline import Pipeline
 from medtasks.runs.storage import read_run
 from tests.support.models import Scripted, oracle
 from tests.support.running import evaluate, prepare
@@ -29,9 +33,10 @@ def test_examples_are_turns_with_their_images_and_follow_the_harness_s_seed(root
     assert results["n-shot"][TASK] == 2
 
 
-def test_running_without_a_chat_template_warns_once(root, caplog):
-    evaluate(oracle(), [TASK], root, limit=3, apply_chat_template=False)
-    assert caplog.text.count("--apply_chat_template") == 1
+def test_a_run_that_declines_the_chat_template_says_so(root, tmp_path):
+    evaluate(model := oracle(), [TASK], root, limit=3, apply_chat_template=False, out=tmp_path)
+    assert model.seen[0][0].startswith("<image>")
+    assert "no_chat_template" in [notice.kind for notice in read_run(tmp_path).assessments[TASK].warnings]
 
 
 def test_model_arguments_neither_change_the_version_nor_reach_our_record(root):
@@ -88,3 +93,22 @@ def test_a_later_harness_runs_with_one_warning(root, monkeypatch, caplog):
     monkeypatch.setattr(support, "version", lambda _: "0.4.14.dev0")
     evaluate(oracle(), [TASK], root, limit=2)
     assert caplog.text.count("tested on lm-eval 0.4.13") == 1
+
+
+def test_the_standard_error_counts_patients(sample):
+    task, root = "multimed_brain_tumor", sample("brain_tumor_mri")
+    model = Scripted(lambda doc: "A")
+    results = evaluate(model, [task], root)
+    right = [100.0 * (row["target"] == "A") for row in results["samples"][task]]
+    expected = statistics.stdev(right) / math.sqrt(len(right))  # each image is a patient's only one
+    assert results["results"][task]["accuracy_stderr,none"] == pytest.approx(expected, rel=0.1)
+    assert "N/A" not in results["results"][task].values()
+
+
+def test_a_task_that_runs_twice_builds_its_items_once(root, monkeypatch):
+    manager = TaskManager(include_path=TASKS, include_defaults=False, metadata={"data_dir": str(root)})
+    built, build = [], Pipeline.prepare
+    monkeypatch.setattr(Pipeline, "prepare", lambda *arguments: built.append(1) or build(*arguments))
+    tasks = manager.load([TASK])["tasks"].values()
+    assert [evaluate(oracle(), tasks, root, limit=3)["results"][TASK]["replies,none"] for _ in "12"] == [3, 3]
+    assert len(built) == 1

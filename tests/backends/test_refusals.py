@@ -1,5 +1,4 @@
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -11,12 +10,12 @@ from lm_eval.models.hf_vlms import HFMultimodalLM
 from medtasks.backends.clip import MedtasksCLIP
 from medtasks.core.errors import OptionError
 from medtasks.runs.storage import read_run
-from tests.support.families import noise, save_clip
-from tests.support.running import evaluate, prepare
+from tests.support.families import save_clip
+from tests.support.models import oracle
+from tests.support.running import evaluate
 
 GENERATION, CHOICE = "motor_diagnosis_chestxray14", "multimed_brain_tumor_ll"
 LABELS, EMBEDDING = f"{GENERATION}_ll", "motor_retrieval_iu_xray_embed"
-SHORT = {"max_gen_toks": 4}
 ON_EACH_RANK = """
 from tests.support.running import evaluate
 
@@ -40,25 +39,21 @@ def stock(family):
     return lambda **arguments: HFMultimodalLM(family("llava"), device="cpu", **arguments)
 
 
-@pytest.mark.parametrize("template", [True, False])
 @pytest.mark.parametrize(
     ("name", "served", "refused", "advice"),
     [
-        ("stock", GENERATION, LABELS, "--model medtasks-hf or --model medtasks-api or --model medtasks-clip"),
-        ("stock", GENERATION, CHOICE, "--model medtasks-hf or --model medtasks-api"),
+        ("other", GENERATION, CHOICE, "--model medtasks-hf or --model medtasks-api"),
         ("stock", GENERATION, EMBEDDING, "--model medtasks-clip"),
         ("hf", LABELS, EMBEDDING, "--model medtasks-clip"),
         ("clip", LABELS, GENERATION, "--model hf-multimodal or --model medtasks-hf or --model medtasks-api"),
         ("clip", LABELS, CHOICE, "--model medtasks-hf or --model medtasks-api"),
     ],
 )
-def test_a_back_end_that_cannot_serve_names_one_that_can(
-    name, served, refused, advice, template, stock, backend, clip, root
-):
-    lm = {"stock": stock, "hf": backend, "clip": lambda: MedtasksCLIP(clip, device="cpu")}[name]()
+def test_a_back_end_that_cannot_serve_names_one_that_can(name, served, refused, advice, stock, backend, clip, root):
+    lm = {"stock": stock, "other": oracle, "hf": backend, "clip": lambda: MedtasksCLIP(clip, device="cpu")}[name]()
     lm.generate_until = lm.loglikelihood = lambda _: pytest.fail("inference began")
     with pytest.raises(OptionError, match=rf"cannot run {refused}\. Use {advice}\.$"):
-        evaluate(lm, [served, refused], root, limit=1, apply_chat_template=template)
+        evaluate(lm, [served, refused], root, limit=1)
 
 
 def test_the_stock_back_end_may_not_drop_images_or_let_the_batch_set_the_budget(stock, root):
@@ -66,31 +61,6 @@ def test_the_stock_back_end_may_not_drop_images_or_let_the_batch_set_the_budget(
         evaluate(stock(max_images=2), [GENERATION], root, limit=1, num_fewshot=2)
     with pytest.raises(OptionError, match="Use max_gen_toks"):
         evaluate(stock(), [GENERATION], root, limit=1, gen_kwargs={"max_length": 300})
-
-
-@pytest.mark.slow
-def test_tasks_with_and_without_images_mix_on_our_back_end_only(stock, backend, sample):
-    root = sample("nih_chestxray14", "single_cell")
-    tasks, options = [GENERATION, "multimed_cell_type", "multimed_cell_type_ll"], {"text_only": True}
-    with pytest.raises(OptionError, match=r"cannot mix.*multimed_cell_type.*--model medtasks-hf"):
-        evaluate(stock(), tasks[:2], root, options, limit=2)
-    results = evaluate(backend(), tasks, root, options, limit=2, gen_kwargs=SHORT)["results"]
-    assert [results[task]["replies,none"] for task in tasks] == [2, 2, 2]
-    assert results[tasks[2]]["unparsed,none"] == 0
-
-
-@pytest.mark.slow
-def test_the_stock_cache_tells_images_apart_and_warns_that_it_cannot_tell_models(stock, root, tmp_path, caplog):
-    own = shutil.copytree(root / "nih_chestxray14", tmp_path / "data/nih_chestxray14").parent
-
-    def replies(**cache):
-        results = evaluate(stock(), [GENERATION], own, limit=3, gen_kwargs=SHORT, **cache)
-        return [row["replies"]["reply"] for row in results["samples"][GENERATION]]
-
-    before = replies(use_cache=str(tmp_path / "cache"))
-    noise(0).save(prepare(GENERATION, own, limit=1).items[0].images[0].files[0])
-    assert replies(use_cache=str(tmp_path / "cache")) == replies() != before
-    assert "cannot tell models apart" in caplog.text
 
 
 @pytest.mark.slow
