@@ -26,7 +26,7 @@ from medtasks.core.folders import cache_folder
 from medtasks.core.messages import say
 from medtasks.core.notices import notify
 from medtasks.harness.backend import Backend
-from medtasks.harness.recording import add_standard_errors, summaries
+from medtasks.harness.recording import conclude
 from medtasks.harness.saving import Saving
 from medtasks.harness.task import MedTask
 
@@ -128,8 +128,7 @@ def evaluate(original: Callable[..., Any], call: Call) -> Any:
         backend.lm.get_model_info = lambda: stock_info(backend.lm) | info
     if results is not None:
         runs = {name: task.scored for name, task in ours.items() if task.scored}
-        add_standard_errors(results, runs)
-        for text in summaries(runs, results["results"]):
+        for text in conclude(results, runs):
             close_with(text)
     return results
 

@@ -22,7 +22,6 @@ from medtasks.backends.function import FunctionBackend
 from medtasks.backends.served import API
 from medtasks.core.errors import OptionError
 from medtasks.core.folders import TASKS, cache_folder
-from medtasks.core.keys import without_keys
 from medtasks.core.options import refuse_unknown
 from medtasks.harness.discovery import add_backends
 from medtasks.harness.saving import require_writable
@@ -30,7 +29,8 @@ from medtasks.protocol.catalog import declared_options, is_yaml, select
 from medtasks.runs.run import Run
 from medtasks.runs.storage import run_in_memory
 
-UNFINISHED = "unfinished"  # the folder that holds a function's replies until its run is whole
+UNFINISHED = "unfinished"  # the folder that marks a run that is not yet whole, and holds a function's replies
+_SAVING = "saving"  # a file in it, once the run's own files are being written
 
 
 @dataclass(frozen=True)
@@ -54,16 +54,18 @@ class Tasks(TaskManager):
         super().__init__(include_path=TASKS, include_defaults=False, metadata=dict(options))
         self.default_backend = CLIP if any(spec.method == "embedding" for spec in specs) else HF
         self.names = [found for name in names for found in ([name] if is_yaml(name) else self.match_tasks([name]))]
-        self._built: Any = None
+        self._built: dict[str, Any] = {}
 
     def load(self, task_list: Any) -> Any:
-        self._built = self._built or super().load(task_list)
-        return self._built
+        if (key := repr(task_list)) not in self._built:
+            self._built[key] = super().load(task_list)
+        return self._built[key]
 
     def require_data(self) -> None:
         """Raise now if a task cannot list its items."""
-        for task in self.load(self.names)["tasks"].values():
-            task.test_docs()
+        for name in self.names:
+            for task in self.load([name])["tasks"].values():
+                task.test_docs()
 
 
 def asking(
@@ -106,13 +108,11 @@ def evaluate_on_rank(
     model: Any, tasks: Tasks, loading: Loading, asking: Mapping[str, Any], out: Path | None = None
 ) -> Run | None:
     """Do as `evaluate` does, but return None in all of torchrun's processes save the first."""
-    if out:
-        require_writable(out)
-        if any(path.name != UNFINISHED for path in out.iterdir()):
-            raise OptionError(f"{out} is not empty. Give `out` a new folder.")
     tracker = EvaluationTracker(output_path=str(out / "results.json") if out else None)
     with ExitStack() as stack:
         stack.enter_context(_random_state_kept())
+        if out:
+            stack.enter_context(_claimed(out))
         given = _backend(model, loading, tasks.default_backend, out, stack)
         asking = {"fewshot_as_multiturn": not isinstance(given["model"], FunctionBackend), **asking}
         results = evaluator.simple_evaluate(
@@ -123,8 +123,9 @@ def evaluate_on_rank(
         if isinstance(model, Loaded):  # the harness names an object by its class
             results["config"]["model"] = tracker.general_config_tracker.model_source = model.keywords["model"]
         samples = results.pop("samples")
-        results["config"] = without_keys(results["config"])
         tracker.general_config_tracker.model_name = loading.name or tracker.general_config_tracker.model_name
+        if out:
+            (out / UNFINISHED / _SAVING).touch()
         tracker.save_results_aggregated(results, samples)
         for task, rows in samples.items():
             tracker.save_results_samples(task, rows)
@@ -170,16 +171,35 @@ def _backend(model: Any, loading: Loading, default: str, out: Path | None, stack
             "end, or a function of a prompt and images."
         )
     name = loading.name or getattr(model, "__name__", type(model).__name__).strip("<>")
-    return {"model": stack.enter_context(_function(model, name, out)), "model_args": {"model": name}}
+    revision = (loading.model_args or {}).get("revision")
+    return {"model": stack.enter_context(_function(model, revision, out)), "model_args": {"model": name}}
 
 
 @contextmanager
-def _function(function: Any, name: str, out: Path | None) -> Iterator[FunctionBackend]:
-    """Keep a function's replies until its run is whole. Only `out` finds them again, since a name proves nothing."""
+def _claimed(out: Path) -> Iterator[None]:
+    """Take a folder that is empty or holds an unfinished run, and mark it as unfinished until the block ends well."""
+    require_writable(out)
+    if (mark := out / UNFINISHED / _SAVING).exists():
+        for torn in [*out.glob("results_*.json"), *out.glob("samples_*.jsonl"), mark]:
+            torn.unlink()
+    if any(path.name != UNFINISHED for path in out.iterdir()):
+        raise OptionError(f"{out} is not empty. Give `out` a new folder.")
+    mark.parent.mkdir(0o700, exist_ok=True)
+    try:
+        yield
+        mark.unlink(missing_ok=True)
+    finally:
+        with suppress(OSError):
+            mark.parent.rmdir()
+
+
+@contextmanager
+def _function(function: Any, revision: object, out: Path | None) -> Iterator[FunctionBackend]:
+    """Keep a function's replies until its run is whole. Only `out` finds them again."""
     if out is None:
         cache_folder(UNFINISHED).mkdir(parents=True, exist_ok=True)
     folder = out or Path(tempfile.mkdtemp(dir=cache_folder(UNFINISHED)))
-    backend = FunctionBackend(function, folder / UNFINISHED, name)
+    backend = FunctionBackend(function, folder / UNFINISHED, revision)
     try:
         yield backend
         shutil.rmtree(backend.store_folder)
@@ -187,11 +207,11 @@ def _function(function: Any, name: str, out: Path | None) -> Iterator[FunctionBa
         if any(backend.store_folder.iterdir()):
             error.add_note(
                 f"The replies so far are in {folder / UNFINISHED}. To ask for only the rest, call evaluate again with "
-                f"out={str(folder)!r} and name={name!r}."
+                f"out={str(folder)!r}."
             )
         raise
     finally:
-        for empty in (backend.store_folder, *backend.store_folder.parents[: 2 if out else 3]):
+        for empty in (backend.store_folder, *backend.store_folder.parents[: 1 if out else 3]):
             with suppress(OSError):
                 empty.rmdir()
 

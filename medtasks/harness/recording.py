@@ -1,7 +1,7 @@
 """Carries replies through the harness's per-item metrics, so that they are scored once, over all items."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
@@ -9,12 +9,14 @@ from typing import Any
 from medtasks.core.reply import Reply
 from medtasks.protocol.pipeline import Prepared
 from medtasks.runs.assessment import described, main_metrics, summary
-from medtasks.runs.groups import assess_group, group_estimate, groups_in
+from medtasks.runs.groups import assess_group, group_weights, groups_in
 from medtasks.runs.record import CARRIER, ReplyRecord, TaskRecord, carried
-from medtasks.runs.task_run import TaskRun, estimates
+from medtasks.runs.task_run import TaskRun
 from medtasks.scoring.scored import ENDINGS, UNREAD, Scored
 
 Guard = Callable[[], AbstractContextManager[None]]  # stands around the scoring
+
+_ROUNDING = 1e-9  # where every patient scores the same, an error of 0 would claim too much
 
 
 class Recorder:
@@ -86,25 +88,17 @@ class Recorder:
         del entries[self._weight :]
 
 
-def add_standard_errors(results: Mapping[str, Any], runs: Mapping[str, TaskRun]) -> None:
-    """Give main metrics their standard errors over patients, in place of the harness's "N/A". Others get none."""
-    found = {name: estimates(run, run.setup.task.metrics) for name, run in runs.items()}
-    for group in groups_in(runs, asked=results["results"]):
-        if group.name in results["results"]:
-            each = {metric.metric: group_estimate(group, metric, runs, {}) for metric in group.metrics}
-            found[group.name] = {metric: estimate for metric, estimate in each.items() if estimate}
-    for table in results["results"], results.get("groups", {}):
-        for name in table.keys() & found.keys():
-            errors = {f"{metric}_stderr,none": each.error for metric, each in found[name].items() if each.interval}
-            values = {key: value for key, value in table[name].items() if value != "N/A"}
-            table[name] = values | {key: error for key, error in errors.items() if error > 1e-9}
-
-
-def summaries(runs: Mapping[str, TaskRun], asked: Collection[str]) -> Iterator[str]:
-    """Yield a few lines for each task, and for each group that was asked for: scores, intervals and baselines."""
+def conclude(results: Mapping[str, Any], runs: Mapping[str, TaskRun]) -> list[str]:
+    """Put standard errors over patients in place of "N/A", and return a summary of each task and group."""
     assessed = {name: run.assessment for name, run in runs.items()}
-    yield from (summary(run.setup, assessed[name]) for name, run in runs.items())
-    for group in groups_in(runs, asked):
-        if group.name in asked and any(each.metric in run.values for each in group.metrics for run in runs.values()):
-            assessment = assess_group(group, runs, assessed)
-            yield described(group.name, ["group"], assessment, assessment.values, others=False)
+    summaries = [summary(run.setup, assessed[name]) for name, run in runs.items()]
+    for group in groups_in(runs, asked := results["results"]):
+        if group.name in asked and any(group_weights(group, metric, runs) for metric in group.metrics):
+            whole = assessed[group.name] = assess_group(group, runs, assessed)
+            summaries.append(described(group.name, ["group"], whole, whole.values, others=False))
+    for table in results["results"], results.get("groups", {}):
+        for name in table.keys() & assessed.keys():
+            values = {key: value for key, value in table[name].items() if value != "N/A"}
+            errors = {metric: error for metric, error in assessed[name].errors.items() if error > _ROUNDING}
+            table[name] = values | {f"{metric}_stderr,none": error for metric, error in errors.items()}
+    return summaries
