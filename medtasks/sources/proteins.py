@@ -17,7 +17,7 @@ def files(folder: Path) -> list[Path]:
     every = layout.walk(folder, "")
     if found := [p for p in every if p.name.lower().endswith(SUFFIXES) or (p.parent.name == "dompdb" and not p.suffix)]:
         return sorted(found, key=lambda path: path.name.lower())
-    raise DataError(f"{folder} has no PDB or mmCIF file. docs/benchmarks/multimed-signals.md names a public set.")
+    raise DataError(f"{folder} has no PDB or mmCIF file. docs/benchmarks/multimed.md names a public set.")
 
 
 def families(sequences: Iterable[str]) -> dict[str, str]:

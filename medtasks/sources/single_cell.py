@@ -115,7 +115,7 @@ class CellFile:
 def files(folder: Path) -> list[Path]:
     if found := layout.index(folder, ".h5ad"):
         return [found[name] for name in sorted(found)]
-    raise DataError(f"{folder} has no .h5ad file. docs/benchmarks/multimed-signals.md names a public one.")
+    raise DataError(f"{folder} has no .h5ad file. docs/benchmarks/multimed.md names a public one.")
 
 
 def _find(table: h5ad.Table, names: tuple[str, ...]) -> str | None:

@@ -1,6 +1,4 @@
 import math
-import re
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -48,12 +46,20 @@ def test_any_target_is_right(answer):
     assert scored([ShortAnswer("What?", answer, False)], [answer]).values["accuracy"] == 100
 
 
-def test_the_documented_examples():
-    page = (Path(__file__).parents[2] / "docs/benchmarks/multimed.md").read_text()
-    rows = re.findall(r"^\| (.+\?) \| (.+) \| (.+) \| (yes|no) \|$", page, re.MULTILINE)
-    result = scored([ShortAnswer(q, answer, False) for q, answer, _, _ in rows], [row[2] for row in rows])
-    assert len(rows) == 7
-    assert list(result.statistics["accuracy"]) == [100 * (row[3] == "yes") for row in rows]
+@pytest.mark.parametrize(
+    ("question", "answer", "reply", "accuracy"),
+    [
+        ("Which organ is largest?", "Liver", "The largest organ is the liver.", 100),
+        ("Which organ is largest?", "Liver", "Liver, spleen, kidney", 0),
+        ("Which organ is largest?", "Liver", "Not the liver", 0),
+        ("Is this CT or MRI?", "CT", "CT or MRI", 0),
+        ("Which organs are shown?", "Liver, Spleen", "spleen and liver", 100),
+        ("Where is the mass?", "right upper lobe", "right lung", 0),
+        ("What is the modality?", "CT", "It is a computed tomography (CT) scan.", 100),
+    ],
+)
+def test_a_reply_gives_the_whole_answer_and_no_more(question, answer, reply, accuracy):
+    assert scored([ShortAnswer(question, answer, False)], [reply]).values["accuracy"] == accuracy
 
 
 @pytest.mark.parametrize(("yes", "no"), [("TRUE", "FALSE"), ("Y", "N"), ("yes", "no")])
