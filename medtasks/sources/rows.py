@@ -14,6 +14,7 @@ from medtasks.core.prose import prose
 T = TypeVar("T")
 
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<mark>[.,'\s])\d{3}(?:(?P=mark)\d{3})*(?:(?!(?P=mark))[.,]\d+)?")
 _ROUNDED = re.compile(r"\d(?:[.,]\d+)?e\+\d+")
 _WHOLE = re.compile(r"^(\d+)[.,]0$")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -105,7 +106,9 @@ def quoted(cell: str) -> str:
 def as_number(cell: str) -> float | None:
     cell = cell.replace("−", "-")
     if not _NUMBER.fullmatch(cell):
-        return None
+        if not (grouped := _GROUPED.fullmatch(cell)):
+            return None
+        cell = cell.replace(grouped["mark"], "")
     number = float(cell.replace(",", "."))
     return number if math.isfinite(number) else None
 

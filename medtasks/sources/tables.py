@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from medtasks.core.errors import DataError, some
-from medtasks.core.files import MAX_TEXT_BYTES, read_json_lines, read_text, written_whole
+from medtasks.core.files import MAX_TEXT_BYTES, read_json, read_json_lines, read_text, written_whole
 from medtasks.core.folders import cache_folder
 from medtasks.core.prose import prose
 from medtasks.media.decoding import decoding
@@ -41,6 +41,8 @@ MAX_UNPACKED_BYTES = 2**29  # 200,000 rows of 40 columns unpack to about 350 MB
 MAX_CELLS = 10_000_000
 _MAX_EXACT = 10**15  # Excel keeps 15 digits
 _HIDDEN = re.compile(rb'<(?:\w+:)?row (?=[^>]*\bhidden="(?:1|true)")[^>]*?\br="(\d+)"')
+_NO_VALUE = re.compile(rb'<c r="([A-Z]{1,3}\d{1,7})"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>|/>)(?:<v ?/>|<v></v>)?</c>')
+_UNCOMPUTED = "=…"  # stands for a formula whose value was never saved
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]{1,3}\d{1,7}:[A-Z]{1,3}\d{1,7})"')
 _MEANINGFUL = re.compile(r"[^\W_]|[+<>≤≥]|(?<=\d)\.(?=\d)|(?<=[\w(])-(?=\)?\s*$)")
 
@@ -232,7 +234,10 @@ def _workbook_rows(path: Path, wanted: _Wanted, named: str | None) -> Iterator[R
         for number, cells, hidden in chain(tops[name][start:], rows[name]):
             if cells != header and any(map(str.strip, cells)):
                 cells += [""] * (len(header) - len(cells))
-                yield StoredRow(path, number, {column: cells[at] for column, at in positions.items()}, unit, hidden)
+                row = StoredRow(path, number, {column: cells[at] for column, at in positions.items()}, unit, hidden)
+                if any(row[column] == _UNCOMPUTED for column in wanted.required or positions):
+                    raise DataError(f"{row.place} has a formula with no value. Open it in a spreadsheet, and save it.")
+                yield row
 
 
 def _parquet_rows(path: Path, wanted: _Wanted) -> Iterator[Row]:
@@ -299,9 +304,12 @@ def _column_texts(column: Any) -> Iterable[str]:
 
 
 def _json_rows(path: Path, wanted: _Wanted) -> Iterator[Row]:
-    """Yield a row for each object. A key that an object lacks is left out of its cells."""
+    """Yield a row for each object, of JSON Lines or of a list. A key that an object lacks is left out of its cells."""
     records: list[tuple[int, Mapping[str, Any]]] = []
-    for place, record in read_json_lines(path):
+    is_list = path.suffix.lower() == ".json" and read_text(path).lstrip().startswith("[")
+    listed = ((f"{path}, row {number}", record) for number, record in enumerate(read_json(path) if is_list else (), 1))
+    unit = "row" if is_list else "line"
+    for place, record in listed if is_list else read_json_lines(path):
         if not isinstance(record, dict):
             raise DataError(f"{place} is not a JSON object. JSON Lines has on each line, one object. Correct it.")
         records.append((int(place.rpartition(" ")[2]), record))
@@ -313,8 +321,8 @@ def _json_rows(path: Path, wanted: _Wanted) -> Iterator[Row]:
     for number, record in records:
         values = {column_key(name): value for name, value in record.items()}
         if len(values) < len(record):
-            raise DataError(f"{path}, line {number} has one key in two spellings. Remove one.")
-        yield Row(path, number, {column: _text(values[key]) for column, key in columns.items() if key in values})
+            raise DataError(f"{path}, {unit} {number} has one key in two spellings. Remove one.")
+        yield Row(path, number, {column: _text(values[key]) for column, key in columns.items() if key in values}, unit)
 
 
 def _text(value: object) -> str:
@@ -358,12 +366,12 @@ def _sheet_rows(path: Path, sheet: Any, percent: bool) -> Iterator[tuple[int, li
     With `percent`, 0.45 in a percent format is "45%".
     """
     sheet.reset_dimensions()  # some programs state them wrongly
-    (merged, hidden), count = _survey(path, sheet), 0
+    (merged, hidden, uncomputed), count = _survey(path, sheet), 0
     filling: dict[int, tuple[int, str]] = {}  # by column: the last row to fill, and the text
     for number, row in enumerate(sheet.iter_rows(), start=1):
         if (count := count + len(row) + 1) > MAX_CELLS:  # the gaps between cells count too
             raise _too_large(path, f"{MAX_CELLS:,} cells in a sheet")
-        cells = [_cell_text(cell, percent) for cell in row]
+        cells = [_UNCOMPUTED if (number, at) in uncomputed else _cell_text(c, percent) for at, c in enumerate(row, 1)]
         filling = {column: fill for column, fill in filling.items() if fill[0] >= number}
         filling |= {column: (last, cells[column]) for column, last in merged.get(number, ()) if column < len(cells)}
         for column, (_, text) in filling.items():
@@ -372,12 +380,13 @@ def _sheet_rows(path: Path, sheet: Any, percent: bool) -> Iterator[tuple[int, li
         yield number, cells, number in hidden
 
 
-def _survey(path: Path, sheet: Any) -> tuple[dict[int, list[tuple[int, int]]], set[int]]:
-    """Return the column and last row of the merged cells that begin in each row, and the hidden rows.
+def _survey(path: Path, sheet: Any) -> tuple[dict[int, list[tuple[int, int]]], set[int], set[tuple[int, int]]]:
+    """Return what a streamed sheet does not list, having refused one with too many cells.
 
-    A streamed sheet lists neither. One with too many cells is refused here, before they are parsed.
+    That is the column and last row of the merged cells that begin in each row, the hidden rows, and the row and column
+    of each formula that has no value.
     """
-    from openpyxl.utils import range_boundaries
+    from openpyxl.utils import coordinate_to_tuple, range_boundaries
 
     with sheet._get_source() as source:
         content = source.read()
@@ -386,7 +395,8 @@ def _survey(path: Path, sheet: Any) -> tuple[dict[int, list[tuple[int, int]]], s
     merged = defaultdict(list)
     for left, top, _, bottom in (range_boundaries(found.decode()) for found in _MERGED.findall(content)):
         merged[top].append((left - 1, bottom))
-    return merged, set(map(int, _HIDDEN.findall(content)))
+    uncomputed = {coordinate_to_tuple(found.decode()) for found in _NO_VALUE.findall(content)}
+    return merged, set(map(int, _HIDDEN.findall(content))), uncomputed
 
 
 def _cell_text(cell: Any, percent: bool) -> str:

@@ -137,7 +137,7 @@ def asks_for_a_value(question: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _split_word(word: str) -> Split | None:
-    match = _SPLIT.fullmatch(plain(word))
+    match = _SPLIT.fullmatch(plain(normalize("NFKC", word)))
     return cast(Split, match.lastgroup) if match else None
 
 

@@ -50,7 +50,7 @@ def auroc(root, **arguments):
     [
         ("split", "train", "test", {}),
         ("Usage", "Training", "PublicTest", {}),
-        ("cohort", "TRAIN", "hold-out", {}),
+        ("cohort", "ｔｒａｉｎ", "hold-out", {}),
         ("is_test", 0, 1, {"test_values": [1]}),
         ("is_train", True, False, {"test_values": [0]}),
         ("test set", "", "x", {"test_values": ["x"]}),
@@ -74,6 +74,20 @@ def test_hidden_rows_are_skipped_or_read_as_the_task_says(tmp_path):
     for choice, first in ("skip", 160), ("read", 0):
         right = roc_auc_score(TRUTH[first:], CHANCES[first:])
         assert auroc(tmp_path, table="t.xlsx", hidden_rows=choice) == pytest.approx(right)
+
+
+def test_a_formula_that_was_never_computed_is_no_blank(tmp_path):
+    assert prepare(task_on(tmp_path, {"fracture": [0, 1], "sum": "=1+1"}, "t.xlsx", **LABELS), tmp_path).items
+    with pytest.raises(MedtasksError, match="row 4 has a formula with no value"):
+        prepare(task_on(tmp_path, {"fracture": [0, 1, "=B3"]}, "t.xlsx", **LABELS), tmp_path)
+
+
+def test_a_pattern_reads_every_shard(tmp_path):
+    task_on(tmp_path, {"fracture": [0, 1, 0]})
+    for name, rows in ("test-0", "0,0,a\n1,1,a"), ("test-1", "2,0,b"), ("train-0", "3,1,c"):
+        (tmp_path / f"mine/{name}.csv").write_text(f"image,fracture,patient\n{rows}")
+    items = prepare(own_task(tmp_path, "table.Table", LABELS | {"table": "test-*.csv"}), tmp_path).items
+    assert {item.source_id: item.patient for item in items} == {"0": "mine/a", "1": "mine/a", "2": "mine/b"}
 
 
 @pytest.mark.parametrize("column", ["patient_id", "Patient ID", "MRN", "subject", "study_id"])
@@ -105,6 +119,7 @@ def test_patients_are_counted(tmp_path, columns, patients):
         ("What is the ejection fraction, in percent?", ["45%", "60 %", "55"], ["45%", "60", "55%"]),
         ("What is the ejection fraction?", ["45%", "60%", "12,5%"], ["45%", "60", "12.5"]),
         ("How wide is it, in mm?", ["12 mm", "1.5cm", "7"], ["12", "15 mm", "7"]),
+        ("What is the volume?", ["1,250.75", "1.250,5", "1\xa0250"], ["1250.75", "1250.5", "1250"]),
         ("How old is the patient, in years?", ["12 years", "3", "40"], ["12", "3", "40"]),
     ],
 )
@@ -150,6 +165,13 @@ def test_a_blank_among_ticks_is_absent(tmp_path, tick):
 def test_a_blank_among_ones_may_mean_either(tmp_path):
     with pytest.raises(MedtasksError, match="no row of fracture says absent"):
         prepare(task_on(tmp_path, {"fracture": ["1", "", "1"]}, **LABELS), tmp_path)
+
+
+def test_a_json_list_is_a_table(tmp_path):
+    task_on(tmp_path, {"fracture": [0, 1]})
+    pandas.read_csv(tmp_path / "mine/t.csv").to_json(tmp_path / "mine/t.json", orient="records", indent=2)
+    items = prepare(own_task(tmp_path, "table.Table", LABELS | {"table": "t.json"}), tmp_path).items
+    assert {item.source_id: item.gold.present["fracture"] for item in items} == {"0.png": False, "1.png": True}
 
 
 def test_none_of_the_above_is_last(tmp_path):
