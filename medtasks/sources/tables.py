@@ -74,8 +74,8 @@ class _Wanted:
 
     def positions(self, path: Path, header: Sequence[str], place: str) -> dict[str, int]:
         if missing := self.absent(header):
-            found = some((quoted(cell.strip()) for cell in header if cell.strip()), 100)
-            raise DataError(f"{path} has no column {some(missing)}. {place} has {found}. Correct the name.")
+            has = some((quoted(cell.strip()) for cell in header if cell.strip()), 100)
+            raise DataError(f"{path} has no column {some(missing)}. {place} has {has}. Correct the name.")
         keys = list(map(column_key, header))
         columns = [cell.strip() for cell in header if column_key(cell)] if self.any_of else self.optional
         for column in (columns := [*self.required, *columns]):
