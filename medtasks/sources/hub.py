@@ -20,7 +20,7 @@ from medtasks.sources import layout
 from medtasks.sources.attributes import known
 from medtasks.sources.releases import MMMU_SUBJECTS
 from medtasks.sources.root import fetch_again
-from medtasks.sources.tables import _cached_image
+from medtasks.sources.tables import cached_image
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -206,7 +206,7 @@ def read_mmmu(folder: Path, split: str) -> Iterator[Exam]:
             answer = _MmmuAnswer.model_validate(answers[row.id]).ground_truth if split == "test" else row.answer
             options = row.options if row.question_type == "multiple-choice" else []
             listed = tuple(f"({chr(ord('A') + at)}) {text}" for at, text in enumerate(options))
-            image = _cached_image(row.image_1.content, folder.name, "")
+            image = cached_image(row.image_1.content, folder.name)
             yield Exam(row.id, (image,), image.stem, row.question, listed, answer, {"topic": subject})
 
 

@@ -15,7 +15,7 @@ from medtasks.sources import hub, layout
 from medtasks.sources.attributes import known
 from medtasks.sources.releases import BALANCED_TABLE
 from medtasks.sources.root import fetch_again
-from medtasks.sources.tables import _cached_image, read_table
+from medtasks.sources.tables import cached_image, read_table
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Tidied = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
@@ -56,7 +56,7 @@ def read_parquet(folder: Path, split: str) -> Iterator[Asked]:
     """Yield a split's questions. Each image is named by its content and copied, undecoded, to the cache."""
     split = "validation" if split == "val" else split
     for position, (_, entry) in enumerate(hub.read_rows(hub.shards(folder, split), _ParquetEntry)):
-        image, source_id = _cached_image(entry.image.content, folder.name, ""), f"{folder.name}/{split}/{position}"
+        image, source_id = cached_image(entry.image.content, folder.name), f"{folder.name}/{split}/{position}"
         yield Asked(image.stem, image, entry.question, entry.answer, is_yes_or_no(entry.answer), source_id=source_id)
 
 

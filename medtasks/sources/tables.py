@@ -268,7 +268,7 @@ def _parquet_rows(path: Path, wanted: _Wanted) -> Iterator[Row]:
                 value = {"bytes": record[name]} if isinstance(record[name], bytes) else record[name]
                 if isinstance(value, dict) and "bytes" in value:  # an image, as Hugging Face keeps one
                     if value["bytes"] and column in wanted.required:
-                        files[column] = _cached_image(value["bytes"], wanted.source, value.get("path") or "")
+                        files[column] = cached_image(value["bytes"], wanted.source, value.get("path") or "")
                     value = value.get("path") or (files[column].name if column in files else None)
                 cells[column] = "" if value != value else _text(value)  # NaN is a blank
             if any(cells.values()):
@@ -276,7 +276,7 @@ def _parquet_rows(path: Path, wanted: _Wanted) -> Iterator[Row]:
                 yield StoredRow(path, number, cells, "row", files=files, classes=named)
 
 
-def _cached_image(content: bytes, source: str, name: str) -> Path:
+def cached_image(content: bytes, source: str, name: str = "") -> Path:
     """Return the cache's copy of an embedded image, which is named by its content."""
     suffix = next((suffix for suffix in (".nii", ".nii.gz") if name.lower().endswith(suffix)), None)
     # Other formats are told by their content when they are drawn.

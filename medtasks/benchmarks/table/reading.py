@@ -112,7 +112,7 @@ class Table(Declared[TableArguments]):
     def _rows(self) -> list[Row]:
         """The rows, with the named columns and those that may hold patient ids. The others are only surveyed."""
         given, rows = self.arguments, []
-        named, seen = given.named_columns, defaultdict(set)
+        named, seen = given.named_columns, defaultdict[str, set[str]](set)
         kept = cache(lambda column: column in named or _may_name_patients(column))
         asked = {*given.answer_columns, *given.option_columns, given.asked_in}
         is_surveyed = "split_column" not in given.model_fields_set
