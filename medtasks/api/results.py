@@ -46,6 +46,7 @@ def score(
     num_fewshot: int | None = None,
     export: Place | None = None,
     replicates: bool = False,
+    readers: "Place | DataFrame | Sequence[Place] | None" = None,
     item_scores: Place | None = None,
     pairs: Place | None = None,
     out: Place | None = None,
@@ -60,20 +61,22 @@ def score(
     tasks : str or list of str, optional
         As for `evaluate`. It is not needed with `export` or `runs`.
     predictions : path or DataFrame, optional
-        JSON Lines or CSV. A row names its item by `id` or `source_id`, and gives a `reply` or, for a label task, a
-        column of probabilities for each label.
+        JSON Lines or CSV. A row names its item by `id` or `source_id`, and gives a `reply` or, for labels or classes,
+        a column of probabilities or ranking scores for each.
     runs : Run, path or list of them, optional
         Saved runs, in place of `predictions`. `options` then rescore them.
     export : path, optional
         The export that the predictions answer. Its tasks and settings are used.
     replicates : bool, default False
         Average the runs, though their checkpoints differ. Runs that differ in `seed` alone always are.
+    readers : path, DataFrame or list of paths, optional
+        People's calls, to set beside the model. `Run.against_readers` has their form, and returns the comparison.
     item_scores : path, optional
         Scores that were made elsewhere, with a row for each item. Each becomes a metric.
     pairs : path, optional
         A file in which to save written reports beside their references.
     limit, num_fewshot, out, name, quiet, **options
-        As for `evaluate`.
+        As for `evaluate`. Among the options are `split="val"`, and `thresholds_from` with `at`.
 
     Returns
     -------
@@ -100,15 +103,21 @@ def score(
     folders = [path.parent if path.is_file() else path for path in saved if isinstance(path, Path)]
     _refuse_overwriting([*folders, given, item_scores], [out, pairs])
     with silenced(quiet):
+        if validation := options.get("thresholds_from"):
+            options["thresholds_from"] = validation if isinstance(validation, Run) else read_run(as_path(validation))
         if given is None:
             select(filter(is_yaml, names))  # before the runs are read, since these may declare their Scorers
             opened = (each if isinstance(each, Run) else read_run(each) for each in saved)
             scored = [narrowed(each, names).rescored(options) for each in opened]
         else:
             folder = as_path(export) if export else None
-            scored = [score_predictions(given, names or None, options, limit, num_fewshot, folder)]
+            rule = {key: options.pop(key) for key in ("thresholds_from", "at") if key in options}
+            scored = [score_predictions(given, names or None, options, limit, num_fewshot, folder).rescored(rule)]
         if not (run := scored[0] if len(scored) == 1 else None if replicates else studies.merged(scored)):
-            return _study(scored, replicates, {"out": out, "pairs": pairs, "item-scores": item_scores, "name": name})
+            flags = {"out": out, "pairs": pairs, "item-scores": item_scores, "name": name}
+            return _study(scored, replicates, flags | {"readers": readers is not None})
+        if readers is not None:
+            run = run.with_readers(readers)
         if item_scores:
             run = with_item_scores(run, as_path(item_scores))
         if name:
@@ -148,7 +157,7 @@ def subgroups(run: Run | Place, by: Names) -> list[Breakdown]:
     by : str or list of str
         Attributes of the items, such as "sex". Each is taken alone.
     """
-    return breakdowns(as_runs(run, (), {})[0], as_names(by))
+    return breakdowns(as_runs(run, (), {})[0], as_names(by), with_rates=True)
 
 
 def load_run(path: Place, *, tasks: Names = (), quiet: bool = False, **options: Any) -> Run:

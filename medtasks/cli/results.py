@@ -24,6 +24,9 @@ def add(commands: Commands) -> None:
     add_limits(parser)
     add_list(parser, "--by", "ATTRIBUTE", "score subgroups, such as by sex")
     _add_replicates(parser)
+    parser.add_argument(
+        "--readers", type=Path, nargs="+", metavar="FILE", help="people's calls, 1 or 0, to set beside the model"
+    )
     parser.add_argument("--item-scores", type=Path, metavar="FILE", help="add scores made elsewhere, a row an item")
     parser.add_argument("--json", action="store_true", help="print every metric as JSON")
     parser.add_argument("--out", type=Path, metavar="NEW_RUN", help="also save the result as a run")
@@ -89,18 +92,22 @@ def _add_replicates(parser: argparse.ArgumentParser) -> None:
 
 
 def _score(arguments: argparse.Namespace) -> None:
-    flags = "tasks predictions runs limit num_fewshot export replicates item_scores pairs out"
+    flags = "tasks predictions runs limit num_fewshot export replicates readers item_scores pairs out"
     scored: api.Run | api.Study = api.score(**keywords(arguments, flags))
     if isinstance(scored, api.Study):
         if arguments.by:
             raise OptionError("--by takes one run, and these runs do not merge into one. Score each alone.")
         _print(arguments, text.study_text(scored), text.study_json(scored))
-    elif arguments.by:
+        return
+    lines, values = [text.run_text(scored)], text.run_json(scored)
+    if arguments.by:
         found = api.subgroups(scored, arguments.by)
-        lines = f"{text.run_text(scored)}\n{text.subgroups_text(found)}"
-        _print(arguments, lines, text.run_json(scored) | {"subgroups": text.subgroups_json(found)})
-    else:
-        _print(arguments, text.run_text(scored), text.run_json(scored))
+        lines.append(text.subgroups_text(found))
+        values["subgroups"] = text.subgroups_json(found)
+    if arguments.readers:
+        values["readers"] = text.records(scored.against_readers())
+        lines.append(text.readers_text(values["readers"]))
+    _print(arguments, "\n".join(lines), values)
 
 
 def _compare(arguments: argparse.Namespace) -> bool:

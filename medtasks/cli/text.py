@@ -226,6 +226,24 @@ def _replicates_json(replicates: Replicates) -> dict[str, Any]:
     }
 
 
+def readers_text(rows: Sequence[dict[str, Any]]) -> str:
+    lines = [["LABEL", "READER", *(f"{r} {c}" for r in ("SENS.", "SPEC.") for c in ("", "MODEL", "GAIN")), "CURVE"]]
+    for row in rows:
+        cells = []
+        for rate in "sensitivity", "specificity":
+            low, high = row[f"{rate}_low"], row[f"{rate}_high"]
+            gain = f"{row[f'{rate}_gain']:+.3f}" + ("" if low is None else f" ({_span((low, high))})")
+            cells += [number(row[rate]), number(row[f"model_{rate}"]), gain]
+        lines.append([row["label"], row["reader"], *cells, "under" if row["under_curve"] else "above"])
+    under = sum(row["under_curve"] for row in rows)
+    labels, readers = ({row[column] for row in rows} for column in ("label", "reader"))
+    said = (
+        "The model's sensitivity is at the reader's specificity, and the reverse. Gains have paired 95% intervals.",
+        f"Readers on or under the model's curve: {under / len(labels):.1f} of {len(readers)}, as a mean over labels.",
+    )
+    return "\n".join(["", *aligned(lines), *said])
+
+
 def subgroups_text(breakdowns: Sequence[Breakdown]) -> str:
     lines = [line for each in breakdowns for line in _breakdown_lines(each)]
     if (tests := sum(gap.p is not None for each in breakdowns for gap in each.gaps)) > 1:

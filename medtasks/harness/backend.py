@@ -53,6 +53,16 @@ class Backend:
         return render
 
     @property
+    def family(self) -> str:
+        """The model's architecture and name. It is empty if pictures are resized, which moves a family's pixels."""
+        if any(getattr(self.lm, name, None) for name in ("pixels", "image_width", "image_height", "image_max_side")):
+            return ""
+        holders = self.lm, getattr(self.lm, "options", None)
+        names = (getattr(each, name, None) for each in holders for name in ("pretrained", "model"))
+        kind = getattr(getattr(self.lm, "config", None), "model_type", "")
+        return " ".join(each for each in (kind, *names) if isinstance(each, str))
+
+    @property
     def is_told_to_think(self) -> bool:
         given = getattr(self.lm, "chat_template_args", None) or {}
         return bool(getattr(self.lm, "enable_thinking", None) or given.get("enable_thinking"))

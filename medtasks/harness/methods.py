@@ -32,6 +32,7 @@ from medtasks.protocol.pipeline import Pipeline
 from medtasks.protocol.setup import scorer_type
 from medtasks.protocol.spec import TaskSpec
 from medtasks.scoring.base import Asking
+from medtasks.scoring.protocols import candidates, display
 
 Arguments = tuple[Any, ...]
 
@@ -124,12 +125,12 @@ class ChoiceLikelihood(ByLikelihood):
 
     def requests(self, item: Item[Any]) -> list[Arguments]:
         shown = _shown(item)
-        return [_with(request, shown) for request in self._answered(item, self.pipeline.scorer.candidates(item.gold))]
+        return [_with(request, shown) for request in self._answered(item, candidates(self.pipeline.scorer, item.gold))]
 
     def reply(self, item: Item[Any], results: Sequence[Any]) -> str:
         from scipy.special import softmax
 
-        letters, values = self.pipeline.scorer.candidates(item.gold), np.array([value for value, _ in results])
+        letters, values = candidates(self.pipeline.scorer, item.gold), np.array([value for value, _ in results])
         if not np.isfinite(values.max()):
             return with_usage("", results)
         probabilities = dict(zip(letters, softmax(values).tolist(), strict=True))
@@ -144,7 +145,7 @@ class LabelLikelihood(ByLikelihood):
 
     def requests(self, item: Item[Any]) -> list[Arguments]:
         [shown], requests = _shown(item), []
-        for label in self.pipeline.scorer.candidates(item.gold):
+        for label in candidates(self.pipeline.scorer, item.gold):
             prompt = self.pipeline.label_prompt(item, label)
             answered = self._answered(replace(item, prompt=prompt.question), ANSWERS)
             for request, caption in zip(answered, (prompt.present, prompt.absent), strict=True):
@@ -159,7 +160,7 @@ class LabelLikelihood(ByLikelihood):
         # A server may list neither answer among its likeliest tokens. A NaN stays one, and leaves the reply unread.
         shares = [None if yes == no == -math.inf else float(expit(yes - no)) for yes, no in pairs]
         return with_usage(
-            json.dumps(dict(zip(self.pipeline.scorer.candidates(item.gold), shares, strict=True))), results
+            json.dumps(dict(zip(candidates(self.pipeline.scorer, item.gold), shares, strict=True))), results
         )
 
 
@@ -171,7 +172,7 @@ class Embedding(Method):
 
     def requests(self, item: Item[Any]) -> list[Arguments]:
         return [
-            (item.id, shown | {"caption": self.pipeline.scorer.reference_text(item.gold)}) for shown in _shown(item)
+            (item.id, shown | {"caption": display(self.pipeline.scorer).show_gold(item.gold)}) for shown in _shown(item)
         ]
 
     def reply(self, item: Item[Any], results: Sequence[Any]) -> str:

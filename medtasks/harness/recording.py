@@ -3,16 +3,18 @@
 import math
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from medtasks.core.reply import Reply
 from medtasks.protocol.pipeline import Prepared
-from medtasks.runs.assessment import described, main_metrics, summary
+from medtasks.runs.assessment import described, summary
 from medtasks.runs.groups import assess_group, group_weights, groups_in
 from medtasks.runs.record import CARRIER, ReplyRecord, TaskRecord, carried
 from medtasks.runs.task_run import TaskRun
-from medtasks.scoring.scored import ENDINGS, UNREAD, Scored
+from medtasks.scoring.protocols import ModelAware, check_external
+from medtasks.scoring.scored import COUNTS, Scored
 
 Guard = Callable[[], AbstractContextManager[None]]  # stands around the scoring
 
@@ -25,7 +27,9 @@ class Recorder:
     The harness gathers each metric's per-item values from all ranks, and aggregates them in `entry`'s order.
     """
 
-    def __init__(self, prepared: Prepared, predict_only: bool, guard: Guard) -> None:
+    def __init__(self, prepared: Prepared, predict_only: bool, guard: Guard, model: str = "") -> None:
+        """`model` is its architecture and name, for a Scorer that reads replies by the habits of its family."""
+        self._model = model
         self.record = TaskRecord(setup=prepared.setup)
         self.scored: TaskRun | None = None
         self._guard = guard
@@ -49,14 +53,14 @@ class Recorder:
         return {CARRIER: self._score} | {metric: partial(self._look_up, metric) for metric in self._metrics}
 
     def higher_is_better(self) -> dict[str, bool]:
-        lower = {*UNREAD, *ENDINGS, *self._scorer.totals, *self._scorer.lower_is_better}
-        return {metric: metric not in lower for metric in self._metrics}
+        return {metric: metric not in self._lower_is_better for metric in self._metrics}
 
     def _rehearse(self) -> list[str]:
         """Score empty replies before inference, which names the metrics and shows that scoring works."""
-        self._scorer.check(self._prepared.items)
+        check_external(self._scorer, self._prepared.items)
         blank = Scored.of(self._scorer, self._prepared.items, [Reply("", "stop")] * len(self._prepared.items))
-        main_metrics(self._prepared.setup.task, blank.values)
+        blank.main(self._prepared.setup.task.metrics)
+        self._lower_is_better = {each.name for each in (*COUNTS, *blank.metrics.values()) if each.lower_is_better}
         is_choice = self._prepared.setup.task.method == "likelihood" and "options" in self._scorer.methods
         metrics = [*blank.values, *blank.counts, *["ties"] * is_choice]
         if weighed := self._prepared.setup.task.group_weight:
@@ -72,6 +76,8 @@ class Recorder:
         self._replies = dict(replies)
         if self._scores:
             with self._guard():
+                if isinstance(self._scorer, ModelAware):
+                    run = replace(run, setup=run.setup.with_options(self._scorer.options_for(self._model, run.replies)))
                 self.record = TaskRecord.of(run)
             self.scored = run
         self._weigh(entries)
@@ -99,6 +105,8 @@ def conclude(results: Mapping[str, Any], runs: Mapping[str, TaskRun]) -> list[st
     for table in results["results"], results.get("groups", {}):
         for name in table.keys() & assessed.keys():
             values = {key: value for key, value in table[name].items() if value != "N/A"}
+            known = {metric: value for metric, value in assessed[name].values.items() if value is not None}
+            values |= {f"{m},none": known[m] for m in assessed[name].main if m in known}  # some depend on the replies
             errors = {metric: error for metric, error in assessed[name].errors.items() if error > _ROUNDING}
             table[name] = values | {f"{metric}_stderr,none": error for metric, error in errors.items()}
     return summaries

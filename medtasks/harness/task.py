@@ -31,7 +31,10 @@ from medtasks.harness.support import require_supported_harness
 from medtasks.protocol.catalog import declared_options, open_task, read_yaml, task_spec
 from medtasks.protocol.pipeline import Prepared
 from medtasks.runs.record import item_to_doc
+from medtasks.runs.run import Run
+from medtasks.runs.storage import read_run
 from medtasks.runs.task_run import TaskRun
+from medtasks.runs.thresholds import threshold_options
 
 Doc = dict[str, Any]
 
@@ -142,7 +145,11 @@ class MedTask(Task):
         if self._backend.lm is None:
             prompter = Prompter(system_instruction, chat_template, fewshot_as_multiturn)
         setup = prepared.setup.with_notices(*self._check_backend(prepared, prompter))
-        self._recorder = Recorder(replace(prepared, setup=setup), self._predict_only, self._guard)
+        if (validation := self._metadata.get("thresholds_from")) and not isinstance(validation, Run):
+            validation = read_run(Path(validation).expanduser())
+        chosen = threshold_options(self._metadata, validation and validation.tasks, setup, prepared.items)
+        setup = setup.with_options(chosen)
+        self._recorder = Recorder(replace(prepared, setup=setup), self._predict_only, self._guard, self._backend.family)
         self._method = self._method_type(prompter, self.config.generation_kwargs or {}, self._pipeline, self._backend)
         position = {id_: doc_id for doc_id, id_ in enumerate(self._selected(limit, samples))}
         _refuse_repeated_ranks(rank, world_size)

@@ -1,6 +1,6 @@
 """How a task's items were prepared. Saved runs hold it, so a change to it needs a new run format."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
@@ -63,6 +63,9 @@ class Setup(BaseModel):
         options = {name: value for name, value in self.options.items() if name != "seed"}
         options |= {} if given is None else {"seed": given}
         return self.model_copy(update={"options": options, "challenge": digest("mark", self.options["seed"])[:4]})
+
+    def with_options(self, options: Mapping[str, Any]) -> Self:
+        return self.model_copy(update={"options": {**self.options, **options}})
 
     def role(self, option: str) -> Role:
         """Return an option's role. What this release declares overrules a saved file, which anyone can edit."""

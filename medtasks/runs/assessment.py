@@ -11,7 +11,6 @@ from medtasks.core.metric import Metric
 from medtasks.core.notices import Notice
 from medtasks.metrics.intervals import Estimate, Interval
 from medtasks.protocol.setup import Setup
-from medtasks.protocol.spec import TaskSpec
 from medtasks.scoring.base import Rows
 
 MANY = 0.1  # the share of the items above which unread replies get a warning
@@ -93,10 +92,6 @@ class Assessment(BaseModel):
             yield "truncated", f"{truncated:,} of {self.items:,} replies were cut at their budget. {_RAISE_THE_BUDGET}"
         if refused := counts.get("refused"):
             yield "refused", f"The server refused {refused:,} of {self.items:,} items, which count as wrong."
-
-
-def main_metrics(spec: TaskSpec, given: Collection[str]) -> None:  # until the harness's recorder calls `Scored.main`
-    return None
 
 
 def strongest_baseline(

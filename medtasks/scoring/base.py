@@ -90,12 +90,5 @@ class Scorer(ABC, Generic[G, A]):
         """Return the reasons to doubt these scores."""
         return []
 
-    def __getattr__(self, name: str) -> Any:  # until the harness's recorder reads `Scored.metrics`
-        counts = [each.name for each in self.metrics if each.lower_is_better]
-        moving = {"totals": counts, "lower_is_better": counts, "reference_text": lambda g: g.text, "check": len}
-        if name not in moving:
-            raise AttributeError(name)
-        return moving[name]
-
 
 Rows = list[dict[str, str | int | float | None]]

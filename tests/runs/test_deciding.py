@@ -1,5 +1,8 @@
 """Validation splits, thresholds and readers."""
 
+import json
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +12,7 @@ from sklearn import metrics
 import medtasks
 from medtasks import MedtasksError
 from medtasks.metrics.operating_points import against_reader
+from tests.support.running import command
 from tests.support.tables import cohort
 
 LABELS = ["Edema", "Mass"]
@@ -88,6 +92,36 @@ def test_thresholds_are_never_chosen_on_the_test_s_patients_or_on_other_scores(s
     ):
         with pytest.raises(MedtasksError, match=said):
             test.rescore(**options)
+
+
+def test_the_harness_takes_the_split_and_the_thresholds(tmp_path):
+    _, task = cohort(tmp_path, 48, ["Mass"])
+
+    def model(prompt, images):
+        return json.dumps({"Mass": images[0].convert("L").getpixel((0, 0)) / 256})
+
+    val = medtasks.evaluate(model, task, split="val", data_dir=tmp_path, out=tmp_path / "val")
+    rows = val.items()
+    assert {int(name.removesuffix(".png")) // 2 % 2 for name in rows.source_id} == {1}
+    for given in val, tmp_path / "val":
+        test = medtasks.evaluate(model, task, thresholds_from=given, at="f1", data_dir=tmp_path)
+        assert test.settings("mine")["thresholds"] == {
+            "Mass": expected_threshold(rows.gold_Mass, rows.score_Mass, "f1")
+        }
+    with pytest.raises(MedtasksError, match="the test's patients"):
+        medtasks.evaluate(lambda *_: pytest.fail("asked"), task, thresholds_from=test, data_dir=tmp_path)
+
+
+def test_the_command_prints_rates_by_subgroup_and_readers(tmp_path, capsys):
+    frame, task = cohort(tmp_path, 120, ["Mass"])
+    frame[["source_id", "prob_Mass"]].to_csv(scores := tmp_path / "p.csv")
+    frame[["source_id", "Mass"]].to_csv(reader := tmp_path / "ann.csv")
+    score = "score", "--tasks", task, "--predictions", scores, "--metadata", f"data_dir={tmp_path}"
+    assert command(capsys, *score, "split=val", "--out", tmp_path / "val").code == 0
+    rule, flags = (f"thresholds_from={tmp_path / 'val'}", "at=sensitivity=0.9"), ("--by", "sex", "--readers", reader)
+    printed = command(capsys, *score, *rule, *flags, "--out", tmp_path / "test").out
+    assert re.search(r"npv [\d.]+, 95% interval.*sex +npv.*Mass +ann +1.000.*curve: 0.0 of 1", printed, re.DOTALL)
+    assert list(medtasks.load_run(tmp_path / "test").against_readers().reader) == ["ann"]
 
 
 def test_a_reader_is_set_beside_the_model_on_the_items_that_they_read(study):
