@@ -25,6 +25,7 @@ from medtasks.scoring.baselines import options as strategies
 from medtasks.scoring.protocols import Classes, Display, FittedBaselines, Likelihood, Resampling, Verdict
 
 INSTRUCTION = "Answer with the letter of the best option."
+HISTORY = "Clinical history: "
 
 ACCURACY = Metric("accuracy", "Accuracy", "the share of items answered rightly", "percent")
 _TWO_CLASSES = "it needs items of two classes"
@@ -220,12 +221,12 @@ class HistoryScorer(ChoiceScorer):
         from sklearn.pipeline import make_pipeline
 
         solved = list(training)
-        if len({item.gold.text for item in solved}) < 2:
+        known, asked = (
+            [item.prompt.partition(HISTORY)[2].partition("\n")[0] for item in each] for each in (solved, items)
+        )
+        if len({item.gold.text for item in solved}) < 2 or len(set(known)) < 2:
             return {}
-        model = make_pipeline(TfidfVectorizer(max_df=len(solved) - 1), LogisticRegression(max_iter=1000))
-        known, asked = ([item.prompt.replace(item.gold.listed(), "") for item in each] for each in (solved, items))
-        if len(set(known)) < 2:
-            return {}
+        model = make_pipeline(TfidfVectorizer(), LogisticRegression(max_iter=1000))
         model.fit(known, [item.gold.text for item in solved])
         chances = [dict(zip(model.classes_, row, strict=True)) for row in model.predict_proba(asked)]
         picks = (

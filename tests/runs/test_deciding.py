@@ -103,6 +103,7 @@ def test_the_harness_takes_the_split_and_the_thresholds(tmp_path):
     val = medtasks.evaluate(model, task, split="val", data_dir=tmp_path, out=tmp_path / "val")
     rows = val.items()
     assert {int(name.removesuffix(".png")) // 2 % 2 for name in rows.source_id} == {1}
+    cut = expected_threshold(rows.gold_Mass, rows.score_Mass, "f1")
     for given in val, tmp_path / "val":
         test = medtasks.evaluate(model, task, thresholds_from=given, at="f1", data_dir=tmp_path)
         assert test.settings("mine")["thresholds"] == {

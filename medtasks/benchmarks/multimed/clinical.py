@@ -16,7 +16,7 @@ from medtasks.core.images import ImageRef
 from medtasks.media import load_image
 from medtasks.protocol.hooks import Case, Question, Split
 from medtasks.protocol.order import Order
-from medtasks.scoring.choice import INSTRUCTION, Choice
+from medtasks.scoring.choice import HISTORY, INSTRUCTION, Choice
 from medtasks.sources.studies import Study
 
 SOURCE = "iu_xray"
@@ -114,7 +114,7 @@ class Clinical(ImageAndText[Asked[Coded]]):
         coded, right, wrong = case.record
         choice = Choice.lettered(*order.place(right, wrong))
         images = [ImageRef.of(load_image, path) for path in case.files]
-        content = self.content(images, "Clinical history: ", coded.study.indication, f"\n{choice.asked(QUESTION)}")
+        content = self.content(images, HISTORY, coded.study.indication, f"\n{choice.asked(QUESTION)}")
         return Question(content, choice, {"options": choice.options}, INSTRUCTION)
 
     def raw_input(self, case: Case[Asked[Coded]]) -> Mapping[str, Any]:
