@@ -24,6 +24,8 @@ def test_every_option_of_free_text_is_known_to_be_a_path_or_not():
     fields = {k: v for spec in catalog().tasks.values() for t in option_types(spec) for k, v in t.model_fields.items()}
     free = {name for name, field in fields.items() if is_free_text(field.annotation)}
     assert {name for name in free if role_of(fields[name]) != "location"} == {
+        "at",
+        "thresholds",
         "box_convention",
         "cell_type_column",
         "donor_column",

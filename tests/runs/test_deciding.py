@@ -106,9 +106,7 @@ def test_the_harness_takes_the_split_and_the_thresholds(tmp_path):
     cut = expected_threshold(rows.gold_Mass, rows.score_Mass, "f1")
     for given in val, tmp_path / "val":
         test = medtasks.evaluate(model, task, thresholds_from=given, at="f1", data_dir=tmp_path)
-        assert test.settings("mine")["thresholds"] == {
-            "Mass": expected_threshold(rows.gold_Mass, rows.score_Mass, "f1")
-        }
+        assert test.settings("mine")["thresholds"] == {"Mass": cut}
     with pytest.raises(MedtasksError, match="the test's patients"):
         medtasks.evaluate(lambda *_: pytest.fail("asked"), task, thresholds_from=test, data_dir=tmp_path)
 
