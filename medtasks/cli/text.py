@@ -227,7 +227,9 @@ def _replicates_json(replicates: Replicates) -> dict[str, Any]:
 
 
 def readers_text(rows: Sequence[dict[str, Any]]) -> str:
-    lines = [["LABEL", "READER", *(f"{r} {c}" for r in ("SENS.", "SPEC.") for c in ("", "MODEL", "GAIN")), "CURVE"]]
+    lines = [
+        ["LABEL", "READER", *(f"{r} {c}" for r in ("SENS.", "SPEC.") for c in ("READER", "MODEL", "GAIN")), "CURVE"]
+    ]
     for row in rows:
         cells = []
         for rate in "sensitivity", "specificity":

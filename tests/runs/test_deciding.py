@@ -119,7 +119,7 @@ def test_the_command_prints_rates_by_subgroup_and_readers(tmp_path, capsys):
     assert command(capsys, *score, "split=val", "--out", tmp_path / "val").code == 0
     rule, flags = (f"thresholds_from={tmp_path / 'val'}", "at=sensitivity=0.9"), ("--by", "sex", "--readers", reader)
     printed = command(capsys, *score, *rule, *flags, "--out", tmp_path / "test").out
-    assert re.search(r"npv [\d.]+, 95% interval.*sex +npv.*Mass +ann +1.000.*curve: 0.0 of 1", printed, re.DOTALL)
+    assert re.search(r"ppv [\d.]+, 95% interval.*sex +npv.*Mass +ann +1.000.*curve: 0.0 of 1", printed, re.DOTALL)
     assert list(medtasks.load_run(tmp_path / "test").against_readers().reader) == ["ann"]
 
 
