@@ -111,7 +111,7 @@ def score(
             scored = [narrowed(each, names).rescored(options) for each in opened]
         else:
             folder = as_path(export) if export else None
-            rule = {key: options.pop(key) for key in ("thresholds_from", "at") if key in options}
+            rule: dict[str, Any] = {key: options.pop(key) for key in ("thresholds_from", "at") if key in options}
             scored = [score_predictions(given, names or None, options, limit, num_fewshot, folder).rescored(rule)]
         if not (run := scored[0] if len(scored) == 1 else None if replicates else studies.merged(scored)):
             flags = {"out": out, "pairs": pairs, "item-scores": item_scores, "name": name}

@@ -147,7 +147,7 @@ class MedTask(Task):
         setup = prepared.setup.with_notices(*self._check_backend(prepared, prompter))
         if (validation := self._metadata.get("thresholds_from")) and not isinstance(validation, Run):
             validation = read_run(Path(validation).expanduser())
-        chosen = threshold_options(self._metadata, validation and validation.tasks, setup, prepared.items)
+        chosen = threshold_options(self._metadata, validation.tasks if validation else None, setup, prepared.items)
         setup = setup.with_options(chosen)
         self._recorder = Recorder(replace(prepared, setup=setup), self._predict_only, self._guard, self._backend.family)
         self._method = self._method_type(prompter, self.config.generation_kwargs or {}, self._pipeline, self._backend)

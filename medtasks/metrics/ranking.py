@@ -88,14 +88,6 @@ class Ranking:
         return sums
 
 
-def auroc(truth: ArrayLike, scores: ArrayLike, weights: Floats) -> Floats:
-    return Ranking.of(truth, scores, weights).auroc
-
-
-def average_precision(truth: ArrayLike, scores: ArrayLike, weights: Floats) -> Floats:
-    return Ranking.of(truth, scores, weights).auprc
-
-
 def roc_curve(truth: ArrayLike, scores: ArrayLike) -> tuple[Floats, Floats]:
     """Return the false and true positive rates: (0, 0), then a point for each distinct score.
 

@@ -63,8 +63,9 @@ def with_readers(task: TaskRun, files: Tables) -> TaskRun:
             figures = against_reader(truth[read], scores[read], called[read], numbers)
             few = min(len(set(numbers[truth[read] == kind])) for kind in (0, 1)) < MIN_PATIENTS
             withheld = dict.fromkeys(name for name in figures if few and name.endswith(("_low", "_high")))
-            about = {"label": label, "reader": reader, "items": int(read.sum())}
-            readings.append(Reading(**figures | withheld | about, under_curve=figures["sensitivity_gain"] > -1e-9))
+            about: dict[str, Any] = {"label": label, "reader": reader, "items": int(read.sum())}
+            about["under_curve"] = figures["sensitivity_gain"] > -1e-9
+            readings.append(Reading.model_validate(figures | withheld | about))
     if not readings:
         raise DataError("No reader read both a positive and a negative of any label. Check the readers' ids.")
     saved = [each.model_dump() for each in sorted(readings, key=lambda each: list(labels).index(each.label))]

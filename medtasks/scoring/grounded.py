@@ -189,7 +189,7 @@ class GroundedScorer(JudgedScorer[Grounded, GroundedAnswer], FittedBaselines[Gro
         is_read = np.array([answer.value is not None for answer in given])
         misfits = np.array([answer.misfits for answer in given], float)
         # An order and a scale are the user's own word. A preset is only assumed, until the replies contradict it.
-        is_unknown = self.options.box_convention in PRESETS and contradict(misfits.sum(), np.count_nonzero(offered))
+        is_unknown = self.options.box_convention in PRESETS and contradict(misfits.sum(), (offered > 0).sum())
         matched = matched + (np.nan if is_unknown else 0)
         scores = {"v_score": 100 * ratio(matched, wanted)}
         if _has_a_score(golds):

@@ -250,8 +250,8 @@ class LabelScorer(
     def details(self, golds: Sequence[Labels], statistics: Statistics) -> dict[str, Rows]:
         table = LabelTable.of(statistics)
         rows = table.confusion(np.ones((1, len(golds)))).rows("label", table.labels, _RATES)
-        if (own := self.options.thresholds) and table.basis != NAMES:
-            return {"labels at their thresholds": [row | {"threshold": own.get(row["label"])} for row in rows]}
+        if self.options.thresholds and table.basis != NAMES:  # each is one patient's score, so it stays off the page
+            return {"labels at their thresholds": rows}
         return {} if table.basis == RANKS else {f"labels at threshold {self.options.threshold:g}": rows}
 
     def candidates(self, gold: Labels) -> Sequence[str]:

@@ -16,7 +16,6 @@ from medtasks.scoring.number import PEARSON, Level, NumberScorer
 from medtasks.scoring.protocols import FittedBaselines
 
 _BEYOND_ANY = 1e15  # no measurement is so large, and sums of larger ones overflow
-_TOO_LARGE = 1e100  # is no measurement, and its square would soon overflow
 _FEW = 5  # a median of fewer answers would nearly be each item's own
 
 

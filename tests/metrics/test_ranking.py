@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from medtasks.metrics.ranking import auroc, average_precision, roc_curve
+from medtasks.metrics.ranking import Ranking, roc_curve
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -16,8 +16,8 @@ items = st.lists(st.tuples(st.sampled_from([0, 1, np.nan]), scores, weights, wei
 @given(items)
 def test_aggregates_equal_scikit_learn(rows):
     truth, score, *weighting = np.array(rows, dtype=float).T
-    areas, precisions = (metric(truth, score, np.array(weighting)) for metric in (auroc, average_precision))
-    for weight, area, precision in zip(weighting, areas, precisions, strict=True):
+    ranking = Ranking.of(truth, score, np.array(weighting))
+    for weight, area, precision in zip(weighting, ranking.auroc, ranking.auprc, strict=True):
         kept = ~np.isnan(truth) & (weight > 0)
         given_to = {"y_true": truth[kept], "y_score": score[kept], "sample_weight": weight[kept]}
         classes = set(truth[kept])
@@ -35,8 +35,11 @@ def test_curve_equals_scikit_learn(rows):
     np.testing.assert_allclose(roc_curve(truth, score), expected)
 
 
-@pytest.mark.parametrize("metric", [auroc, average_precision])
-def test_no_items_or_a_nan_score_is_undefined(metric):
+@pytest.mark.parametrize("name", ["auroc", "auprc"])
+def test_no_items_or_a_nan_score_is_undefined(name):
+    def metric(*arguments):
+        return getattr(Ranking.of(*arguments), name)
+
     assert np.isnan(metric([], [], np.ones((1, 0)))).all()
     assert np.isnan(metric([0, 1, 0], [0.1, 0.9, np.nan], np.ones((1, 3)))).all()
     assert metric([0, 1, np.nan], [-np.inf, np.inf, np.nan], np.ones((1, 3))) == [1]

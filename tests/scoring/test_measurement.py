@@ -26,6 +26,7 @@ def test_replies_are_scored_in_the_question_s_unit():
 
 def test_an_unread_reply_gains_nothing():
     assert values("4", "11", "12.5", "I cannot say")["mae"] == (30 - 4) / 4
+    assert values("4", "11", "12.5", "1e308")["mae"] == (30 - 4) / 4
     assert math.isnan(values("", "", "", "")["mae"])
 
 

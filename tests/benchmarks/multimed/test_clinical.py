@@ -5,6 +5,8 @@ import pytest
 
 from medtasks.benchmarks.multimed.clinical import Coded
 from medtasks.core.errors import NoItemsError
+from medtasks.core.item import Item
+from medtasks.scoring.choice import HISTORY, Choice, HistoryScorer
 from medtasks.sources import iu_xray
 from medtasks.sources.studies import Study
 from tests.support.running import prepare
@@ -73,3 +75,14 @@ def test_r2gen_s_copy_alone_is_refused_with_the_remedy(sample, tmp_path):
     shutil.copytree(sample("iu_xray") / "iu_xray", tmp_path / "iu_xray", ignore=shutil.ignore_patterns("*.xml"))
     with pytest.raises(NoItemsError, match=r"NLMCXR_reports\.tgz"):
         prepare(TASK, tmp_path)
+
+
+def test_a_baseline_learns_what_the_history_tells_and_nothing_where_it_is_withheld():
+    def item(history, right):
+        gold = Choice.lettered(["Fracture", "Emphysema"], right)
+        return Item("", "", f"<image>{HISTORY}{history}\n{gold.asked('Which?')}", (), gold, "")
+
+    training, scorer = [item("fall from a ladder", 0), item("smoker, wheezing", 1)] * 5, HistoryScorer({})
+    [picks] = scorer.guesses(iter(training), [item("long-time smoker", 1), item("a fall", 0)]).values()
+    [blind] = scorer.guesses(iter(training), [item("(not given)", 1), item("(not given)", 0)]).values()
+    assert (picks, len(set(blind))) == (["B", "A"], 1)
