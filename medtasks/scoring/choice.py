@@ -13,8 +13,7 @@ from medtasks.core.item import Item
 from medtasks.core.metric import Metric
 from medtasks.core.reply import Reply
 from medtasks.metrics.arrays import Floats
-from medtasks.metrics.classes import balanced_mean, quadratic_kappa
-from medtasks.metrics.confusion import BALANCED_ACCURACY, mean_of_defined
+from medtasks.metrics.confusion import BALANCED_ACCURACY, balanced_mean, mean_of_defined, quadratic_kappa
 from medtasks.metrics.ngrams import text_ids
 from medtasks.metrics.ranking import AUROC, Ranking
 from medtasks.metrics.weighted import weighted_mean

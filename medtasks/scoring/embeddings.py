@@ -10,7 +10,7 @@ from medtasks.core.errors import DataError
 from medtasks.core.hashing import stable_random
 from medtasks.core.metric import Metric
 from medtasks.metrics.arrays import Floats
-from medtasks.metrics.similarity import Similarity, cosine_similarity
+from medtasks.metrics.retrieval import Similarity, cosine_similarity
 from medtasks.scoring.base import Statistics
 from medtasks.scoring.report import Report
 from medtasks.scoring.retrieval import RetrievalScorer

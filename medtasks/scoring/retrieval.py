@@ -9,8 +9,7 @@ import numpy as np
 from medtasks.core.metric import Metric
 from medtasks.metrics.arrays import Floats, Indices
 from medtasks.metrics.ngrams import text_ids
-from medtasks.metrics.retrieval import KS, Hits, ceiling_hits, chance_hits, retrieval_hits
-from medtasks.metrics.similarity import Similarity, text_similarity
+from medtasks.metrics.retrieval import KS, Hits, Similarity, ceiling_hits, chance_hits, retrieval_hits, text_similarity
 from medtasks.parsing.report import parse_report
 from medtasks.scoring.base import Scorer, Statistics
 from medtasks.scoring.protocols import Display

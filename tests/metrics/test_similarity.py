@@ -4,7 +4,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import pairwise
 
 from medtasks.core.errors import MedtasksError
-from medtasks.metrics.similarity import cosine_similarity, text_similarity
+from medtasks.metrics.retrieval import cosine_similarity, text_similarity
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from medtasks.metrics.similarity import text_similarity
+from medtasks.metrics.retrieval import text_similarity
 
 T = TypeVar("T", bound=Hashable)
 
