@@ -1,9 +1,14 @@
-"""Times `medtasks-hf` beside plain passes and `hf-multimodal`, with SmolVLM-256M at one tile. Loading is not timed.
+"""Times `medtasks-hf` beside plain passes and the harness's own inference, with SmolVLM-256M at one tile.
 
-python scripts/benchmarks/backends.py [--model FOLDER] [--device cuda --dtype bfloat16 --images 32]
+python scripts/benchmarks/backends.py [--only PART…] [--against CHECKOUT] [--device cuda --dtype bfloat16 --images 32]
+
+With --against, the parts `start`, `crossmed` and `memory` also measure that checkout of release 0.2.
 """
 
 import argparse
+import json
+import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -25,6 +30,10 @@ from medtasks.harness.prompting import Prompter
 from medtasks.media import load_image
 from medtasks.sources.nih_chestxray14 import LABELS
 from medtasks.sources.samples.anatomy import radiograph
+from medtasks.sources.sampling import write_sample
+
+HERE = Path(__file__).resolve().parents[2]
+sys.path.insert(0, str(HERE))
 
 QUESTIONS = (
     "What kind of image is this? Answer in a few words.",
@@ -33,6 +42,7 @@ QUESTIONS = (
     "Is there a pleural effusion? Answer yes or no.",
 )
 ESSAY = "Describe this image in detail."  # replies of unequal length
+PARTS = ("start", "memory", "crossmed", "sharing")
 NOISE = 0.03  # two timings of the same work differ by about this much
 
 
@@ -51,9 +61,9 @@ def asking(prompter, paths, questions, examples=(), budget=8):
 
 
 def timed(work):
-    start = time.perf_counter()
+    began = time.perf_counter()
     result = work()
-    return time.perf_counter() - start, result
+    return time.perf_counter() - began, result
 
 
 def at_batch_size(lm, batch_size, asked):
@@ -63,7 +73,7 @@ def at_batch_size(lm, batch_size, asked):
 
 def ours_timed(lm, batch_size, asked):
     """With an empty store, so that hashing the weights and writing the replies count."""
-    with tempfile.TemporaryDirectory() as lm.reply_store:
+    with tempfile.TemporaryDirectory() as lm.engine.reply_store:
         return at_batch_size(lm, batch_size, asked)
 
 
@@ -115,6 +125,76 @@ def generation(stock, ours, prompter, paths, questions, target, examples=(), bud
     ]
 
 
+def run_from(checkout, folder, *line):
+    """Run Python with one checkout of medtasks on its path and an empty cache, and return what it prints."""
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"PYTHONPATH": str(checkout), "MEDTASKS_CACHE": cache}
+        done = subprocess.run([sys.executable, *line], env=environment, cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return done.stdout
+
+
+def start(checkouts, folder):
+    """The time from typing the command to its first reply, with a one-layer model. The best of three turns counts."""
+    from tests.support.models import save_tiny_model
+
+    line = ["-m", "lm_eval", "--model", "hf-multimodal", "--tasks", "crossmed_zero_overlap", "--limit", "1"]
+    line += ["--model_args", f"pretrained={save_tiny_model(folder / 'tiny')}", "--gen_kwargs", "max_gen_toks=1"]
+
+    def seconds(checkout):
+        with tempfile.TemporaryDirectory() as out:
+            began = time.time()
+            run_from(checkout, folder, *line, "--metadata", f"data_dir={folder / 'data'}", "--output_path", out)
+            [results] = Path(out).rglob("results_*.json")
+            return json.loads(results.read_text())["configs"]["crossmed_zero_overlap"]["answered_at"] - began
+
+    ours, *earlier = map(min, zip(*([seconds(each) for each in checkouts] for _ in range(3)), strict=True))
+    print(f"The first reply comes after {ours:.1f} s")
+    return [report(f"{ours / each:.2f}× 0.2's {each:.1f} s (target 0.5×)", ours <= each / 2) for each in earlier]
+
+
+def measured(part, checkouts, folder, model, settings, items=0):
+    given = json.dumps([model, str(folder / "data"), settings, items])
+    program = Path(__file__).with_name("_one_release.py").resolve()
+    return [json.loads(run_from(each, folder, program, part, given).splitlines()[-1]) for each in checkouts]
+
+
+def crossmed(*arguments):
+    (ours, *earlier), met = measured("crossmed", *arguments), []
+    for task, own in ours.items():
+        ratio = own["stock"] / own["ours"]
+        print(f"{task}: hf-multimodal's own code {own['stock']:.1f} s, medtasks-hf {own['ours']:.1f} s, {ratio:.2f}×")
+        met.append(report("the replies are the same", own["same"]))
+        for then in (each[task]["stock"] / each[task]["ours"] for each in earlier):
+            met.append(report(f"release 0.2 has {then:.2f}× (target: no less)", ratio >= then * (1 - NOISE)))
+    return met
+
+
+def memory(*arguments):
+    ours, *earlier = (each / 1e6 for each in measured("memory", *arguments))
+    print(f"14 likelihoods for each of 8 images take {ours:,.0f} MB beyond the weights")
+    return [report(f"{ours / each:.2f}× 0.2's {each:,.0f} MB (target 0.5×)", ours <= each / 2) for each in earlier]
+
+
+def sharing(folder, model, settings, images):
+    stock, ours = HFMultimodalLM(model, **settings), MedtasksHF(model, **settings)
+    stock.chat_applied, prompter = True, Prompter(None, ours.apply_chat_template, False)
+    paths = [folder / f"{number}.png" for number in range(2 * images)]
+    examples = [folder / f"example-{number}.png" for number in range(2)]
+    for path in [*paths, *examples]:
+        radiograph(path.name, size=1024).image.save(path)
+    at_batch_size(stock, 1, asking(prompter, paths[:1], QUESTIONS[:1]))
+    print(f"The checks, which count as loading, pass: {ours.engine.reads_in_parts and ours.engine.reads_together}")
+    return [
+        *diagnosis(ours, prompter, paths[:images], 1e-3 if settings["dtype"] == "float32" else 0.25),
+        *generation(stock, ours, prompter, paths[:images], QUESTIONS, target=2),
+        *generation(stock, ours, prompter, paths, QUESTIONS[:1], target=1),
+        *generation(stock, ours, prompter, paths, QUESTIONS[:1], target=1.5, examples=examples),
+        *generation(stock, ours, prompter, paths, [ESSAY], target=1, budget=400),
+    ]
+
+
 def report(finding, is_met):
     print(f"  {finding}{'' if is_met else ': MISSED'}", flush=True)
     return is_met
@@ -126,30 +206,21 @@ def main(folder):
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--dtype", default="float32")
     parser.add_argument("--images", type=int, default=2)
-    parser.add_argument("--only", choices=["diagnosis", "four", "one", "examples", "long"])
+    parser.add_argument("--items", type=int, default=8, help="of each CrossMed condition")
+    parser.add_argument("--against", type=Path, help="a checkout of release 0.2")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()
     model = str(arguments.model or save_one_tile_model(folder / "model"))
     settings = {"device": arguments.device, "dtype": arguments.dtype}
-    stock, ours = HFMultimodalLM(model, **settings), MedtasksHF(model, **settings)
-    stock.chat_applied, prompter = True, Prompter(None, ours.apply_chat_template, False)
-    paths = [folder / f"{number}.png" for number in range(2 * arguments.images)]
-    examples = [folder / f"example-{number}.png" for number in range(2)]
-    for path in [*paths, *examples]:
-        radiograph(path.name, size=1024).image.save(path)
-    at_batch_size(stock, 1, asking(prompter, paths[:1], QUESTIONS[:1]))
-    ours_timed(ours, 1, asking(prompter, paths[:1], QUESTIONS[:1]))
-    print(f"The start-up check's difference: {ours.get_model_info()['sharing_difference']} nats")
-    if arguments.only in (None, "examples"):
-        print(f"Examples are kept: {ours.reads_in_parts}")  # this second check counts as loading too
-    few, tolerance = paths[: arguments.images], 1e-3 if arguments.dtype == "float32" else 0.25
+    checkouts = [HERE, *([arguments.against.resolve()] if arguments.against else [])]
+    write_sample(folder / "data", "chexpert", "siim_acr", "brats2020", "mosmed", "nih_chestxray14")
     parts = {
-        "diagnosis": partial(diagnosis, ours, prompter, few, tolerance),
-        "four": partial(generation, stock, ours, prompter, few, QUESTIONS, target=2),
-        "one": partial(generation, stock, ours, prompter, paths, QUESTIONS[:1], target=1),
-        "examples": partial(generation, stock, ours, prompter, paths, QUESTIONS[:1], target=1.5, examples=examples),
-        "long": partial(generation, stock, ours, prompter, paths, [ESSAY], target=1, budget=400),
+        "start": partial(start, checkouts, folder),
+        "memory": partial(memory, checkouts, folder, model, settings),
+        "crossmed": partial(crossmed, checkouts, folder, model, settings, arguments.items),
+        "sharing": partial(sharing, folder, model, settings, arguments.images),
     }
-    return all([met for name, part in parts.items() if arguments.only in (None, name) for met in part()])  # noqa: C419
+    return all([met for name in arguments.only for met in parts[name]()])  # noqa: C419
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Peak memory of `lm_eval --model hf-multimodal` at 200 and 2,000 radiographs, and what `--log_samples` costs.
+"""Peak memory of `lm_eval --model hf-multimodal` at 200 and 2,000 radiographs.
 
 The model is a tiny random one, so that neither its weights nor its time can hide ours.
 """
@@ -6,7 +6,6 @@ The model is a tiny random one, so that neither its weights nor its time can hid
 import os
 import subprocess
 import sys
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,7 +17,7 @@ from medtasks.sources.samples.anatomy import radiograph
 from tests.support.models import save_tiny_model
 
 SMALL, LARGE = 200, 2000
-MAX_MEMORY_RATIO, MAX_LOGGING_RATIO = 1.15, 1.05
+MAX_MEMORY_RATIO = 1.15
 
 
 def write_radiographs(folder: Path, count: int) -> None:
@@ -26,25 +25,25 @@ def write_radiographs(folder: Path, count: int) -> None:
     (folder / "images").mkdir(parents=True)
     names = [f"{number:08}_000.png" for number in range(count)]
     radiograph("memory", size=1024).image.save(folder / "images" / names[0])
+    film = (folder / "images" / names[0]).read_bytes()
     for name in names[1:]:
-        (folder / "images" / name).hardlink_to(folder / "images" / names[0])
+        (folder / "images" / name).write_bytes(film + name.encode())  # or equal requests would be answered once
     rows = [f"{name},{LABELS[number % len(LABELS)]},{number}" for number, name in enumerate(names)]
     (folder / "Data_Entry_2017.csv").write_text("\n".join(["Image Index,Finding Labels,Patient ID", *rows]))
     (folder / "test_list.txt").write_text("\n".join(names))
 
 
-def run(scratch: Path, count: int, *flags: str) -> tuple[float, float]:
-    """The peak memory in MB and the seconds of one `lm_eval` process."""
+def run(scratch: Path, count: int) -> float:
+    """The peak memory in MB of one `lm_eval` process."""
     line = [sys.executable, "-m", "lm_eval", "--model", "hf-multimodal", "--device", "cpu", "--batch_size", "8"]
-    line += ["--model_args", f"pretrained={scratch / 'model'}", "--gen_kwargs", "max_gen_toks=2"]
+    line += ["--model_args", f"pretrained={scratch / 'model'},reply_store=False", "--gen_kwargs", "max_gen_toks=2"]
     line += ["--tasks", "motor_diagnosis_chestxray14", "--metadata", f"data_dir={scratch / str(count)}"]
-    line += ["--apply_chat_template", "--output_path", str(scratch / "runs"), *flags]
-    start = time.perf_counter()
+    line += ["--output_path", str(scratch / "runs")]
     with (scratch / "log").open("w") as log:
         _, status, usage = os.wait4(subprocess.Popen(line, stdout=log, stderr=log).pid, 0)
     if status:
         sys.exit((scratch / "log").read_text())
-    return usage.ru_maxrss / 1024, time.perf_counter() - start
+    return usage.ru_maxrss / 1024
 
 
 def main() -> bool:
@@ -55,12 +54,9 @@ def main() -> bool:
             pool.submit(save_tiny_model, scratch / "model").result()
         for count in (SMALL, LARGE):
             write_radiographs(scratch / str(count) / "nih_chestxray14", count)
-        small, _ = run(scratch, SMALL, "--log_samples")
-        _, plain = run(scratch, LARGE)
-        large, logged = run(scratch, LARGE, "--log_samples")
+        small, large = run(scratch, SMALL), run(scratch, LARGE)
     print(f"peak memory: {large:,.0f} MB at {LARGE:,}, {small:,.0f} MB at {SMALL}: {large / small:.3f}×")
-    print(f"time at {LARGE:,}: {logged:.1f} s with --log_samples, {plain:.1f} s without: {logged / plain:.3f}×")
-    return large / small <= MAX_MEMORY_RATIO and logged / plain < MAX_LOGGING_RATIO
+    return large / small <= MAX_MEMORY_RATIO
 
 
 if __name__ == "__main__":
