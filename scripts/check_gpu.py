@@ -63,6 +63,8 @@ def agreement(name, model, exact, root, **loading):
         for item, reply in zip(task.items, task.replies, strict=True):
             inputs = plain_inputs(exact, exact.apply_chat_template(item.turns()), list(map(render, item.all_images)))
             right.append(reply.strip() in allowed_replies(exact, inputs))
+            if not right[-1]:
+                print(f"    {str(reply)!r}, where float32 writes {next(allowed_replies(exact, inputs))!r}")
     rate = len(right) / run.record.timing.inference
     return report(f"{name}: {sum(right)} of {len(right)} replies agree; {rate:.0f} items a second", all(right))
 
