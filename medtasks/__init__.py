@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from medtasks import parsing as parsing
     from medtasks import report as report
     from medtasks.api import *  # noqa: F403
+    from medtasks.api.callback import EvaluationCallback as EvaluationCallback
 
 
 def __getattr__(name: str) -> object:
@@ -16,6 +17,8 @@ def __getattr__(name: str) -> object:
     from importlib import import_module
     from importlib.util import find_spec
 
+    if name == "EvaluationCallback":  # left out of `__all__`, since its base class imports torch
+        return import_module(f"{__name__}.api.callback").EvaluationCallback
     if name.isidentifier() and not name.startswith("_") and find_spec(f"{__name__}.{name}"):
         return import_module(f"{__name__}.{name}")
     if not name.startswith("_") or name in ("__all__", "__version__"):

@@ -5,11 +5,10 @@ that a function does not list are the tasks' options, such as `data_dir`, `seed`
 is a data root that `write_sample` has filled.
 """
 
-from typing import TYPE_CHECKING
-
 from medtasks.api.demo import demo
 from medtasks.api.exchange import export, submit, verify
 from medtasks.api.fetching import Fetched, fetch
+from medtasks.api.judging import judge_check
 from medtasks.api.results import Study, compare, load_run, score, subgroups, table, write_report
 from medtasks.api.running import evaluate, launch, plan, stress
 from medtasks.api.tasks import Task, check_data, list_tasks, load_task, task_list, write_sample
@@ -19,13 +18,9 @@ from medtasks.core.reply import Reply
 from medtasks.runs.run import Run
 from medtasks.runs.task_run import RELEASE
 
-if TYPE_CHECKING:
-    from medtasks.api.callback import EvaluationCallback
-
 __version__ = RELEASE
 
 __all__ = [
-    "EvaluationCallback",
     "Fetched",
     "MedtasksError",
     "Reply",
@@ -40,6 +35,7 @@ __all__ = [
     "export",
     "fetch",
     "finetune",
+    "judge_check",
     "launch",
     "list_tasks",
     "load_run",
@@ -55,12 +51,3 @@ __all__ = [
     "write_report",
     "write_sample",
 ]
-
-
-def __getattr__(name: str) -> object:
-    """Import `EvaluationCallback` on first use, since its base class needs transformers."""
-    if name != "EvaluationCallback":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from medtasks.api.callback import EvaluationCallback
-
-    return EvaluationCallback

@@ -1,4 +1,4 @@
-"""The commands `demo`, `stress`, `finetune`, `plan` and `launch`."""
+"""The commands that run or size a model's work: `demo`, `stress`, `finetune`, `judge-check`, `plan` and `launch`."""
 
 import argparse
 import json
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 from medtasks import api
 from medtasks.api.running import Workload
@@ -46,6 +47,13 @@ def add(commands: Commands) -> None:
     parser.add_argument("--rank", type=_positive, default=16, metavar="N", help="LoRA's (%(default)s)")
     parser.add_argument("--seed", type=_count, default=1234, metavar="N", help="(%(default)s)")
     add_mapping(parser, "--trainer_args", "other fields of TRL's SFTConfig")
+
+    parser = add_command(commands, "judge-check", _judge_check, "measure a judge, and our rules, against people")
+    parser.add_argument("file", type=Path, metavar="FILE", help="a table of question, reference, reply and verdict")
+    parser.add_argument("--limit", type=_positive, metavar="N", help="only the first rows")
+    parser.add_argument("--rating", type=float, metavar="PERCENT", help="check the 1-to-10 judge, crediting from this")
+    add_mapping(parser, "--metadata", "judge_url, judge_model and the judge's other options")
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
 
     parser = add_command(
         commands, "plan", _plan, "size a run before it starts, or find the patients that a study needs"
@@ -102,6 +110,21 @@ def _finetune(arguments: argparse.Namespace) -> None:
     for entry in tuned.validation:
         print(f"Epoch {entry['epoch']:g}: validation loss {entry['eval_loss']:.4f}")
     print(f"Kept epoch {tuned.kept_epoch:g}. Run the adapter with --model_args peft={tuned.folder}")
+
+
+def _judge_check(arguments: argparse.Namespace) -> None:
+    rows = text.records(api.judge_check(**keywords(arguments, "file limit rating")))
+    print(json.dumps({"rows": rows}, indent=2) if arguments.json else "\n".join(_agreement(rows)))
+
+
+def _agreement(rows: list[dict[str, Any]]) -> list[str]:
+    lines = [["MARKER", "METRIC", "VALUE", "95% INTERVAL", "REPLIES"]]
+    for row in rows:
+        shown = "{:.3f}" if row["metric"] == "kappa" else "{:.1f}%"
+        value, low, high = ("-" if row[name] is None else shown.format(row[name]) for name in ("value", "low", "high"))
+        lines.append([row["marker"], row["metric"], value, low + f" to {high}" * (high != "-"), f"{row['items']:,}"])
+    unjudged = rows[0]["unjudged"]
+    return aligned(lines) + [f"{unjudged:,} replies got no verdict, and count against the judge."] * bool(unjudged)
 
 
 def _plan(arguments: argparse.Namespace) -> None:

@@ -74,7 +74,7 @@ class JudgedScorer(Scorer[G, A], Display[G, A], External[G]):
             return {}
         asked = self._prompts(items, replies)
         verdicts = JudgeClient(self.options).verdicts(prompt for prompts in asked for prompt in prompts or ())
-        ratings = [(np.nan, np.nan) if p is None else _ratings([verdicts[prompt] for prompt in p]) for p in asked]
+        ratings = [(np.nan, np.nan) if p is None else ratings_of([verdicts[prompt] for prompt in p]) for p in asked]
         reference, reply = np.array(ratings).reshape(-1, 2).T
         return {
             self.judged: np.where(reply == 0, 0, 100 * reply / reference),
@@ -141,7 +141,7 @@ def _fault(statistics: Statistics) -> str | None:
     return None
 
 
-def _ratings(verdicts: Sequence[Ratings | None]) -> Ratings:
+def ratings_of(verdicts: Sequence[Ratings | None]) -> Ratings:
     """Return the reference's rating and the reply's. Where both orders were asked for, one alone does not count."""
     match verdicts:
         case []:
