@@ -77,6 +77,8 @@ def _row(first: Outcome, second: Outcome, gap: Difference, notes: str) -> dict[s
         "first_run": str(first.run.origin),
         "second_run": str(second.run.origin),
         "better_input": "",
+        "label": first.metric(gap.metric).label,
+        "scale": first.metric(gap.metric).scale,
     }
 
 

@@ -98,18 +98,19 @@ def effects_frame(plain: Run, *controls: Run) -> "DataFrame":
     table, rows, notes = ComparisonTable.of([plain, *controls]), list[Sequence[object]](), []
     for name, run in outcomes(plain).items():
         headline = run.assessment.headline
-        rows.append((name, "none", run.assessment.values[headline], *[None] * 4, headline, None, "", ""))
+        metric = headline, run.metric(headline).label, run.metric(headline).scale
+        rows.append((name, "none", run.assessment.values[headline], *[None] * 5, "", "", *metric))
         notes += [f"{name}: {warning.message}" for warning in run.warnings]
         for control in (outcomes(each)[name] for each in controls):
             if effect := ControlEffect.of(table, run, control):
                 gap = effect.change
                 figures = gap.first, gap.difference, *(gap.interval or (None, None)), effect.changed
-                rows.append((name, effect.control, *figures, headline, gap.p_holm, gap.verdict, effect.meaning))
+                rows.append((name, effect.control, *figures, gap.p_holm, gap.verdict, effect.meaning, *metric))
             else:
                 undefined = f"{name}: {headline} is undefined, plainly or under {control.settings['control']}."
                 notes.append(why_no_effect(run, control) or undefined)
-    numbers = ["value", "change", "low", "high", "changed"]
-    found = frame(rows, ["task", "control", *numbers, "metric", "p_holm", "verdict", "meaning"], [*numbers, "p_holm"])
+    numbers = ["value", "change", "low", "high", "changed", "p_holm"]
+    found = frame(rows, ["task", "control", *numbers, "verdict", "meaning", "metric", "label", "scale"], numbers)
     found.attrs["notes"] = notes
     return found
 

@@ -45,14 +45,15 @@ class TaskList:
         return {name: field for kind in option_types(task) for name, field in kind.model_fields.items()}
 
 
-def task_list(tasks: Names | None = None, **options: Any) -> TaskList:
+def task_list(tasks: Names | None = None, *, quiet: bool = False, **options: Any) -> TaskList:
     """Return the declarations of some tasks, or of all, and the state of their sources. `medtasks list` prints it."""
-    known = catalog()
-    specs = (select(as_names(tasks)) if tasks else known).tasks.values()
+    with silenced(quiet):
+        known = catalog()
+        specs = (select(as_names(tasks)) if tasks else known).tasks.values()
     return TaskList(_data_root(options), list(specs), list(known.groups), list(known.lists))
 
 
-def list_tasks(tasks: Names | None = None) -> "DataFrame":
+def list_tasks(tasks: Names | None = None, *, quiet: bool = False) -> "DataFrame":
     """List some tasks, or all.
 
     Returns
@@ -67,7 +68,7 @@ def list_tasks(tasks: Names | None = None) -> "DataFrame":
     True
     """
     fields = ["title", "benchmark", "version", "fidelity", "method", "metrics", "sources", "licences", "citation"]
-    rows = ([spec.name, *(getattr(spec, field) for field in fields)] for spec in task_list(tasks).tasks)
+    rows = ([spec.name, *(getattr(spec, field) for field in fields)] for spec in task_list(tasks, quiet=quiet).tasks)
     return frame(rows, ["task", *fields])
 
 

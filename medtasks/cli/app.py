@@ -7,9 +7,8 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
+from medtasks.api import MedtasksError
 from medtasks.cli import data, results, running
-from medtasks.core.errors import MedtasksError
-from medtasks.core.messages import silenced
 from medtasks.harness.support import require_supported_harness
 
 
@@ -19,8 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         require_supported_harness()
         parsed = parse(arguments)
-        with silenced(parsed.quiet):
-            return int(parsed.run(parsed) or 0)
+        return int(parsed.run(parsed) or 0)
     except MedtasksError as error:
         print(error.explained, file=sys.stderr)
     except BrokenPipeError:

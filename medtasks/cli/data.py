@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from medtasks import api
-from medtasks.cli import text
+from medtasks.api import text
 from medtasks.cli.flags import Commands, add_command, add_limits, add_metadata, add_tasks, keywords
-from medtasks.core.errors import OptionError
 
 
 def add(commands: Commands) -> None:
@@ -63,7 +62,7 @@ def add(commands: Commands) -> None:
 
 
 def _list(arguments: argparse.Namespace) -> None:
-    found = api.task_list(**keywords(arguments, "tasks"))
+    found = api.task_list(**keywords(arguments))
     print(f"Data root: {found.root.path or 'not set (MEDTASKS_DATA)'}\n")
     print(*(text.task_details(found) if arguments.tasks else text.task_table(found)), sep="\n")
 
@@ -78,27 +77,27 @@ def _fetch(arguments: argparse.Namespace) -> int:
     outcomes = api.fetch(
         [name for given in arguments.names for name in given.split(",") if name],
         accept_terms=arguments.accept_terms or (sys.stdin.isatty() and asked),
-        **keywords(arguments, "given dry_run split mirror") | _root(arguments),
+        **keywords(arguments, but="names accept_terms root") | _root(arguments),
     )
     print(*outcomes, sep="\n")
     return any(each.is_lacking for each in outcomes)
 
 
 def _check(arguments: argparse.Namespace) -> int:
-    findings = api.check_data(**keywords(arguments, "tasks") | _root(arguments))
+    findings = api.check_data(**keywords(arguments, but="root") | _root(arguments))
     print(*findings, sep="\n")
     return any(each.state == "failed" for each in findings)
 
 
 def _sample(arguments: argparse.Namespace) -> None:
     if not (out := arguments.root or arguments.out):
-        raise OptionError("Name a new folder for the sample: `medtasks data sample DIR`.")
-    root = api.write_sample(out)
+        raise api.MedtasksError("Name a new folder for the sample: `medtasks data sample DIR`.")
+    root = api.write_sample(out, quiet=arguments.quiet)
     print(f"Wrote the sample to {root}. Use it with --metadata data_dir={root}")
 
 
 def _export(arguments: argparse.Namespace) -> None:
-    exported = api.export(**keywords(arguments, "tasks out limit num_fewshot split hide_answers"))
+    exported = api.export(**keywords(arguments))
     out, kind = arguments.out.expanduser(), "training" if arguments.split == "train" else "validation"
     print(f"Wrote {exported.rows:,} items to {out / 'items.jsonl'}")
     for name, rows in exported.manifests.items():

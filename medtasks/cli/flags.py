@@ -1,10 +1,11 @@
 """The flags that several commands take, with the harness's meaning."""
 
 import argparse
+import json
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from medtasks.core.errors import OptionError
+from medtasks.api import MedtasksError
 from medtasks.harness.arguments import MergeDictAction, SplitArgs
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
@@ -45,9 +46,14 @@ def add_limits(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--num_fewshot", "--num-fewshot", type=int, metavar="K", help="examples before each item")
 
 
-def keywords(arguments: argparse.Namespace, names: str = "") -> dict[str, Any]:
-    """Return the flags of these names and the task options, as keywords for a public function."""
+def keywords(arguments: argparse.Namespace, but: str = "") -> dict[str, Any]:
+    """Return the flags and the task options as keywords of the command's function. It handles `but` itself."""
     options = getattr(arguments, "metadata", {})
     if flags := sorted(options.keys() & vars(arguments).keys()):
-        raise OptionError(f"{flags[0]} is no task option. Leave it out of --metadata, and see --help for its flag.")
-    return {name: getattr(arguments, name) for name in names.split()} | options
+        raise MedtasksError(f"{flags[0]} is no task option. Leave it out of --metadata, and see --help for its flag.")
+    own = {"run", "metadata", "json", *but.split()}
+    return {name: value for name, value in vars(arguments).items() if name not in own} | options
+
+
+def show(arguments: argparse.Namespace, lines: str, values: dict[str, Any]) -> None:
+    print(json.dumps(values, indent=2) if arguments.json else lines)

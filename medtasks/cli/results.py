@@ -1,16 +1,13 @@
 """The commands `score`, `compare`, `table`, `report`, `submit` and `verify`."""
 
 import argparse
-import json
 import math
 import sys
 from pathlib import Path
-from typing import Any
 
 from medtasks import api
-from medtasks.cli import text
-from medtasks.cli.flags import Commands, add_command, add_limits, add_list, add_tasks, keywords
-from medtasks.core.errors import OptionError
+from medtasks.api import text
+from medtasks.cli.flags import Commands, add_command, add_limits, add_list, add_tasks, keywords, show
 
 
 def add(commands: Commands) -> None:
@@ -92,12 +89,11 @@ def _add_replicates(parser: argparse.ArgumentParser) -> None:
 
 
 def _score(arguments: argparse.Namespace) -> None:
-    flags = "tasks predictions runs limit num_fewshot export replicates readers item_scores pairs out"
-    scored: api.Run | api.Study = api.score(**keywords(arguments, flags))
+    scored: api.Run | api.Study = api.score(**keywords(arguments, but="by"))
     if isinstance(scored, api.Study):
         if arguments.by:
-            raise OptionError("--by takes one run, and these runs do not merge into one. Score each alone.")
-        _print(arguments, text.study_text(scored), text.study_json(scored))
+            raise api.MedtasksError("--by takes one run, and these runs do not merge into one. Score each alone.")
+        show(arguments, text.study_text(scored), text.study_json(scored))
         return
     lines, values = [text.run_text(scored)], text.run_json(scored)
     if arguments.by:
@@ -107,14 +103,14 @@ def _score(arguments: argparse.Namespace) -> None:
     if arguments.readers:
         values["readers"] = text.records(scored.against_readers())
         lines.append(text.readers_text(values["readers"]))
-    _print(arguments, "\n".join(lines), values)
+    show(arguments, "\n".join(lines), values)
 
 
 def _compare(arguments: argparse.Namespace) -> bool:
     if (margin := arguments.fail_if_worse) is not None and len(arguments.runs) != 2:
-        raise OptionError("--fail-if-worse takes two runs: the new one, and then the old one.")
-    table = api.compare(*arguments.runs, **keywords(arguments, "tasks"))
-    _print(arguments, text.comparison_text(table), text.comparison_json(table))
+        raise api.MedtasksError("--fail-if-worse takes two runs: the new one, and then the old one.")
+    table = api.compare(*arguments.runs, **keywords(arguments, but="runs fail_if_worse"))
+    show(arguments, text.comparison_text(table), text.comparison_json(table))
     if margin is None:
         return False
     headlines = table[table["is_headline"]]
@@ -133,13 +129,11 @@ def _margin(given: str) -> float:
 
 
 def _table(arguments: argparse.Namespace) -> None:
-    print(api.table(**keywords(arguments, "runs format tasks metrics replicates published")), end="")
+    print(api.table(**keywords(arguments)), end="")
 
 
 def _report(arguments: argparse.Namespace) -> None:
-    page, *others = api.write_report(
-        **keywords(arguments, "runs out tasks include_restricted replicates figures items published")
-    )
+    page, *others = api.write_report(**keywords(arguments))
     tables = [path.name for path in others if path.suffix not in (".pdf", ".svg")]
     print(f"Wrote {page}, and beside it {', '.join(tables)}.")
     if arguments.figures:
@@ -150,9 +144,7 @@ def _report(arguments: argparse.Namespace) -> None:
 def _submit(arguments: argparse.Namespace) -> None:
     answers = (pair.lower().partition("=") for pair in arguments.seen or ())
     seen = {source.strip(): answer.strip() for source, _, answer in answers}
-    submitted = api.submit(
-        arguments.saved, seen=seen, **keywords(arguments, "out tasks model revision share_embeddings")
-    )
+    submitted = api.submit(arguments.saved, seen=seen, **keywords(arguments, but="saved seen"))
     submission = submitted.submission
     print(f"Wrote {arguments.out}: the replies of {submission.model.name} to {', '.join(submission.tasks)}.")
     for name, reasons in submitted.unrankable.items():
@@ -162,9 +154,5 @@ def _submit(arguments: argparse.Namespace) -> None:
 
 
 def _verify(arguments: argparse.Namespace) -> None:
-    verified = api.verify(**keywords(arguments, "submission tasks"))
-    _print(arguments, text.verified_text(verified), text.verified_json(verified))
-
-
-def _print(arguments: argparse.Namespace, lines: str, values: dict[str, Any]) -> None:
-    print(json.dumps(values, indent=2) if arguments.json else lines)
+    verified = api.verify(**keywords(arguments))
+    show(arguments, text.verified_text(verified), text.verified_json(verified))

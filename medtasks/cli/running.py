@@ -1,18 +1,11 @@
 """The commands that run or size a model's work: `demo`, `stress`, `finetune`, `judge-check`, `plan` and `launch`."""
 
 import argparse
-import json
-from collections.abc import Iterator
-from dataclasses import asdict
-from datetime import timedelta
 from pathlib import Path
-from typing import Any
 
 from medtasks import api
-from medtasks.api.running import Workload
-from medtasks.cli import text
-from medtasks.cli.flags import Commands, add_command, add_limits, add_list, add_mapping, add_tasks, keywords
-from medtasks.core.messages import aligned
+from medtasks.api import text
+from medtasks.cli.flags import Commands, add_command, add_limits, add_list, add_mapping, add_tasks, keywords, show
 
 
 def add(commands: Commands) -> None:
@@ -91,91 +84,38 @@ def add(commands: Commands) -> None:
 
 
 def _demo(arguments: argparse.Namespace) -> None:
-    run, page = api.demo(**keywords(arguments, "out model"))
+    run, page = api.demo(**keywords(arguments))
     print(*text.headlines(run), sep="\n")
     print("\nThese are a few invented items for each task: the scores show that it runs, not how good the model is.")
     print(f"The report is {page}")
 
 
 def _stress(arguments: argparse.Namespace) -> None:
-    flags = "model tasks model_args gen_kwargs device batch_size system_instruction apply_chat_template"
-    table = api.stress(**keywords(arguments, f"{flags} limit num_fewshot controls out"))
+    table = api.stress(**keywords(arguments))
     rows, notes = text.records(table), table.attrs["notes"]
-    print(json.dumps({"rows": rows, "notes": notes}, indent=2) if arguments.json else text.stress_text(rows, notes))
+    show(arguments, text.stress_text(rows, notes), {"rows": rows, "notes": notes})
 
 
 def _finetune(arguments: argparse.Namespace) -> None:
-    flags = "export model out validation epochs batch_size learning_rate rank seed trainer_args quiet"
-    tuned = api.finetune(**keywords(arguments, flags))
+    tuned = api.finetune(**keywords(arguments))
     for entry in tuned.validation:
         print(f"Epoch {entry['epoch']:g}: validation loss {entry['eval_loss']:.4f}")
     print(f"Kept epoch {tuned.kept_epoch:g}. Run the adapter with --model_args peft={tuned.folder}")
 
 
 def _judge_check(arguments: argparse.Namespace) -> None:
-    rows = text.records(api.judge_check(**keywords(arguments, "file limit rating")))
-    print(json.dumps({"rows": rows}, indent=2) if arguments.json else "\n".join(_agreement(rows)))
-
-
-def _agreement(rows: list[dict[str, Any]]) -> list[str]:
-    lines = [["MARKER", "METRIC", "VALUE", "95% INTERVAL", "REPLIES"]]
-    for row in rows:
-        shown = "{:.3f}" if row["metric"] == "kappa" else "{:.1f}%"
-        value, low, high = ("-" if row[name] is None else shown.format(row[name]) for name in ("value", "low", "high"))
-        lines.append([row["marker"], row["metric"], value, low + f" to {high}" * (high != "-"), f"{row['items']:,}"])
-    unjudged = rows[0]["unjudged"]
-    return aligned(lines) + [f"{unjudged:,} replies got no verdict, and count against the judge."] * bool(unjudged)
+    rows = text.records(api.judge_check(**keywords(arguments)))
+    show(arguments, text.judge_check_text(rows), {"rows": rows})
 
 
 def _plan(arguments: argparse.Namespace) -> None:
-    work = api.plan(**keywords(arguments, "tasks limit num_fewshot trial minutes width metrics"))
-    if arguments.width:
-        found = {"width": arguments.width, "studies": list(map(asdict, work.patients))}
-        print(json.dumps(found, indent=2) if arguments.json else "\n".join(_patients(work, arguments.width)))
-        return
-    if arguments.json:
-        estimate = work.forecast and asdict(work.forecast) | {"shards": work.shards}
-        print(json.dumps({"tasks": list(map(asdict, work.sizes)), "estimate": estimate}, indent=2))
-        return
-    rows = [["TASK", "ITEMS", "IMAGES", "DISTINCT", "REQUESTS", "TOKENS A REPLY", "TOKENS AT MOST"]]
-    for size in work.sizes:
-        counts = (
-            size.items,
-            size.images,
-            size.distinct_images,
-            size.requests,
-            size.budget,
-            size.budget and size.budget * size.items,
-        )
-        rows.append([size.task, *("-" if count is None else f"{count:,}" for count in counts)])
-    print(*aligned(rows), *_estimate(work, arguments.minutes), sep="\n")
-
-
-def _patients(work: Workload, width: float) -> Iterator[str]:
-    for each in work.patients:
-        needs = f"needs about {each.patients:,} patients" if each.patients else f"cannot be planned: {each.why_not}"
-        yield f"{each.task}: an interval of {each.metric} {width:g} wide {needs}."
-        if each.pilot_width:
-            yield f"  The pilot's {each.pilot_patients:,} patients give one {each.pilot_width:.3g} wide."
-
-
-def _estimate(work: Workload, minutes: float) -> Iterator[str]:
-    if not (forecast := work.forecast):
-        return
-    spent, start_up = (timedelta(seconds=round(each)) for each in (forecast.seconds, forecast.start_up))
-    yield f"\nAt the short run's pace, inference takes {spent}, and starting takes {start_up}."
-    tokens = {"read": forecast.prompt_tokens, "written": forecast.completion_tokens}
-    counted = ", ".join(f"{count:,} {kind}" for kind, count in tokens.items() if count is not None)
-    yield f"Tokens: {counted or 'the short run did not count them'}."
-    yield f"For jobs of {minutes:g} minutes: medtasks launch --shards {work.shards}"
-    yield from (f"Note: {note}" for note in forecast.notes)
+    work = api.plan(**keywords(arguments))
+    show(arguments, text.plan_text(work, arguments.minutes, arguments.width), text.plan_json(work, arguments.width))
 
 
 def _launch(arguments: argparse.Namespace) -> None:
-    flags = keywords(
-        arguments, "lm_eval shards out local gpus parallel minutes cpus mem partition account sbatch dry_run"
-    )
-    launched = api.launch(**flags, seeds=[seed for given in arguments.seeds for seed in given])
+    seeds = [seed for given in arguments.seeds for seed in given]
+    launched = api.launch(**keywords(arguments, but="seeds"), seeds=seeds)
     if arguments.dry_run:
         print(f"# {len(launched.commands)} jobs, as {launched.where}")
         for name, command in launched.commands.items():

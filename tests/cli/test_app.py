@@ -1,8 +1,10 @@
 import argparse
 import os
+from inspect import signature
 
 import pytest
 
+import medtasks
 from medtasks.cli.app import make_parser
 from medtasks.protocol.catalog import catalog
 from tests.support.running import command
@@ -35,6 +37,12 @@ def test_every_command_takes_quiet():
     found = commands(make_parser())
     assert len(found) > 10
     assert [each.prog for each in found if "--quiet" not in each.format_help()] == []
+
+
+def test_every_public_function_that_a_command_calls_takes_quiet():
+    names = "check_data compare demo export fetch finetune judge_check launch list_tasks plan score stress submit table"
+    functions = [getattr(medtasks, name) for name in f"{names} evaluate verify write_report write_sample".split()]
+    assert [each.__name__ for each in functions if "quiet" not in signature(each).parameters] == []
 
 
 def test_list_shows_a_task_s_options(capsys):

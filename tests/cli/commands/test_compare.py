@@ -20,7 +20,7 @@ def test_a_control_and_two_conditions(tmp_path, capsys):
     for runs in [tmp_path / "plain"], [tmp_path / "plain"] * 2:
         conditions = command(capsys, "compare", *runs).out
         assert conditions.count("against") == 2
-        assert "difference 2.000" in conditions
+        assert "difference 2.0," in conditions
         assert "not separated" in conditions
 
 

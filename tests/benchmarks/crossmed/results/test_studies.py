@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 import medtasks
+from medtasks.api.text import study_json, study_text
 from medtasks.benchmarks import studies
-from medtasks.cli.text import study_json, study_text
 from tests.support.crossmed import GRADE, TARGETS
 
 

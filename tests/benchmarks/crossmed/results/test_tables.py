@@ -1,9 +1,9 @@
 from dataclasses import replace
 
 import medtasks
+from medtasks.api.text import study_text
 from medtasks.benchmarks.crossmed.results.merge import merge_targets
 from medtasks.benchmarks.crossmed.results.tables import model_table, score_table
-from medtasks.cli.text import study_text
 from tests.support.crossmed import GRADE, TARGETS
 
 

@@ -1,20 +1,25 @@
-"""Results as the commands print them: in lines of text, or as JSON values."""
+"""What the public functions return, in lines of text or as JSON values, for the commands to print."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from datetime import timedelta
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
+from medtasks.analysis.controls import CHANGED
 from medtasks.analysis.outcomes import Outcome, outcomes
 from medtasks.analysis.replicates import Replicates
 from medtasks.analysis.subgroups import Breakdown, Gap
 from medtasks.analysis.tables import Cell, Table
-from medtasks.api import Run, Study
+from medtasks.api.results import Study
+from medtasks.api.running import Workload
 from medtasks.api.tasks import TaskList
 from medtasks.core.messages import aligned
+from medtasks.core.metric import Metric
 from medtasks.metrics.intervals import Interval
 from medtasks.protocol.spec import TaskSpec
-from medtasks.runs.assessment import number, span
+from medtasks.runs.assessment import number
+from medtasks.runs.run import Run
 from medtasks.runs.subgroups import Subgroup
 from medtasks.runs.task_run import RESCORED
 
@@ -167,16 +172,70 @@ def records(table: "DataFrame") -> list[dict[Any, Any]]:
     return list(table.astype(object).where(table.notna(), None).to_dict("records"))
 
 
+def plan_json(work: Workload, width: float | None) -> dict[str, Any]:
+    if width:
+        return {"width": width, "studies": list(map(asdict, work.patients))}
+    estimate = work.forecast and asdict(work.forecast) | {"shards": work.shards}
+    return {"tasks": list(map(asdict, work.sizes)), "estimate": estimate}
+
+
+def plan_text(work: Workload, minutes: float, width: float | None) -> str:
+    if width:
+        return "\n".join(_patients(work, width))
+    rows = [["TASK", "ITEMS", "IMAGES", "DISTINCT", "REQUESTS", "TOKENS A REPLY", "TOKENS AT MOST"]]
+    for size in work.sizes:
+        most = size.budget and size.budget * size.items
+        counts = size.items, size.images, size.distinct_images, size.requests, size.budget, most
+        rows.append([size.task, *("-" if count is None else f"{count:,}" for count in counts)])
+    return "\n".join([*aligned(rows), *_estimate(work, minutes)])
+
+
+def _patients(work: Workload, width: float) -> Iterator[str]:
+    for each in work.patients:
+        needs = f"needs about {each.patients:,} patients" if each.patients else f"cannot be planned: {each.why_not}"
+        yield f"{each.task}: an interval of {each.metric} {width:g} wide {needs}."
+        if each.pilot_width:
+            yield f"  The pilot's {each.pilot_patients:,} patients give one {each.pilot_width:.3g} wide."
+
+
+def _estimate(work: Workload, minutes: float) -> Iterator[str]:
+    if not (forecast := work.forecast):
+        return
+    spent, start_up = (timedelta(seconds=round(each)) for each in (forecast.seconds, forecast.start_up))
+    yield f"\nAt the short run's pace, inference takes {spent}, and starting takes {start_up}."
+    tokens = {"read": forecast.prompt_tokens, "written": forecast.completion_tokens}
+    counted = ", ".join(f"{count:,} {kind}" for kind, count in tokens.items() if count is not None)
+    yield f"Tokens: {counted or 'the short run did not count them'}."
+    yield f"For jobs of {minutes:g} minutes: medtasks launch --shards {work.shards}"
+    yield from (f"Note: {note}" for note in forecast.notes)
+
+
+def judge_check_text(rows: Sequence[dict[str, Any]]) -> str:
+    lines = [["MARKER", "METRIC", "VALUE", "95% INTERVAL", "REPLIES"]]
+    for row in rows:
+        shown = "{:.3f}" if row["metric"] == "kappa" else "{:.1f}%"
+        value, low, high = ("-" if row[name] is None else shown.format(row[name]) for name in ("value", "low", "high"))
+        lines.append([row["marker"], row["metric"], value, low + f" to {high}" * (high != "-"), f"{row['items']:,}"])
+    unjudged = rows[0]["unjudged"]
+    said = [f"{unjudged:,} replies got no verdict, and count against the judge."] * bool(unjudged)
+    return "\n".join([*aligned(lines), *said])
+
+
 def stress_text(rows: Sequence[dict[str, Any]], notes: Sequence[str]) -> str:
     lines = [["TASK", "METRIC", "CONTROL", "SCORE", "CHANGE", "95% INTERVAL", "TEST", "CHANGED"]]
     for row in rows:
-        change = "-" if row["change"] is None else number(row["change"])
-        bounds = _span(None if row["low"] is None else (row["low"], row["high"]))
-        changed = "-" if row["changed"] is None else f"{row['changed']:.1f}%"
-        figures = number(row["value"]), change, bounds, row["verdict"] or "-", changed
-        lines.append([row["task"], row["metric"], row["control"], *figures])
+        metric = _metric(row)
+        change = "" if row["change"] is None else metric.signed(row["change"])
+        bounds = metric.span(None if row["low"] is None else (row["low"], row["high"]))
+        changed = "" if row["changed"] is None else f"{CHANGED.text(row['changed'])}%"
+        figures = metric.text(row["value"]), change, bounds, row["verdict"], changed
+        lines.append([row["task"], metric.label, row["control"], *figures])
     said = [f"{row['task']}: {row['meaning']}" for row in rows if row["meaning"]]
     return "\n".join([*aligned(lines), "", *said, *(f"Note: {note}" for note in notes)])
+
+
+def _metric(row: dict[str, Any]) -> Metric:
+    return Metric(row["metric"], row["label"], scale=row["scale"])
 
 
 def _by_pair(table: "DataFrame") -> list[list[dict[Any, Any]]]:
@@ -185,12 +244,15 @@ def _by_pair(table: "DataFrame") -> list[list[dict[Any, Any]]]:
 
 
 def _difference_text(row: dict[str, Any]) -> str:
-    first, second, difference = (number(row[name]) for name in ("first_value", "second_value", "difference"))
-    line = f"  {row['metric']} {first} against {second}: difference {difference}"
+    metric = _metric(row)
+    first, second, difference = (metric.text(row[name]) for name in ("first_value", "second_value", "difference"))
+    is_plain = metric.label.casefold() == metric.name.replace("_", " ")
+    line = f"  {metric.name}{f' ({metric.label})' * (not is_plain)} {first} against {second}: difference {difference}"
     if not row["tested"]:
         return f"{line}, {row['verdict']}: {row['why_not_tested'] or 'one of its tests could not be made'}"
     size = f"{row['items']:,} items, {row['patients']:,} patients"
-    return f"{line}, {span((row['low'], row['high']))}, p = {row['p_holm']:.2g}, {row['verdict']} ({size})"
+    bounds = metric.span((row["low"], row["high"]))
+    return f"{line}, 95% interval {bounds}, p = {row['p_holm']:.2g}, {row['verdict']} ({size})"
 
 
 def _difference_json(row: dict[str, Any]) -> dict[str, Any]:
