@@ -20,6 +20,7 @@ from medtasks.core.messages import say, silenced
 from medtasks.core.options import refuse_near_misses
 from medtasks.protocol.catalog import declared_options, prepare_tasks, select
 from medtasks.runs.run import Run, require_empty
+from medtasks.scoring.protocols import check_external
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -116,8 +117,8 @@ def stress(
     -------
     DataFrame
         A row for each task and control, the first being "none": task, control, value (of the headline), change (from
-        the plain run, paired, between low and high), changed (the percentage of answers), metric, p_holm, verdict,
-        and meaning, a plain sentence. `attrs["notes"]` has the plain run's warnings, and why any row is left out.
+        the plain run, paired, between low and high), changed (the percentage of answers), p_holm, verdict, meaning
+        (a plain sentence) and metric. `attrs["notes"]` has the plain run's warnings, and why any row is left out.
 
     Examples
     --------
@@ -287,5 +288,5 @@ def _prepared(evaluation: Evaluation) -> Whole:
     found = prepare_tasks(tasks, options, settings["limit"], settings["num_fewshot"])
     whole = {pipeline.spec.name: prepared for pipeline, prepared in found}
     for prepared in whole.values():
-        prepared.setup.scorer().check(prepared.items)
+        check_external(prepared.setup.scorer(), prepared.items)
     return whole

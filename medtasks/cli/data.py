@@ -104,5 +104,5 @@ def _export(arguments: argparse.Namespace) -> None:
         print(f"  A {kind} set of {rows:,}: {out / name}")
 
 
-def _root(arguments: argparse.Namespace) -> dict[str, str]:
+def _root(arguments: argparse.Namespace) -> dict[str, Any]:
     return {"data_dir": str(arguments.root)} if arguments.root else {}
