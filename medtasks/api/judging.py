@@ -14,7 +14,7 @@ from medtasks.core.errors import DataError, MedtasksError, OptionError
 from medtasks.core.messages import silenced
 from medtasks.core.options import refuse_unknown
 from medtasks.metrics.arrays import Floats
-from medtasks.metrics.classes import quadratic_kappa
+from medtasks.metrics.confusion import quadratic_kappa
 from medtasks.metrics.intervals import Estimate, Evidence
 from medtasks.metrics.resampling import resample
 from medtasks.metrics.weighted import weighted_mean
