@@ -1,3 +1,3 @@
 """The back ends: what answers a task's requests."""
 
-STOCK, HF, CLIP = "hf-multimodal", "medtasks-hf", "medtasks-clip"
+STOCK, HF, CLIP, VLLM = "hf-multimodal", "medtasks-hf", "medtasks-clip", "medtasks-vllm"

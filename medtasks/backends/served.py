@@ -11,6 +11,7 @@ from io import BytesIO
 from typing import Any, Self
 
 from lm_eval.models.api_models import JsonChatStr, TemplateAPI
+from PIL import Image
 
 from medtasks.core.images import ImageRef
 from medtasks.core.item import IMAGE_MARK
@@ -19,6 +20,8 @@ from medtasks.core.reply import Reply
 from medtasks.media import render
 
 API = "medtasks-api"
+
+Part = dict[str, Any]
 
 
 class Messages(JsonChatStr):
@@ -38,15 +41,15 @@ class Messages(JsonChatStr):
         """The conversation, with a mark for each image."""
         return list(json.loads(self[0])["turns"])
 
-    def showing(self, urls: Iterable[str]) -> list[dict[str, Any]]:
-        """Return the conversation as a server takes it, given each image's URL."""
-        remaining = iter(urls)
+    def showing(self, images: Iterable[Part]) -> list[dict[str, Any]]:
+        """Return the conversation as a server takes it, given each image's part of a message."""
+        remaining = iter(images)
         return [turn | {"content": _content(turn["content"], remaining)} for turn in self.turns]
 
     @property
     def prompt(self) -> str:
         """What a stock back end sends."""
-        return json.dumps(self.showing(map(data_url, self.images)))
+        return json.dumps(self.showing(image_part(render(image)) for image in self.images))
 
     def encode(self, encoding: str) -> bytes:
         return str(self[0]).encode(encoding)
@@ -79,9 +82,14 @@ def for_a_server(generation: Mapping[str, Any]) -> dict[str, Any]:
     return {**({} if generation.get("until") else {"stop": None}), **generation}
 
 
-def warn_of_stock_backend(lm: object, generation: Mapping[str, Any]) -> None:
+def is_stock_served(lm: object) -> bool:
+    """Whether this is one of the harness's own back ends that call a server."""
+    return isinstance(lm, TemplateAPI)
+
+
+def warn_of_stock_backend(lm: Any, generation: Mapping[str, Any]) -> None:
     """Warn of what one of the harness's own served back ends does in silence. Any other back end gets no warning."""
-    if not isinstance(lm, TemplateAPI):
+    if not is_stock_served(lm):
         return
     warn_once(
         "On this back end one bad request ends the run, an error can pass for an empty reply, and nothing checks "
@@ -97,20 +105,21 @@ def warn_of_stock_backend(lm: object, generation: Mapping[str, Any]) -> None:
         )
 
 
-def data_url(image: ImageRef) -> str:
-    """Draw a picture, and return it as a PNG inside a URL."""
+def image_part(image: Image.Image) -> Part:
+    """Return the part of a message that holds an image, as a PNG inside a URL."""
     png = BytesIO()
-    render(image).save(png, "PNG", compress_level=1)
-    return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+    image.save(png, "PNG", compress_level=1)
+    url = f"data:image/png;base64,{base64.b64encode(png.getbuffer()).decode()}"
+    return {"type": "image_url", "image_url": {"url": url}}
 
 
-def _content(text: str, urls: Iterator[str]) -> str | list[dict[str, Any]]:
+def _content(text: str, images: Iterator[Part]) -> str | list[Part]:
     if IMAGE_MARK not in text:
         return text
-    parts: list[dict[str, Any]] = []
+    parts: list[Part] = []
     for position, between in enumerate(text.split(IMAGE_MARK)):
         if position:
-            parts.append({"type": "image_url", "image_url": {"url": next(urls)}})
+            parts.append(next(images))
         if between:
             parts.append({"type": "text", "text": between})
     return parts

@@ -1,4 +1,4 @@
-"""Asks a server for one completion: waits, tries again, and tells apart the ways in which a call can fail."""
+"""The chat client: one request with its retries and its kinds of failure, and many requests side by side."""
 
 import json
 import os
@@ -6,22 +6,28 @@ import random
 import re
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from contextlib import closing, suppress
 from email.utils import parsedate_to_datetime
-from typing import Any, Self
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, Self, TypeVar
 
 from medtasks.chat.address import is_loopback
 from medtasks.chat.completion import Completion, read_completion
 from medtasks.core.arguments import HIDDEN
 from medtasks.core.errors import OptionError
-from medtasks.core.messages import warn_once
+from medtasks.core.messages import say, warn_once
 
+T = TypeVar("T")
 Turns = Sequence[Mapping[str, Any]]
 
 FIRST_WAIT, LONGEST_WAIT = 0.5, 30.0  # seconds between attempts, where the server names none
 LONGEST_RETRY_AFTER = 900
 _CONNECT_SECONDS = 10
+_MOST_HELD = 256  # calls that wait for their family's first; with more, a server would evict prefixes before their use
 _PASSING = (408, 409, 425, 429)  # and every 5xx
 _OF_ONE_REQUEST = (400, 413, 415, 422, 451)
 
@@ -45,6 +51,7 @@ class RefusedError(CallError):
     """The server will not take this request, though it may take others."""
 
     field: object = None  # the one at fault, where the server names it
+    status = 400
 
 
 class FailedError(CallError):
@@ -59,10 +66,25 @@ class RejectedError(CallError):
     """No request can succeed: the address, the key or the model's name is wrong."""
 
 
-class ChatClient:
-    """One model on one server. Threads may share it. The key is that of the first of `key_variables` that is set."""
+Outcome = Completion | CallError
 
-    def __init__(self, address: str, model: str, key_variables: Sequence[str], timeout: float, attempts: int) -> None:
+
+class ChatClient:
+    """One model on one server. Threads may share it.
+
+    The key is that of the first of `key_variables` that is set. With `socket`, requests go to that Unix socket.
+    """
+
+    def __init__(
+        self,
+        address: str,
+        model: str,
+        key_variables: Sequence[str],
+        timeout: float,
+        attempts: int,
+        socket: Path | None = None,
+    ) -> None:
+        import httpx2
         import openai
 
         self._key = next(filter(None, (os.environ.get(name, "").strip() for name in key_variables)), "")
@@ -75,7 +97,11 @@ class ChatClient:
             timeout=openai.Timeout(timeout, connect=_CONNECT_SECONDS),
             max_retries=0,  # its own would miss an error inside a 200, and could not be interrupted
             # A proxy or a redirect would take the data to an address that the guard has not seen.
-            http_client=openai.DefaultHttpxClient(trust_env=not is_loopback(address), follow_redirects=False),
+            http_client=openai.DefaultHttpxClient(
+                trust_env=not is_loopback(address),
+                follow_redirects=False,
+                transport=httpx2.HTTPTransport(uds=str(socket), limits=httpx2.Limits()) if socket else None,
+            ),
         )
         self._answered = 0
         self._accepted: set[str] = set()  # the fields that it has taken, and those that it has refused
@@ -93,20 +119,22 @@ class ChatClient:
         """End every wait, and start no further attempt. Those under way still finish."""
         self._stopped.set()
 
-    def complete(self, messages: Turns, fields: Mapping[str, Any]) -> Completion:
-        """Return the server's reply, or raise a CallError. `fields` are the rest of the request's body."""
-        return self._negotiated(messages, {"store": False, **fields}, set(self._unsupported))
+    def complete(self, messages: Turns, fields: Mapping[str, Any], headers: Mapping[str, str] = {}) -> Completion:
+        """Return the server's reply, or raise a CallError. `fields` are the rest of the request's body.
 
-    def _negotiated(self, messages: Turns, fields: Mapping[str, Any], without: set[str]) -> Completion:
-        """Do without a field that the server's refusal names. Later calls follow suit only if that succeeds."""
-        sent = _replaced(fields, without)
-        try:
-            completion = self._retried(messages, sent)
-        except RefusedError as error:
-            suspects = (name for name in _FALLBACKS if name in sent and name not in self._accepted)
-            if blamed := next((name for name in suspects if _blames(error, name)), None):
-                return self._negotiated(messages, fields, without | {blamed})
-            raise
+        It does without a field that the server's refusal names. Later calls follow suit only if that succeeds.
+        """
+        without = set(self._unsupported)
+        while True:
+            sent = _replaced({"store": False, **fields}, without)
+            try:
+                completion = self._retried(messages, sent, headers)
+                break
+            except RefusedError as error:
+                suspects = (name for name in _FALLBACKS if name in sent and name not in self._accepted)
+                if not (blamed := next((name for name in suspects if _blames(error, name)), None)):
+                    raise
+                without.add(blamed)
         self._answered += 1
         self._accepted.update(sent)
         self._unsupported.update(without)
@@ -115,14 +143,14 @@ class ChatClient:
                 warn_once(f"The server of {self._model} refuses the field `{name}`. It is left out, {consequence}.")
         return completion
 
-    def _retried(self, messages: Turns, sent: dict[str, Any]) -> Completion:
+    def _retried(self, messages: Turns, sent: dict[str, Any], headers: Mapping[str, str]) -> Completion:
         """Make the attempts. One that meets a rate limit is free if other calls have got through since the last."""
         failure, failed, wait, answered = FailedError("stopped before it was sent"), 0, 0.0, self._answered
         while failed < self._attempts and not self._stopped.wait(max(wait, self._paused_until - time.monotonic())):
             if failed == 3:
                 warn_once(f"The server of {self._model} keeps failing ({failure.reason}). Still trying.")
             try:
-                return self._attempt(messages, sent)
+                return self._attempt(messages, sent, headers)
             except FailedError as error:
                 failure = error
             wait = self._wait_after(failure, failed)
@@ -140,22 +168,30 @@ class ChatClient:
         self._paused_until = max(self._paused_until, time.monotonic() + failure.retry_after)
         return 0
 
-    def _attempt(self, messages: Turns, sent: dict[str, Any]) -> Completion:
+    def _attempt(self, messages: Turns, sent: dict[str, Any], headers: Mapping[str, str]) -> Completion:
         import httpx2
         import openai
 
-        request = {"model": self._model, "messages": messages, **sent}
+        request, content = {"model": self._model, "messages": messages, **sent}, bytearray()
+        deadline = time.monotonic() + self._timeout
         try:
-            response = self._openai.post("/chat/completions", body=request, cast_to=httpx2.Response)
+            response = self._openai.post(
+                "/chat/completions", body=request, cast_to=httpx2.Response, options={"headers": headers}, stream=True
+            )
+            with closing(response):
+                for chunk in response.iter_bytes():  # the library's timeout starts anew with every byte
+                    content += chunk
+                    if time.monotonic() > deadline:
+                        raise httpx2.ReadTimeout("")
         except openai.APIStatusError as error:
             raise self._error_of(error.status_code, error.response.headers, _body(error.response.content)) from None
-        except openai.APIConnectionError as error:
-            unreachable = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
-            is_late = isinstance(error, openai.APITimeoutError) and not unreachable
+        except (openai.APIConnectionError, httpx2.RequestError) as error:
+            cause = error if isinstance(error, httpx2.RequestError) else error.__cause__
+            is_late = isinstance(cause, httpx2.ReadTimeout | httpx2.WriteTimeout)
             failure = FailedError(f"no answer within {self._timeout:g} seconds" if is_late else "no connection")
-            failure.is_unreachable = unreachable
+            failure.is_unreachable = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
             raise failure from None
-        body = _body(response.content)
+        body = _body(bytes(content))
         try:
             return read_completion(body, sent)
         except ValueError:
@@ -171,7 +207,7 @@ class ChatClient:
             return failure
         if status in _OF_ONE_REQUEST:
             refusal = RefusedError(reason, message)
-            refusal.field = details.get("param")
+            refusal.field, refusal.status = details.get("param"), status
             return refusal
         return RejectedError(reason, message)
 
@@ -180,6 +216,67 @@ class ChatClient:
         text = str(_details(body).get("message") or body)
         text = text.replace(self._key, HIDDEN) if self._key else text
         return "".join(filter(str.isprintable, " ".join(text.split())[:300]))
+
+
+def dispatch(
+    families: Iterable[Sequence[T]],
+    ask: Callable[[T], Completion],
+    receive: Callable[[list[tuple[T, Outcome]]], bool],
+    concurrency: int,
+    stop: Callable[[], None],
+) -> None:
+    """Run `ask` on each call, `concurrency` at a time, and hand the outcomes to `receive` as they come.
+
+    A family's calls share a prefix. Its first goes alone, since calls that arrive together would each compute the
+    prefix, and the rest follow before a new family starts. Families are drawn only as needed.
+
+    A call starts only once `receive` has had all earlier outcomes, so a kill loses at most those under way. If it
+    returns False, or anything raises, `stop` is called, no more start, and the replies under way are still received.
+    """
+    waiting, followers = iter(families), deque[T]()
+    running: dict[Future[Outcome], Sequence[T]] = {}
+    ended: SimpleQueue[Future[Outcome]] = SimpleQueue()
+
+    def start() -> None:
+        held = sum(map(len, running.values())) - len(running)
+        while len(running) < concurrency and (followers or held < _MOST_HELD):
+            if not (family := [followers.popleft()] if followers else next(waiting, None)):
+                return
+            call = pool.submit(_outcome, ask, family[0])
+            running[call], held = family, held + len(family) - 1
+            call.add_done_callback(ended.put)
+
+    def collect(calls: Iterable[Future[Outcome]]) -> bool:
+        done = {call: running.pop(call) for call in calls}
+        followers.extend(follower for family in done.values() for follower in family[1:])
+        goes_on = receive([(family[0], call.result()) for call, family in done.items() if not call.exception()])
+        errors.extend(error for call in done if (error := call.exception()))
+        return goes_on and not errors
+
+    errors: list[BaseException] = []
+    with ThreadPoolExecutor(concurrency) as pool:
+        try:
+            start()
+            while running and collect([ended.get() for _ in range(ended.qsize() or 1)]):
+                start()
+        except KeyboardInterrupt:
+            say(f"medtasks: Stopping. Waiting for the {len(running)} requests under way, to keep their replies.")
+            raise
+        finally:
+            if running:
+                stop()
+            for call in as_completed(list(running)):
+                collect([call])
+    if errors:
+        raise errors[0]
+
+
+def _outcome(ask: Callable[[T], Completion], call: T) -> Outcome:
+    try:
+        return ask(call)
+    except CallError as error:
+        error.__context__ = None  # it and the traceback hold the request, with its images
+        return error.with_traceback(None)
 
 
 def _replaced(fields: Mapping[str, Any], unsupported: set[str]) -> dict[str, Any]:

@@ -7,10 +7,10 @@ from pydantic import BaseModel, Field
 
 from medtasks.core.reply import Finish, Reply
 
-_FINISHES: dict[str | None, Finish] = {
+_FINISHES: dict[str, Finish] = {
     **dict.fromkeys(("stop", "eos", "eos_token", "end_turn", "stop_sequence"), "stop"),
     **dict.fromkeys(("length", "max_tokens", "model_length"), "length"),
-    **dict.fromkeys(("content_filter", "refusal"), "refused"),
+    **dict.fromkeys(("content_filter", "refusal", "safety", "recitation", "prohibited_content"), "refused"),
 }
 _BROKEN_OFF = ("error", "abort")
 _THINK_TAG = re.compile(r"</?think>")
@@ -26,6 +26,7 @@ class Completion(BaseModel):
     completion_tokens: int | None = None
     model: str | None = None  # as the server names it
     top_tokens: list[tuple[str, float]] | None = None  # the likeliest first tokens, with their log-probabilities
+    unlisted: float | None = None  # no token that the server left out has a higher log-probability
     sent: dict[str, Any] = {}  # the request's fields, but for the model and the messages
 
     @property
@@ -79,8 +80,9 @@ def read_completion(body: object, sent: dict[str, Any]) -> Completion:
     """Read a response's JSON. Raise ValueError if it holds an error, or no reply."""
     response = _Response.model_validate(body)
     choice, usage = response.choices[0], response.usage or _Usage()
-    finish = _FINISHES.get(choice.finish_reason, "unknown")
-    if response.error or choice.error or choice.finish_reason in _BROKEN_OFF:
+    reason = (choice.finish_reason or "").partition(":")[0].lower()  # Gemini adds its cause after a colon
+    finish = _FINISHES.get(reason, "unknown")
+    if response.error or choice.error or reason in _BROKEN_OFF:
         raise ValueError("The response holds an error.")
     if choice.message is None and finish != "refused":
         raise ValueError("The response holds no message.")

@@ -21,7 +21,7 @@ _REFUSED = {
     "samples": "Use --limit.",
     "predict_only": "A shard saves replies and no scores in any case.",
 }
-_PACE = ("concurrency", "attempts", "timeout", "stop_after")  # of a served model; a rerun may change them
+_PACE = ("concurrency", "attempts", "timeout", "stop_after", "recheck")  # of a served model; a rerun may change them
 _MODEL_FOLDERS = ("pretrained", "peft", "delta")
 
 

@@ -54,6 +54,8 @@ def _joined(first: dict[str, Any], second: dict[str, Any], adding: bool = False)
             joined[key] = _joined(joined[key], value, is_count)
         elif is_count and isinstance(value, int):
             joined[key] = joined.get(key, 0) + value
+        elif isinstance(value, list) and all(isinstance(each, dict) for each in value):  # notices
+            joined[key] = [*joined.get(key, ()), *(each for each in value if each not in joined.get(key, ()))]
         elif joined.get(key) in (None, ""):
             joined[key] = value
     return joined

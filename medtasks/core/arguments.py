@@ -38,6 +38,7 @@ _ARGUMENTS: dict[Role, str] = {
         max_cpu_memory max_lora_rank max_memory_per_gpu max_num_batched_tokens max_num_seqs max_retries
         mem_fraction_static num_concurrent parallelize pipeline_parallel_size seed share_prefix stop_after swap_space
         tensor_parallel_size timeout tp_plan tp_size trust_remote_code verify_certificate
+        api_server_count block_size mm_processor_cache_gb recheck
     """,
     "replies": """
         add_bos_token api_version attn_implementation autogptq backend chat_template_args chat_template_kwargs
@@ -48,7 +49,7 @@ _ARGUMENTS: dict[Role, str] = {
         mixed_precision_dtype mm_processor_kwargs num_beams prefix_token_id presence_penalty processor quantization
         reasoning_effort repetition_penalty revision softmax_dtype stop subfolder temperature think_end_token
         tokenized_requests tokenizer tokenizer_backend tokenizer_mode tokenizer_path tokenizer_revision top_k top_p
-        truncate truncation truncation_side until use_fast_tokenizer
+        reasoning_parser truncate truncation truncation_side until use_fast_tokenizer
     """,
 }
 ARGUMENT_ROLES: dict[str, Role] = {name: role for role, names in _ARGUMENTS.items() for name in names.split()}

@@ -9,12 +9,12 @@ A reply is any JSON value. Format 2 adds `{"Reply": {…}}`, a text with its fin
 import json
 import os
 import uuid
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from medtasks.core.errors import MedtasksError
 from medtasks.core.files import make_private_folder
@@ -25,6 +25,14 @@ FORMAT = 2
 
 T = TypeVar("T")
 Receive = Callable[[Mapping[str, Any]], None]
+
+
+class Store(Protocol):
+    folder: Path
+
+    def read(self, keys: Collection[str]) -> dict[str, Any]: ...
+
+    def write(self, replies: Mapping[str, Any]) -> None: ...
 
 
 class ReplyStore:
@@ -76,7 +84,7 @@ class Answers:
 
 def answer_missing(
     requests: Mapping[str, T],
-    store: ReplyStore | None,
+    store: Store | None,
     ask: Callable[[dict[str, T], Receive], object],
     unrepeatable: Container[str] = (),
 ) -> Answers:

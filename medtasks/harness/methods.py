@@ -20,6 +20,7 @@ from medtasks.backends.budgets import (
     refuse_total_length,
 )
 from medtasks.backends.lazy_image import LazyImage
+from medtasks.backends.prompting import Prompter
 from medtasks.backends.served import API, Messages, for_a_server, is_for_a_server, with_usage
 from medtasks.core.errors import OptionError
 from medtasks.core.hashing import stable_random
@@ -27,7 +28,6 @@ from medtasks.core.item import Item
 from medtasks.core.notices import notify
 from medtasks.core.reply import Reply
 from medtasks.harness.backend import Backend
-from medtasks.harness.prompting import Prompter
 from medtasks.protocol.pipeline import Pipeline
 from medtasks.protocol.setup import scorer_type
 from medtasks.protocol.spec import TaskSpec

@@ -15,7 +15,8 @@ from lm_eval.utils import hash_string
 from medtasks.backends import CLIP, HF
 from medtasks.backends.budgets import default_generation
 from medtasks.backends.lazy_image import refuse_surplus_images
-from medtasks.backends.served import API, warn_of_stock_backend
+from medtasks.backends.prompting import Prompter
+from medtasks.backends.served import API, is_stock_served, warn_of_stock_backend
 from medtasks.core.errors import NoItemsError, OptionError
 from medtasks.core.folders import TASKS
 from medtasks.core.item import Item
@@ -25,7 +26,6 @@ from medtasks.core.reply import Reply
 from medtasks.harness import discovery
 from medtasks.harness.backend import Backend
 from medtasks.harness.methods import method_type
-from medtasks.harness.prompting import Prompter
 from medtasks.harness.recording import Guard, Recorder
 from medtasks.harness.support import require_supported_harness
 from medtasks.protocol.catalog import declared_options, open_task, read_yaml, task_spec
@@ -238,7 +238,8 @@ class MedTask(Task):
         if name == CLIP and self._pipeline.is_reworded:
             raise OptionError(f"A dual encoder reads no prompt. Run {CLIP} without instruction or prompt_file.")
         most = max((len(item.all_images) for item in prepared.items), default=0)
-        refuse_surplus_images(f"An item of {self.spec.name}", most, getattr(lm, "max_images", None))
+        if not is_stock_served(lm):  # which gets finished messages, whatever its `max_images`
+            refuse_surplus_images(f"An item of {self.spec.name}", most, getattr(lm, "max_images", None))
         warn_of_stock_backend(lm, self.config.generation_kwargs or {})
         if hasattr(lm, "preflight"):
             lm.preflight(self.spec.name, self.spec.method, prepared.items)

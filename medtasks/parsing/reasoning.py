@@ -1,7 +1,7 @@
 """Separates a model's answer from its thinking."""
 
 import re
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 MAX_REPLY_CHARS = 1_000_000
 
@@ -44,6 +44,12 @@ def open_thought(prompt: str) -> Thought | None:
         return None
     closing = _CLOSING_TAGS[found["tag"].lower()]
     return Thought(found[0], closing.upper() if found["tag"].isupper() else closing)
+
+
+def thought_start(reply: str) -> Literal["prompt", "reply"] | None:
+    """Return where a reply's first thought began: in the prompt, if its first tag closes one. None if it has no tag."""
+    first = next((tag for tag in _TAG.finditer(reply) if not tag["answer"]), None)
+    return None if first is None else "reply" if first["open"] else "prompt"
 
 
 def final_answer(reply: str) -> str | None:

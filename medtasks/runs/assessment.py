@@ -92,6 +92,8 @@ class Assessment(BaseModel):
             yield "truncated", f"{truncated:,} of {self.items:,} replies were cut at their budget. {_RAISE_THE_BUDGET}"
         if refused := counts.get("refused"):
             yield "refused", f"The server refused {refused:,} of {self.items:,} items, which count as wrong."
+        if (unanswered := (unclosed or 0) + (refused or 0)) > MANY * self.items:
+            yield "unanswered", f"{unanswered:,} of {self.items:,} replies were refused, or cut in a thought."
 
 
 def strongest_baseline(

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import TypeAdapter
 
+from medtasks.core.arguments import as_mapping
 from medtasks.core.errors import OptionError, did_you_mean
 from medtasks.core.files import write_json_lines, write_text
 from medtasks.core.notices import Notice
@@ -58,8 +59,11 @@ class Run:
     @classmethod
     def from_harness(cls, origin: Path, tasks: Mapping[str, TaskRun], harness: Mapping[str, Any]) -> Self:
         """Return a run whose model, settings, timing and back end's notices are read from the harness's results."""
-        if notices := _NOTICES.validate_python(harness.get("config", {}).get("notices") or []):
-            tasks = {name: task.with_notices(*notices) for name, task in tasks.items()}
+        config = harness.get("config", {})
+        for name, task in tasks.items():
+            own = as_mapping(config.get("task_notices")).get(name) or []
+            if notices := [*_NOTICES.validate_python(config.get("notices") or []), *_NOTICES.validate_python(own)]:
+                tasks = {**tasks, name: task.with_notices(*notices)}
         setups = {name: task.setup for name, task in tasks.items()}
         return cls(origin, tasks, RunRecord.from_harness(harness, setups, origin.stem), harness)
 

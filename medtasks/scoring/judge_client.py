@@ -2,20 +2,22 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from pydantic import TypeAdapter
 from tqdm import tqdm
 
-from medtasks.chat.client import CallError, ChatClient
+from medtasks.chat.client import CallError, ChatClient, Outcome, dispatch
 from medtasks.chat.completion import Completion
-from medtasks.chat.dispatch import Outcome, dispatch
 from medtasks.core.errors import DataError, MedtasksError, some
 from medtasks.core.files import read_json, validated, write_text
 from medtasks.core.folders import cache_folder
 from medtasks.core.hashing import digest
 from medtasks.core.messages import warn_once
+from medtasks.core.store import Receive, answer_missing
 from medtasks.scoring.judge_options import KEY_VARIABLES, JudgeOptions
 from medtasks.scoring.judge_prompt import Ratings, read_verdict
 
@@ -24,10 +26,35 @@ _GIVE_UP_AFTER = 32  # failed calls in a row: the judge has gone, and every furt
 _RATINGS: TypeAdapter[Ratings] = TypeAdapter(Ratings)
 
 
+class _Cache:
+    """One judge's verdicts by their prompts, each in a file of its own."""
+
+    def __init__(self, options: JudgeOptions) -> None:
+        self.folder, self._judge = cache_folder("judge"), (options.address, options.judge_model)
+
+    def read(self, keys: Collection[str]) -> dict[str, Ratings]:
+        found = {}
+        for prompt in keys:
+            with suppress(DataError):
+                found[prompt] = validated(_RATINGS, read_json(path := self._file(prompt)), str(path))
+        return found
+
+    def write(self, replies: Mapping[str, Ratings]) -> None:
+        try:
+            for prompt, verdict in replies.items():
+                write_text(self._file(prompt), json.dumps(verdict))
+        except OSError as error:
+            warn_once(f"Cannot cache verdicts in {self.folder}: {error.strerror}. Set MEDTASKS_CACHE.")
+
+    def _file(self, prompt: str) -> Path:
+        name = digest(*self._judge, prompt)
+        return self.folder / name[:2] / f"{name[2:]}.json"
+
+
 class JudgeClient:
     def __init__(self, options: JudgeOptions, read: Callable[[Completion], Ratings | None] | None = None) -> None:
         """With `read`, a verdict has another form than two ratings from 1 to 10."""
-        self._options, self._read = options, read or _verdict
+        self._options, self._read, self._cache = options, read or _verdict, _Cache(options)
 
     def greet(self) -> None:
         """Raise unless the server completes a chat under this model's name."""
@@ -41,21 +68,14 @@ class JudgeClient:
             ) from None
 
     def cached(self, prompt: str) -> Ratings | None:
-        path = self._cache_file(prompt)
-        try:
-            return validated(_RATINGS, read_json(path), str(path))
-        except DataError:
-            return None
+        return self._cache.read([prompt]).get(prompt)
 
     def verdicts(self, prompts: Iterable[str]) -> dict[str, Ratings | None]:
         """Return each prompt's ratings, or None for a failed or unreadable call. To raise would lose the replies."""
-        verdicts = {prompt: self.cached(prompt) for prompt in prompts}
-        if pending := [prompt for prompt, verdict in verdicts.items() if verdict is None]:
-            verdicts |= self._ask_all(pending)
-        return verdicts
+        asked = dict.fromkeys(prompts)
+        return asked | answer_missing(asked, self._cache, self._ask).replies
 
-    def _ask_all(self, prompts: list[str]) -> dict[str, Ratings]:
-        verdicts: dict[str, Ratings] = {}
+    def _ask(self, prompts: Collection[str], keep: Receive) -> None:
         failures: Counter[str] = Counter()
         streak = 0
 
@@ -66,8 +86,7 @@ class JudgeClient:
                 if isinstance(outcome, CallError):
                     failures[outcome.reason] += 1  # without the server's message, which may quote the item
                 elif verdict := self._read(outcome):
-                    verdicts[prompt] = verdict
-                    self._keep(prompt, verdict)
+                    keep({prompt: verdict})
                 else:
                     failures[self._why_unread(outcome)] += 1
             bar.update(len(outcomes))
@@ -77,10 +96,9 @@ class JudgeClient:
 
         with self._connect() as client, tqdm(total=len(prompts), desc="Judging", delay=2, leave=False) as bar:
             calls = ([prompt] for prompt in sorted(prompts))  # those about one report then follow one another
-            dispatch(client, calls, lambda prompt: self._complete(client, prompt), receive, self._options.judge_workers)
+            dispatch(calls, partial(self._complete, client), receive, self._options.judge_workers, client.stop)
         if reasons := [f"{count:,} × {reason}" for reason, count in failures.most_common()]:
             warn_once(f"The judge left calls unscored: {some(reasons, separator='; ')}.")
-        return verdicts
 
     def _why_unread(self, completion: Completion) -> str:
         if completion.finish == "length":
@@ -88,12 +106,6 @@ class JudgeClient:
                 f"a verdict cut at judge_budget={self._options.judge_budget}, which a judge that reasons needs raised"
             )
         return "a refusal" if completion.finish == "refused" else "a verdict that cannot be read"
-
-    def _keep(self, prompt: str, verdict: Ratings) -> None:
-        try:
-            write_text(self._cache_file(prompt), json.dumps(verdict))
-        except OSError as error:
-            warn_once(f"Cannot cache verdicts in {cache_folder('judge')}: {error.strerror}. Set MEDTASKS_CACHE.")
 
     def _complete(self, client: ChatClient, prompt: str) -> Completion:
         fields = {"temperature": 0, "max_tokens": self._options.judge_budget}
@@ -103,10 +115,6 @@ class JudgeClient:
         options = self._options
         model = str(options.judge_model)
         return ChatClient(options.address, model, KEY_VARIABLES, options.judge_seconds, options.judge_attempts)
-
-    def _cache_file(self, prompt: str) -> Path:
-        name = digest(self._options.address, self._options.judge_model, prompt)
-        return cache_folder("judge") / name[:2] / f"{name[2:]}.json"
 
 
 def _verdict(completion: Completion) -> Ratings | None:

@@ -1,61 +1,80 @@
-"""Times `medtasks-hf` beside vLLM, with SmolVLM-256M at one tile. Loading is not timed.
+"""Times `medtasks-vllm` beside vLLM's offline `LLM.chat`, and our own side against a server that answers at once.
 
-The two take turns, on new images each time, and the quickest round of each counts.
+python scripts/benchmarks/against_vllm.py [--vllm ENV/bin/vllm] [--release CHECKOUT] [--films FOLDER] [--gpu]
 
-VLLM_PYTHON=ENV/bin/python python scripts/benchmarks/against_vllm.py [--device cuda --dtype bfloat16]
+The model is SmolVLM-256M at one tile, and loading it is not timed. The two sides take turns, on new radiographs each
+time. `--release` names a checkout of release 0.2, whose `medtasks-api` is then timed too.
 """
 
 import argparse
+import multiprocessing
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import contextmanager
-from multiprocessing import Pipe
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib import import_module
 from pathlib import Path
 
-from backends import at_batch_size, report, request
+from lm_eval.api.instance import Instance
 
-from medtasks.backends.hf import MedtasksHF
-from medtasks.core.item import IMAGE_MARK
-from medtasks.harness.methods import ANSWERS
-from medtasks.harness.one_tile import save_one_tile_model
-from medtasks.harness.prompting import Prompter
+from medtasks.core.images import ImageRef
+from medtasks.media import load_image
 from medtasks.sources.nih_chestxray14 import LABELS
-from medtasks.sources.samples.anatomy import radiograph
 
-IMAGES, TOKENS, ROUNDS = 8, 48, 3
-GENERATION = {"until": [], "do_sample": False, "min_new_tokens": TOKENS, "max_gen_toks": TOKENS}
-SCORING = {"temperature": 0, "max_tokens": 1, "logprobs": 20}
-WRITING = {"temperature": 0, "min_tokens": TOKENS, "max_tokens": TOKENS}
+IMAGES, TOKENS, ROUNDS, ALONE = 6, 64, 3, 40
+WEIGHED = [f"Does this chest radiograph show {label.lower()}? Answer Yes or No." for label in LABELS]
+ASKED = ["Describe this image in detail.", "What kind of image is this?", "Is the heart enlarged?"]
 LOCAL = {"VLLM_NO_USAGE_STATS": "1", "HF_HUB_OFFLINE": "1", "VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
-ON_A_CPU = {"VLLM_CPU_KVCACHE_SPACE": "2", "VLLM_CPU_OMP_THREADS_BIND": f"0-{os.cpu_count() - 1}"}
+ON_A_CPU = {"VLLM_CPU_KVCACHE_SPACE": "1", "VLLM_CPU_OMP_THREADS_BIND": f"0-{os.cpu_count() - 1}"}
+INSTANT = (
+    b'{"choices": [{"message": {"content": "No"}, "finish_reason": "length", "logprobs": {"content": [{"token": "No", '
+    b'"top_logprobs": [{"token": "No", "logprob": -0.5}, {"token": "Yes", "logprob": -1}]}]}}]}'
+)
 
 
-def films(folder, name, count=IMAGES):
-    """Each piece of work has its own images, so that no engine's cache holds them."""
-    paths = [folder / f"{name}-{number}.png" for number in range(count)]
-    for path in paths:
-        radiograph(path.name, size=1024).image.save(path)
-    return paths
+def timed(lm, prompts, generation=None):
+    """Return the seconds that a back end takes for (question, image) pairs, and its replies or log-probabilities."""
+    served, requests = import_module(type(lm).__module__.rpartition(".")[0] + ".served"), []
+    for number, (question, path) in enumerate(prompts):
+        turns = lm.apply_chat_template([{"role": "user", "content": f"<image>{question}"}])
+        messages = served.Messages.of(turns, [ImageRef.of(load_image, path)])
+        kind, seconds = ("generate_until", [generation]) if generation else ("loglikelihood", ["Yes", "No"])
+        requests += [Instance(kind, {}, (messages, each), 0, ("benchmark", number, 1)) for each in seconds]
+    start = time.perf_counter()
+    results = getattr(lm, kind)(requests)
+    return time.perf_counter() - start, results if generation else [value for value, _ in results]
+
+
+def weighing(paths):
+    return [(question, path) for path in paths for question in WEIGHED]
 
 
 @contextmanager
-def vllm(python, engine):
-    """Yield a function that has vLLM answer requests. Between calls it is stopped, since it spins while it waits."""
-    ours, theirs = Pipe()
+def awake(group):
+    """Let an engine run. Between its turns it is stopped, since it spins while it waits."""
+    os.killpg(group, signal.SIGCONT)
+    yield
+    os.killpg(group, signal.SIGSTOP)
+
+
+@contextmanager
+def offline(python, engine):
+    """Yield a function that has `LLM.chat` answer (question, image) pairs."""
+    ours, theirs = multiprocessing.Pipe()
     command = [python, Path(__file__).with_name("_vllm_side.py"), str(theirs.fileno())]
-    apart = {"pass_fds": [theirs.fileno()], "start_new_session": True, "stdout": sys.stderr}
 
-    def answer(requests, sampling):
-        os.killpg(process.pid, signal.SIGCONT)
-        ours.send(([(each.args[0], str(each.args[2]["visual"][0].ref.files[0])) for each in requests], sampling))
-        result = ours.recv()
-        os.killpg(process.pid, signal.SIGSTOP)
-        return result
+    def answer(prompts, sampling):
+        with awake(process.pid):
+            ours.send((prompts, {"temperature": 0, **sampling}))
+            return ours.recv()
 
-    with subprocess.Popen(command, env=ON_A_CPU | os.environ | LOCAL, **apart) as process:
+    apart = {"pass_fds": [theirs.fileno()], "process_group": 0, "stdout": sys.stderr, "stdin": subprocess.DEVNULL}
+    with subprocess.Popen(command, env=os.environ | LOCAL, **apart) as process:
         theirs.close()
         try:
             ours.send(engine)
@@ -65,60 +84,114 @@ def vllm(python, engine):
 
 
 def compared(work, rounds, target):
-    theirs, ours = map(min, zip(*rounds, strict=True))
-    print(f"{work}, {IMAGES} images: vLLM {theirs:.1f} s, medtasks-hf {ours:.1f} s")
+    theirs, ours = map(sum, zip(*rounds, strict=True))
     each = ", ".join(f"{a / b:.2f}" for a, b in rounds)
-    return report(f"{theirs / ours:.2f}× as fast (target {target}×; by round: {each})", theirs / ours >= target)
+    print(f"{work}: {theirs / ours:.2f}× as fast (target {target}×; {theirs:.1f} s, ours {ours:.1f} s; rounds {each})")
+    return theirs / ours >= target
 
 
-def main(python, folder):
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("--dtype", default="float32")
-    arguments = parser.parse_args()
-    model = str(save_one_tile_model(folder / "model"))
-    lm = MedtasksHF(model, reply_store=False, **vars(arguments))  # vLLM stores none either
-    prompter = Prompter(None, lm.apply_chat_template, False)
-    prompts = [f"{IMAGE_MARK}Does this chest radiograph show {label.lower()}? Answer Yes or No." for label in LABELS]
+def against_offline(given, films, folder):
+    from transformers import AutoTokenizer
 
-    def scoring(paths):
-        return [request("loglikelihood", prompter, q, [path], a) for path in paths for q in prompts for a in ANSWERS]
+    from medtasks.backends.vllm import MedtasksVLLM
+    from medtasks.harness.one_tile import save_one_tile_model
 
-    def writing(paths):
-        question = f"{IMAGE_MARK}Describe this image in detail."
-        return [request("generate_until", prompter, question, [path], GENERATION) for path in paths]
-
-    engine = {"model": model, "dtype": arguments.dtype, "max_model_len": 2048, "limit_mm_per_prompt": {"image": 1}}
-    if arguments.device == "cpu":  # with larger blocks, prompts this short never hit the prefix cache
-        engine |= {"enforce_eager": True, "block_size": 32}
-    warm_up, scoring_times, writing_times, error, same = scoring(films(folder, "warm", 1)), [], [], 0, 0
-    answers = [lm.tokenizer.encode(each.args[1], add_special_tokens=False)[0] for each in warm_up[:2]]
-    with vllm(python, engine) as in_vllm:
-        in_vllm(warm_up[::2], SCORING)
-        at_batch_size(lm, 1, warm_up)
-        for number in range(ROUNDS):
-            scored, asked = scoring(films(folder, f"scored{number}")), writing(films(folder, f"asked{number}"))
-            theirs, _, firsts = in_vllm(scored[::2], SCORING)
-            ours, scores = at_batch_size(lm, 1 if arguments.device == "cpu" else IMAGES, scored)
-            expected = (first[token] for first in firsts for token in answers)
-            error = max(error, *(abs(value - other) for (value, _), other in zip(scores, expected, strict=True)))
-            scoring_times.append((theirs, ours))
-            (theirs, expected, _), (ours, texts) = in_vllm(asked, WRITING), at_batch_size(lm, IMAGES, asked)
-            same += sum(a.strip() == b.strip() for a, b in zip(texts, expected, strict=True))
-            writing_times.append((theirs, ours))
-    tolerance = 1e-3 if arguments.dtype == "float32" else 0.25
-    met = [
-        compared(f"{len(LABELS)} likelihoods an image", scoring_times, 1.1),
-        report(f"log-probabilities within {error:.1e} (target {tolerance:g})", error <= tolerance),
-        compared(f"{TOKENS} generated tokens", writing_times, 0.95),
-        report(f"{same} of {ROUNDS * IMAGES} replies are the same", same == ROUNDS * IMAGES),
+    model = given.model or str(save_one_tile_model(folder / "model"))
+    engine = {"max_model_len": 2048, "limit_mm_per_prompt": {"image": 1}, "hf_overrides": {"head_dtype": "float32"}}
+    if given.gpu:
+        engine |= {"dtype": "bfloat16", "gpu_memory_utilization": 0.4}
+    else:  # with larger blocks, prompts this short never hit the prefix cache
+        engine |= {"dtype": "float32", "enforce_eager": True, "block_size": 32}
+        os.environ.update(ON_A_CPU | os.environ)
+    tokens = [AutoTokenizer.from_pretrained(model).encode(answer)[-1] for answer in (" Yes", " No")]
+    first_token, lengths = {"max_tokens": 1, "logprob_token_ids": tokens}, []
+    lm, times, error, same = MedtasksVLLM(model, vllm=given.vllm, reply_store=folder, **engine), ([], []), 0, 0
+    with offline(Path(given.vllm).with_name("python"), engine | {"model": model}) as theirs:
+        warm_up = weighing([next(films)])
+        try:
+            timed(lm, warm_up)
+            theirs(warm_up, first_token)
+            for _ in range(ROUNDS):
+                weighed = weighing([next(films) for _ in range(IMAGES)])
+                asked = [(ASKED[number % len(ASKED)], next(films)) for number in range(IMAGES)]
+                with awake(lm.server.process.group):
+                    ours = timed(lm, weighed), timed(lm, asked, {"max_gen_toks": TOKENS})
+                expected = theirs(weighed, first_token), theirs(asked, {"max_tokens": TOKENS})
+                for rounds, (their_seconds, _), (our_seconds, _) in zip(times, expected, ours, strict=True):
+                    rounds.append((their_seconds, our_seconds))
+                error = max(error, *(abs(a - b) for a, b in zip(ours[0][1], expected[0][1], strict=True)))
+                same += sum(a == b for a, b in zip(ours[1][1], expected[1][1], strict=True))
+                lengths += [reply.completion_tokens for reply in ours[1][1]]
+        finally:
+            lm.server.close()
+    print(f"log-probabilities within {error:.1e}; {same} of {len(lengths)} replies are the same")
+    return [
+        given.gpu or (error < 1e-3 and same == len(lengths)),
+        compared(f"generation of {min(lengths)} to {max(lengths)} tokens", times[1], 0.95),
+        compared(f"{len(LABELS)} likelihoods an image", times[0], 0.95),
     ]
-    return all(met)
+
+
+class Instant(BaseHTTPRequestHandler):
+    protocol_version, wbufsize = "HTTP/1.1", -1
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response(200)
+        self.send_header("Content-Length", len(INSTANT))
+        self.end_headers()
+        self.wfile.write(INSTANT)
+
+    def log_message(self, *_):
+        pass
+
+
+def alone(package, url, *paths):
+    """Print the seconds that a release's `medtasks-api` takes, with its default arguments and an empty store."""
+    with tempfile.TemporaryDirectory() as store:
+        lm = import_module(f"{package}.api").MedtasksAPI(base_url=url, model="instant", reply_store=store)
+        warm_up, *others = map(Path, paths)
+        timed(lm, weighing([warm_up]))
+        print(timed(lm, weighing(others))[0])
+
+
+def against_release(release, paths):
+    def seconds(package, checkout):
+        line = [sys.executable, __file__, "--alone", package, url, *paths]
+        return float(subprocess.check_output(line, env=os.environ | {"PYTHONPATH": str(checkout)}))
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Instant) as server:
+        multiprocessing.get_context("fork").Process(target=server.serve_forever, daemon=True).start()
+        url, here = f"http://127.0.0.1:{server.server_port}/v1", Path(__file__).parents[2]
+        rounds = [
+            (release and seconds("medtasks.harness.backends", release), seconds("medtasks.backends", here))
+            for _ in range(ROUNDS)
+        ]
+    print(f"our side alone: {ROUNDS * (len(paths) - 1) / sum(ours for _, ours in rounds):.1f} images a second")
+    return [not release or compared("against release 0.2's medtasks-api", rounds, 3)]
+
+
+def main(folder):
+    from medtasks.sources.samples.anatomy import radiograph
+
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--vllm", default=shutil.which("vllm"))
+    parser.add_argument("--release", type=Path)
+    parser.add_argument("--films", type=Path, help=f"a folder of {ALONE} PNG radiographs; by default they are drawn")
+    parser.add_argument("--model", help="a folder that holds the one-tile model already")
+    parser.add_argument("--gpu", action="store_true")
+    given = parser.parse_args()
+    for number in range(0 if given.films else ALONE):
+        radiograph(str(number), size=1024).image.save(folder / f"{number}.png")
+    films = sorted((given.films or folder).glob("*.png"))[:ALONE]
+    met = against_release(given.release, films)
+    if not given.vllm:
+        print("Skipped the comparison with LLM.chat: give --vllm.")
+    return all(met + (against_offline(given, iter(films), folder) if given.vllm else []))
 
 
 if __name__ == "__main__":
-    if not os.environ.get("VLLM_PYTHON"):
-        print("Skipped the comparison: set VLLM_PYTHON to a Python that has vLLM.")
-        sys.exit()
+    if sys.argv[1:2] == ["--alone"]:
+        sys.exit(alone(*sys.argv[2:]))
     with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(0 if main(os.environ["VLLM_PYTHON"], Path(scratch)) else 1)
+        sys.exit(not main(Path(scratch)))

@@ -22,11 +22,11 @@ from lm_eval.models.hf_vlms import HFMultimodalLM
 from medtasks.backends.hf import MedtasksHF
 from medtasks.backends.hf.precision import onednn_layers
 from medtasks.backends.lazy_image import LazyImage
+from medtasks.backends.prompting import Prompter
 from medtasks.core.images import ImageRef
 from medtasks.core.item import IMAGE_MARK
 from medtasks.harness.methods import ANSWERS
 from medtasks.harness.one_tile import save_one_tile_model
-from medtasks.harness.prompting import Prompter
 from medtasks.media import load_image
 from medtasks.sources.nih_chestxray14 import LABELS
 from medtasks.sources.samples.anatomy import radiograph

@@ -2,19 +2,28 @@
 
 import json
 import math
+import shutil
 import socket
 import subprocess
 import sys
 import threading
 from collections import Counter
+from contextlib import nullcontext
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
+import numpy as np
 import pytest
 from lm_eval.api.instance import Instance
+from lm_eval.api.model import LM
+from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 import medtasks
-from medtasks.backends.api import PROBE, MedtasksAPI
+from medtasks.backends.api import MedtasksAPI
+from medtasks.backends.api.checks import PROBE
+from medtasks.backends.served import Messages
 from medtasks.chat import client
 from medtasks.cluster.jobs import Local
 from medtasks.core.errors import MedtasksError, OptionError
@@ -28,6 +37,16 @@ from tests.support.running import command, evaluate, prepare
 from tests.support.servers import error, ok, pixels, received, stub
 
 LIKELIHOOD = f"{DIAGNOSIS}_ll"
+CHOICE = "multimed_breast_cancer"
+LABELLED = {"revision": "one"}
+OWN_TASK = """
+task: own
+class: !function medtasks.harness.task.MedTask
+medtasks:
+  hooks: table.Table
+  sources: [ward]
+  arguments: {table: table.csv, kind: choice, question: Which one, patient_column: patient}
+"""
 EVEN = [("Yes", math.log(0.5)), ("No", math.log(0.5))]
 
 
@@ -67,6 +86,48 @@ def run(root, tmp_path_factory):
     return through
 
 
+@pytest.fixture
+def breast(sample):
+    """`breast(server)` runs a task of two options, and `breast.right(body)` is a request's right letter."""
+    root = sample("medmnist")
+    letters = {pixels(item.images)[0]: item.gold.answer for item in prepare(CHOICE, root).items}
+    assert len(set(letters.values())) == 2
+
+    def through(server, task=CHOICE, gen_kwargs=None, **model_args):
+        given = {"base_url": server.url, "model": "asked-for", **model_args}
+        budget = {"max_gen_toks": gen_kwargs} if gen_kwargs else None
+        return medtasks.evaluate(MedtasksAPI(**given), [task], data_dir=root, gen_kwargs=budget)
+
+    through.right = lambda body: letters[received(body["messages"][-1]["content"])[1][0]]
+    through.items = len(letters)
+    return through
+
+
+@pytest.fixture
+def own_table(tmp_path, monkeypatch):
+    """`own_table(side)` is a task on four private images of noise."""
+
+    monkeypatch.setenv("MEDTASKS_DATA", str(tmp_path))
+    (ward := tmp_path / "ward").mkdir()
+
+    def written(side=32):
+        for number in range(4):
+            size = (side, side, 3) if number == 0 else (32, 32, 3)
+            Image.fromarray(np.random.default_rng(number).integers(256, size=size, dtype=np.uint8)).save(
+                ward / f"{number}.png"
+            )
+        rows = "".join(f"{number}.png,{number},{['cyst', 'mass'][number % 2]}\n" for number in range(4))
+        (ward / "table.csv").write_text(f"image,patient,label\n{rows}")
+        (tmp_path / "task.yaml").write_text(OWN_TASK)
+        return [str(tmp_path / "task.yaml")]
+
+    return written
+
+
+def barring(run, task=CHOICE):
+    return {notice.kind for notice in run.tasks[task].assessment.notices if notice.bars_ranking} - {"sample", "limited"}
+
+
 def fields(request):
     return {name: value for name, value in request.body.items() if name not in ("model", "messages")}
 
@@ -74,7 +135,7 @@ def fields(request):
 def test_each_reply_returns_to_its_item_and_the_run_records_how_it_was_made(run, items, place, monkeypatch):
     monkeypatch.setenv("MEDTASKS_API_KEY", "sk-s3cret")
     with stub(lambda content: items[place(content)].target) as server:
-        made, again = run(server), run(server)
+        made, again = run(server, model_args=LABELLED), run(server, model_args=LABELLED)
     sent = {"store": False, "temperature": 0, "max_tokens": made.tasks[DIAGNOSIS].setup.task.max_gen_toks}
     assert [fields(request) for request in server.requests] == [sent] * 6
     assert server.requests[0].headers["Authorization"] == "Bearer sk-s3cret"
@@ -89,27 +150,49 @@ def test_each_reply_returns_to_its_item_and_the_run_records_how_it_was_made(run,
     assert not any("s3cret" in text or "base64" in text for text in written)
 
 
-@pytest.mark.parametrize("template", [True, False])
-def test_examples_bring_their_images_with_or_without_the_template_flag(run, root, template):
+def test_each_example_is_a_turn_with_its_images_without_the_template_flag(run, root):
     [item] = prepare(REPORT, root, limit=1, shots=2).items
     with stub(lambda _: "Clear lungs.") as server:
-        asking = {"apply_chat_template": template, "fewshot_as_multiturn": template}
-        run(server, REPORT, limit=1, num_fewshot=2, system_instruction="Be brief.", **asking)
-    system, *turns = server.requests[0].body["messages"]
-    assert (system, len(turns)) == ({"role": "system", "content": "Be brief."}, 5 if template else 1)
+        run(server, REPORT, limit=1, num_fewshot=2, system_instruction="Be brief.", apply_chat_template=False)
+    system, *turns = server.requests[-1].body["messages"]
+    assert (system, len(turns)) == ({"role": "system", "content": "Be brief."}, 5)
     assert [image for turn in turns for image in received(turn["content"])[1]] == pixels(item.all_images)
+
+
+@pytest.mark.parametrize("window", [3, 99])
+def test_a_server_that_drops_the_earliest_messages_is_refused(run, window):
+    def respond(body):
+        usage = {"usage": {"prompt_tokens": len(json.dumps(body["messages"][-window:]))}}
+        return 200, {}, json.dumps(json.loads(ok("Clear lungs.")[2]) | usage)
+
+    refusal = pytest.raises(MedtasksError, match="drops examples") if window == 3 else nullcontext()
+    with stub(respond, whole=True) as server, refusal:
+        run(server, REPORT, limit=1, num_fewshot=2)
+
+
+@pytest.mark.parametrize("moves", [True, False])
+def test_a_server_that_moves_images_to_the_front_is_refused(items, moves):
+    def respond(content):
+        parts = sorted(content, key=lambda part: part["type"]) if moves else content
+        return ok("None", top=[("Yes", -stable_random(parts).random())])
+
+    refusal = pytest.raises(MedtasksError, match="--interleave-mm-strings") if moves else nullcontext()
+    with stub(respond) as server, refusal:
+        lm, item = MedtasksAPI(base_url=server.url, model="m"), items[0]
+        turns = lm.apply_chat_template([{"role": "user", "content": "Before: <image> After?"}])
+        lm.generate_until([Instance("generate_until", {}, (Messages.of(turns, item.images), {}), 0)])
 
 
 def test_settings_reach_the_server_and_each_has_replies_of_its_own(run):
     extra = {"chat_template_kwargs.enable_thinking": False, "extra_body": '{"top_k": 1}'}
     with stub(lambda _: "None") as server:
-        run(server, limit=1)
-        run(server, limit=1, model_args={"concurrency": 1, "timeout": 9})
+        run(server, limit=1, model_args=LABELLED)
+        run(server, limit=1, model_args=LABELLED | {"concurrency": 1, "timeout": 9})
         run(server, limit=1, model_args={"revision": "retrained"})
         run(server, limit=1, model_args=extra, gen_kwargs={"max_gen_toks": 5, "until": ["."]})
         for _ in range(2):
-            run(server, limit=1, gen_kwargs={"temperature": 0.7})
-            run(server, limit=1, gen_kwargs={"temperature": 0.7, "seed": 1})
+            run(server, limit=1, model_args=LABELLED, gen_kwargs={"temperature": 0.7})
+            run(server, limit=1, model_args=LABELLED, gen_kwargs={"temperature": 0.7, "seed": 1})
     assert fields(server.requests[2]) == {
         **{"store": False, "temperature": 0, "max_tokens": 5, "stop": ["."]},
         **{"top_k": 1, "chat_template_kwargs": {"enable_thinking": False}},
@@ -134,10 +217,10 @@ def test_a_default_budget_gives_way_to_a_small_window_and_a_chosen_one_does_not(
 def test_one_run_survives_every_passing_fault_and_odd_reply(run, place, caplog):
     over = threading.Event()
     scripts = [
-        [error(400, "Flagged.", code="content_filter")],
+        [error(400, "Flagged.", code="content_filter")] * 3,
         [error(429, headers={"Retry-After": "0.01"}), error(503), None, ok("Edema \ud83d", "length")],
         [error(200), (200, {}, '{"choices": []}'), ok([{"type": "text", "text": "Mass"}])],
-        [ok(None, "length", reasoning_content="Mass")],
+        [ok(None, "length", reasoning_content="Mass")] * 2,
         ["late", ok("Mass", "content_filter")],
         [ok(None)],
     ]
@@ -147,7 +230,7 @@ def test_one_run_survives_every_passing_fault_and_odd_reply(run, place, caplog):
         return over.wait(30) and None if response == "late" else response
 
     with stub(respond) as server:
-        saved = run(server, model_args={"timeout": 2})
+        saved = run(server, model_args={"timeout": 0.5})
         over.set()
     assert not any(scripts)
     assert saved.tasks[DIAGNOSIS].replies == ["", "Edema \ufffd", "Mass", "<think>Mass", "", ""]
@@ -156,12 +239,11 @@ def test_one_run_survives_every_passing_fault_and_odd_reply(run, place, caplog):
     assert "1 × HTTP 400: Flagged." in caplog.text
 
 
-@pytest.mark.parametrize("position", [0, -1])
-def test_a_refusal_of_the_first_or_last_request_ends_nothing(run, position):
-    script = ["None"] * 6
-    script[position] = error(400)
-    with stub(lambda _: script.pop(0)) as server:
-        assert run(server, model_args={"concurrency": 1}).results[DIAGNOSIS]["refused"] == 1
+def test_a_passing_refusal_is_asked_again_in_the_run(breast):
+    turns = count()
+    reloading = error(400, "The model is reloading")
+    with stub(lambda body: breast.right(body) if next(turns) % 4 else reloading, whole=True) as server:
+        assert breast(server).results[CHOICE]["accuracy"] == 100
 
 
 def test_lasting_failures_give_no_score_and_a_rerun_asks_only_for_them(run, place):
@@ -174,11 +256,11 @@ def test_lasting_failures_give_no_score_and_a_rerun_asks_only_for_them(run, plac
         return "None" if mended.is_set() or place(content) > 1 else error([500, 200][place(content)], "Out of memory.")
 
     with stub(respond, whole=True) as server:
-        with pytest.raises(MedtasksError, match=r"no score, since 2 requests.*Out of memory.*same command"):
-            run(server, DIAGNOSIS, LIKELIHOOD, limit=3)
+        with pytest.raises(MedtasksError, match=r"2 requests.*no score.*Out of memory.*same command"):
+            run(server, DIAGNOSIS, LIKELIHOOD, limit=3, model_args=LABELLED)
         server.requests.clear()
         mended.set()
-        assert run(server, DIAGNOSIS, LIKELIHOOD, limit=3).tasks[DIAGNOSIS].replies == ["None"] * 3
+        assert run(server, DIAGNOSIS, LIKELIHOOD, limit=3, model_args=LABELLED).tasks[DIAGNOSIS].replies == ["None"] * 3
     assert sorted(place(request.text) for request in server.requests if "logprobs" not in request.body) == [0, 1]
 
 
@@ -189,22 +271,110 @@ def test_a_server_that_answers_nothing_stops_the_run_early(run, status, most):
     assert len(server.requests) == most
 
 
-def test_a_server_that_begins_to_refuse_everything_gives_no_score(run):
-    script = ["None", *[error(400, "Your credit is spent.")] * 20]
-    with stub(lambda _: script.pop(0)) as server:
-        with pytest.raises(MedtasksError, match=r"4 items in a row.*credit is spent.*stop_after=0"):
-            run(server, model_args={"concurrency": 1, "stop_after": 4})
-        assert run(server, model_args={"stop_after": 0}).results[DIAGNOSIS]["refused"] == 5
+@pytest.mark.parametrize("refusal", [error(400, "Your credit is spent."), ok("", "content_filter")])
+def test_a_run_that_mostly_failed_has_no_score(run, place, refusal):
+    with stub(lambda content: refusal if place(content) > 1 else "None") as server:
+        with pytest.raises(MedtasksError, match=r"refused 4 of the 6 items.*no score.*(is spent|content filter)"):
+            run(server, model_args={"stop_after": 0})
+        assert barring(run(server, limit=3), DIAGNOSIS) == {"unanswered"}
+
+
+@pytest.mark.parametrize("status", [413, 400])
+def test_an_image_that_is_too_large_for_the_server_is_not_a_wrong_answer(own_table, status):
+    tasks = own_table(side=700)
+    with stub(lambda content: error(status) if len(str(content)) > 1.5e6 else "A") as server:
+        with pytest.raises(MedtasksError, match="Add image_max_side="):
+            medtasks.evaluate("m", tasks, model_args={"base_url": server.url})
+        smaller = medtasks.evaluate("m", tasks, model_args={"base_url": server.url, "image_max_side": 500})
+    assert smaller.tasks["own"].replies == ["A"] * 4
+    assert smaller.settings("own")["model_args"] == {"image_max_side": 500}
+
+
+def test_a_prompt_that_is_too_long_for_the_server_is_not_a_wrong_answer(run, place):
+    too_long = error(400, "This model's maximum context length is 4096 tokens.")
+    with stub(lambda content: "None" if place(content) else too_long) as server:  # noqa: SIM117
+        with pytest.raises(MedtasksError, match="no room for a prompt"):
+            run(server)
 
 
 def test_two_models_replies_are_never_mixed(run):
     name = ["first"]
     with stub(lambda _: ok("None", model=name[0])) as server:
-        run(server, limit=2)
+        run(server, limit=2, model_args=LABELLED)
         name[0] = "second"
         with pytest.raises(MedtasksError, match=r"two models, first and second.*revision="):
-            run(server)
+            run(server, model_args=LABELLED)
         assert run(server, model_args={"revision": 2}).identity.commit == "second"
+
+
+def test_new_weights_under_an_old_name_get_none_of_the_old_replies(breast):
+    weights = [lambda _: "A"]
+    with stub(lambda body: weights[0](body), whole=True) as server:
+        assert breast(server).results[CHOICE]["accuracy"] < 100
+        weights[0] = breast.right
+        assert breast(server).results[CHOICE]["accuracy"] == 100
+
+
+def test_an_unfinished_run_resumes_on_the_same_weights_and_on_no_others(breast):
+    turns = count()
+    weights = [lambda _: "A" if next(turns) < breast.items - 1 else error(401)]
+    with stub(lambda body: weights[0](body), whole=True) as server:
+        with pytest.raises(MedtasksError, match="401"):
+            breast(server, concurrency=1)
+        weights[0] = breast.right
+        with pytest.raises(MedtasksError, match=r"gives other replies.*revision=LABEL"):
+            breast(server)
+        weights[0] = lambda _: "A"
+        server.requests.clear()
+        assert breast(server, recheck=2).config["replies_reused"] == breast.items - 1
+    assert len(server.requests) == 2 + 1
+
+
+def test_the_replies_that_release_0_2_stored_are_reused(sample, tmp_path):
+    released = Path(__file__).parents[1] / "released/0.2"
+    store = shutil.copytree(released / "reply_store", tmp_path / "store")
+    with stub(lambda _: error(401), port=28471) as server:
+        given = {"base_url": server.url, "revision": "one", "reply_store": store}
+        again = medtasks.evaluate("stub", [CHOICE], model_args=given, limit=6, data_dir=sample("medmnist"))
+    assert again.tasks[CHOICE].replies == read_run(released / "runs/served").tasks[CHOICE].replies
+    assert not server.requests
+
+
+def thinker(breast, needs, has_parser):
+    """A server whose model needs so many tokens for a thought, which its chat template opens."""
+    musing = "Option A is the one to weigh first, which would show"
+
+    def respond(body):
+        answer, finish = (breast.right(body), "stop") if body["max_tokens"] > needs else (None, "length")
+        if has_parser:
+            return ok(answer, finish, reasoning=musing)
+        return ok(f"{musing}</think>{answer}" if answer else musing, finish)
+
+    return stub(respond, whole=True)
+
+
+@pytest.mark.parametrize("has_parser", [True, False])
+def test_a_thought_gets_its_budget_and_one_that_is_cut_is_never_ranked(breast, has_parser):
+    with thinker(breast, 2000, has_parser) as server:
+        whole, cut = breast(server), breast(server, gen_kwargs=50)
+    assert (whole.results[CHOICE]["accuracy"], barring(whole)) == (100, set())
+    assert (cut.results[CHOICE]["accuracy"], cut.results[CHOICE]["unclosed_reasoning"]) == (0, breast.items)
+    with thinker(breast, math.inf, has_parser) as server:
+        assert barring(breast(server)) == barring(cut) == {"unanswered"}
+
+
+def test_a_long_answer_is_not_taken_for_a_thought(breast):
+    def respond(body):
+        return ok(f"{breast.right(body)}. This is since", "length" if body["max_tokens"] < 2000 else "stop")
+
+    with stub(respond, whole=True) as server:
+        saved = breast(server)
+    assert (saved.results[CHOICE]["accuracy"], barring(saved), len(server.requests)) == (100, set(), breast.items + 1)
+
+
+def test_answers_that_a_parser_files_as_reasoning_are_refused(breast):
+    with stub(lambda _: ok(None, reasoning="A")) as server, pytest.raises(MedtasksError, match="reasoning parser"):
+        breast(server)
 
 
 @pytest.mark.slow
@@ -229,7 +399,7 @@ def test_after_a_kill_no_reply_is_lost_or_asked_for_twice(run, root, items, plac
             finally:
                 process.kill()
         killed.set()
-        assert run(server).tasks[DIAGNOSIS].replies == [item.target for item in items]
+        assert run(server, model_args={"recheck": 0}).tasks[DIAGNOSIS].replies == [item.target for item in items]
     assert sorted(answered) == list(range(6))
 
 
@@ -267,7 +437,7 @@ def test_auroc_comes_from_the_first_token_with_its_spellings_added(run, items, p
         return ok("Yes", "length", top=[(token, math.log(mass)) for token, mass in masses])
 
     with stub(respond) as server:
-        saved, _ = run(server, LIKELIHOOD, model_args={"concurrency": 1}), run(server, LIKELIHOOD)
+        saved = run(server, LIKELIHOOD, model_args={"concurrency": 1})
     replies = saved.tasks[LIKELIHOOD].replies
     for position, reply in enumerate(replies):
         assert json.loads(reply) == pytest.approx({label: share(position, label) for label in labels})
@@ -293,7 +463,10 @@ def test_no_probability_is_invented(run, place, caplog):
     with stub(respond) as server:
         saved = run(server, LIKELIHOOD, limit=2)
     read, refused = saved.tasks[LIKELIHOOD].replies
-    assert Counter(json.loads(read).values()) == {0.5: 11, None: 2, 0: 1}
+    shares = json.loads(read)
+    half = (1 - math.exp(-0.1) - math.exp(-3)) / 2
+    assert shares.pop("Mass") == pytest.approx(half / (half + math.exp(-0.1)))
+    assert Counter(shares.values()) == {0.5: 11, None: 2}
     assert (refused, refused.finish) == ("", "refused")
     assert saved.results[LIKELIHOOD]["missing_probabilities"] == 2
     counts = {"requests": 27, "no_answer_listed": 4, "some_answer_unlisted": 2, "began_otherwise": 4}
@@ -310,6 +483,7 @@ def test_the_likeliest_letter_is_the_choice_and_none_is_unread(sample):
     assert (unread, unread.probabilities, chosen) == ("", None, "B")
     assert chosen.probabilities["B"] == pytest.approx(2 * math.exp(-2.3) / (2 * math.exp(-2.3) + math.exp(-2)))
     assert (saved.identity.name, saved.identity.backend) == ("asked-for", "medtasks-api")
+    assert barring(saved, f"{CHOICE}_ll") == {"missing_probabilities"}
 
 
 @pytest.mark.parametrize(
@@ -336,6 +510,23 @@ def test_guarded_data_needs_an_opt_in_before_any_connection(terms, monkeypatch):
             MedtasksAPI(base_url=url, model="m", trusted_url=trusted).preflight("task", "likelihood", guarded)
     MedtasksAPI(base_url=url, model="m", trusted_url=url).preflight("task", "generation", guarded)
     MedtasksAPI(base_url=url, model="m").preflight("task", "generation", [Item("1", "p", "", (), None, "")])
+
+
+@pytest.mark.parametrize("keeps_the_doc", [True, False])
+def test_the_guard_runs_behind_a_back_end_that_only_forwards(own_table, keeps_the_doc, monkeypatch):
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("The guard let a connection begin."))
+    inner = MedtasksAPI(base_url="https://model.invalid/v1", model="m")
+
+    class Forwarding(LM):
+        MULTIMODAL, tokenizer_name = True, "forwarding"
+        loglikelihood = loglikelihood_rolling = None
+        apply_chat_template = staticmethod(inner.apply_chat_template)
+
+        def generate_until(self, requests):
+            return inner.generate_until([each if keeps_the_doc else replace(each, doc={}) for each in requests])
+
+    with pytest.raises(OptionError, match="trusted_url="):
+        medtasks.evaluate(Forwarding(), own_table())
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from lm_eval.models.huggingface import HFLM
 
 from medtasks.backends.hf import MedtasksHF
 from medtasks.backends.hf.encoding import Prompts
+from medtasks.backends.prompting import Prompter
 from medtasks.core.errors import MedtasksError, OptionError
-from medtasks.harness.prompting import Prompter
 from medtasks.runs.storage import read_run
 from tests.support.families import KINDS, noise
 from tests.support.requests import (

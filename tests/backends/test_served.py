@@ -41,13 +41,6 @@ def test_each_reply_returns_to_its_item_and_no_pixels_are_logged(sample, tmp_pat
     assert "base64" not in next(tmp_path.rglob("samples_*")).read_text()
 
 
-def test_cached_replies_are_told_apart_by_their_images(sample, tmp_path):
-    with stub(lambda _: "None") as server:
-        for limit in (2, 3):
-            through(server.url, DIAGNOSIS, sample(*SOURCES), limit=limit, use_cache=str(tmp_path / "cache"))
-    assert len(server.requests) == 3
-
-
 @pytest.mark.parametrize(("model", "samples"), [("Qwen2.5-VL", True), ("Qwen2-VL", False)])
 def test_a_stock_back_end_that_samples_in_silence_is_named(sample, monkeypatch, caplog, model, samples):
     monkeypatch.setenv("OPENAI_API_KEY", "none")

@@ -9,9 +9,9 @@ from lm_eval.models.hf_vlms import HFMultimodalLM
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from medtasks.backends.hf import MedtasksHF
+from medtasks.backends.prompting import Prompter
 from medtasks.core.errors import OptionError
 from medtasks.harness import methods
-from medtasks.harness.prompting import Prompter
 from medtasks.runs.storage import read_run
 from tests.support.families import DEVICE, noise
 from tests.support.requests import calls_of, chat, to_generate

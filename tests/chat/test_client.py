@@ -59,7 +59,8 @@ def answer_to(*responses):
         ((200, {}, completion("Yes @").encode().replace(b"@", b"\xf0\x9f")), "Yes \ufffd", "stop"),
         (ok("The answer is", "content_filter"), "", "refused"),
         (ok(None, refusal="A scan is not for me."), "", "refused"),
-        ((200, {}, '{"choices": [{"finish_reason": "content_filter"}]}'), "", "refused"),
+        ((200, {}, '{"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT"}]}'), "", "refused"),
+        (ok("A, since", "content_filter: RECITATION"), "", "refused"),
     ],
 )
 def test_each_shape_of_a_reply_is_read(response, text, finish):
@@ -107,6 +108,15 @@ def test_what_cannot_succeed_is_asked_once(fault, kind):
     raised, asked = answer_to(fault)
     assert (type(raised), asked) == (kind, 1)
     assert "No." in str(raised)
+
+
+def test_an_attempt_ends_on_time_though_the_server_keeps_sending_spaces():
+    dripping = stub(lambda _: (200, {}, (time.sleep(0.05) or " " for _ in range(300))))
+    with dripping as server, ChatClient(server.url, "stub", [], timeout=0.2, attempts=1) as client:
+        start = time.monotonic()
+        with pytest.raises(FailedError, match=r"no answer within 0\.2 seconds"):
+            client.complete(HELLO, FIELDS)
+    assert time.monotonic() - start < 3
 
 
 def test_a_server_that_is_not_there_rejects_the_run():

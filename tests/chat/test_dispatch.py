@@ -4,9 +4,8 @@ import weakref
 
 import pytest
 
-from medtasks.chat.client import ChatClient
+from medtasks.chat.client import ChatClient, dispatch
 from medtasks.chat.completion import Completion
-from medtasks.chat.dispatch import dispatch
 from tests.support.servers import error, stub
 
 DONE = Completion(text="", finish="stop")
@@ -27,7 +26,7 @@ def test_a_family_s_first_call_goes_alone_and_the_rest_side_by_side(client):
             together.wait()
         return DONE
 
-    dispatch(client, [[0, 1, 2, 3]], ask, lambda outcomes: not received.extend(n for n, _ in outcomes), 8)
+    dispatch([[0, 1, 2, 3]], ask, lambda outcomes: not received.extend(n for n, _ in outcomes), 8, client.stop)
     assert sorted(received) == [0, 1, 2, 3]
 
 
@@ -39,7 +38,7 @@ def test_families_are_drawn_only_as_needed(client):
             ahead.append(number - len(received) // 2)
             yield [number, number]
 
-    dispatch(client, families(), lambda _: DONE, lambda outcomes: not received.extend(outcomes), 4)
+    dispatch(families(), lambda _: DONE, lambda outcomes: not received.extend(outcomes), 4, client.stop)
     assert len(received) == 200
     assert max(ahead) <= 4
 
@@ -55,7 +54,7 @@ def test_an_error_that_is_kept_does_not_keep_its_request(client):
         turns.append(weakref.ref(turn))
         return client.complete([turn], {})
 
-    dispatch(client, [[0]], ask, lambda outcomes: not kept.extend(outcomes), 1)
+    dispatch([[0]], ask, lambda outcomes: not kept.extend(outcomes), 1, client.stop)
     gc.collect()
     assert (kept[0][1].reason, turns[0]()) == ("HTTP 400", None)
 
@@ -75,5 +74,22 @@ def test_replies_under_way_are_received_after_an_error(client, fault):
         return not received.extend(number for number, _ in outcomes)
 
     with pytest.raises(fault):
-        dispatch(client, ([number] for number in range(50)), ask, receive, 3)
+        dispatch(([number] for number in range(50)), ask, receive, 3, client.stop)
     assert sorted(received) == [1, 2]
+
+
+def test_few_prefixes_wait_for_their_use_however_many_calls_may_run(client):
+    open_families, most = set(), []
+
+    def families():
+        for number in range(100):
+            open_families.add(number)
+            most.append(len(open_families))
+            yield [number] * 14
+
+    def receive(outcomes):
+        open_families.difference_update(number for number, _ in outcomes)
+        return True
+
+    dispatch(families(), lambda _: DONE, receive, 500, client.stop)
+    assert 16 <= max(most) <= 20

@@ -3,7 +3,7 @@
 import torch
 from lm_eval.api.instance import Instance
 
-from medtasks.harness.prompting import Prompter
+from medtasks.backends.prompting import Prompter
 from tests.support.families import noise
 
 QUESTIONS = ["Edema?", "Does this chest radiograph show a nodule? Answer Yes or No.", "Does this show effusion?"]

@@ -57,11 +57,11 @@ def _is_healthy(port):
 
 
 @contextmanager
-def stub(respond, whole=False):
+def stub(respond, whole=False, port=0):
     """A server with `.url`, and the `.requests` that it has seen, each with its `.text`, `.body` and `.headers`.
 
     `respond` gets a request's last message or, with `whole`, its body. It returns the reply's text, or (status,
-    headers, body), or None to hang up.
+    headers, body), or None to hang up. The body may be a generator of its pieces.
     """
     requests = []
 
@@ -78,7 +78,8 @@ def stub(respond, whole=False):
                 for name, value in {"Content-Type": "application/json", **headers}.items():
                     self.send_header(name, value)
                 self.end_headers()
-                self.wfile.write(body.encode() if isinstance(body, str) else body)
+                for piece in [body] if isinstance(body, str | bytes) else body:
+                    self.wfile.write(piece.encode() if isinstance(piece, str) else piece)
 
         def log_message(self, *_):
             pass
@@ -86,7 +87,7 @@ def stub(respond, whole=False):
     class Server(ThreadingHTTPServer):
         request_queue_size = 64
 
-    with Server(("127.0.0.1", 0), Handler) as server:
+    with Server(("127.0.0.1", port), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield SimpleNamespace(url=f"http://127.0.0.1:{server.server_port}/v1", requests=requests)
@@ -118,7 +119,7 @@ def received(content):
     assert not any("<image>" in part.get("text", "") for part in parts)
     urls = [part["image_url"]["url"] for part in parts if part["type"] == "image_url"]
     images = [Image.open(BytesIO(base64.b64decode(url.removeprefix("data:image/png;base64,")))) for url in urls]
-    return "".join(part.get("text", "<image>") for part in parts), [image.tobytes() for image in images]
+    return "".join(part.get("text", "<image>") for part in parts), [image.convert("RGB").tobytes() for image in images]
 
 
 def pixels(references):

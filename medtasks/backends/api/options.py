@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import ValidationError, field_validator
 
 from medtasks.backends.budgets import split_budget
 from medtasks.backends.served import API
@@ -13,37 +13,35 @@ from medtasks.chat.address import check_address
 from medtasks.core.arguments import HIDDEN, without_keys
 from medtasks.core.errors import OptionError, some
 from medtasks.core.files import faults
-from medtasks.core.options import refuse_unknown
+from medtasks.core.options import Options, option, refuse_unknown
 
 KEY_VARIABLES = ("MEDTASKS_API_KEY", "OPENAI_API_KEY")
 
-_FROM_THE_HARNESS = ("batch_size", "max_batch_size", "device", "trust_remote_code")  # it passes these to any back end
+FROM_THE_HARNESS = ("batch_size", "max_batch_size", "device", "trust_remote_code")  # it passes these to any back end
 _NESTED = ("chat_template_kwargs", "extra_body")
 _OURS = ("model", "messages", "stream", "n")
 _BUDGET = 256  # for another suite's task that names none, as on the harness's own back ends
 
 
-class ApiOptions(BaseModel):
-    """docs/servers.md describes each."""
-
-    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
-
-    base_url: str
-    model: str
-    revision: str | None = None
-    concurrency: int = Field(8, ge=1, le=1000)
-    timeout: float = Field(600, gt=0, le=86_400)
-    attempts: int = Field(7, ge=1, le=100)
-    stop_after: int = Field(16, ge=0)
-    reply_store: bool | Path = True
-    trusted_url: str | None = None
-    chat_template_kwargs: dict[str, Any] = {}
-    extra_body: dict[str, Any] = {}
+class ApiOptions(Options):
+    base_url: str = option(..., "location", "the server, such as http://127.0.0.1:8000/v1")
+    model: str = option(..., "replies", "the model's name on that server")
+    revision: str | None = option(None, "replies", "your label for the served weights, under which replies are kept")
+    concurrency: int = option(8, "machine", "requests at once, for each shard", ge=1, le=1000)
+    timeout: float = option(600, "machine", "the seconds that an attempt may take", gt=0, le=86_400)
+    attempts: int = option(7, "machine", "attempts at a request that fails", ge=1, le=100)
+    stop_after: int = option(16, "machine", "stop once this many items in a row get no reply; 0 never does", ge=0)
+    recheck: int = option(16, "machine", "stored replies that are asked again on resuming with no revision", ge=0)
+    reply_store: bool | Path = option(True, "location", "a folder for the replies, or False to store none")
+    trusted_url: str | None = option(None, "location", "repeat base_url to let it see credentialed or private data")
+    image_max_side: int | None = option(None, "replies", "shrink larger images to this many pixels a side", ge=1)
+    chat_template_kwargs: dict[str, Any] = option({}, "replies", "arguments of the server's chat template")
+    extra_body: dict[str, Any] = option({}, "replies", "further fields of every request")
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
         """Read `--model_args`, in which `extra_body.seed=1` stands for `extra_body={"seed": 1}`."""
-        given = {name: value for name, value in arguments.items() if name not in _FROM_THE_HARNESS}
+        given = {name: value for name, value in arguments.items() if name not in FROM_THE_HARNESS}
         if HIDDEN in without_keys(given).values():
             raise OptionError(f"Put the key in {KEY_VARIABLES[0]}. The harness logs and saves --model_args.")
         for name in ("base_url", "trusted_url"):
