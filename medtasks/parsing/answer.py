@@ -22,7 +22,7 @@ _JSON_FIELD = re.compile(
     re.IGNORECASE,
 )
 _ANSWER_HEADING = re.compile(
-    r"\banswer(?: is)?\*{0,2} ?:(?:\*\*(?=\s))?|^#{1,6} (?:final )?answer$|\Aassistant:",
+    r"\banswer(?: is)?\*{0,2} ?:(?:\*\*(?=\s))?|^#{1,6} (?:final )?answer$|\Aassistant:|答案(?:[是为][:：]?|[:：])",
     re.IGNORECASE | re.MULTILINE,
 )
 _OTHER_HEADING = re.compile(rf"(?:^|(?<=[.;,] ))[-#* ]{{0,8}}{_OTHER_FIELD}\*{{0,2}}:", re.IGNORECASE | re.MULTILINE)
@@ -30,15 +30,19 @@ _STRING = r"""(?:"[^"]*+"|'[^']*+')"""
 _STRING_LIST = re.compile(rf"\[(?:\s*+{_STRING},?)++\s*+\]")
 _LATEX_STYLE = re.compile(r"\\(?:text|math)[a-z]{0,4}\{([^{}]*+)\}")
 _BOXED = re.compile(r"\\boxed\{([^{}]*+)\}")
+_GLM_BOX = re.compile(r"<\|begin_of_box\|>((?:[^<\[]|<(?!\|))++)<\|end_of_box\|>")  # unless it holds coordinates
 _MARKUP = re.compile(r"```[a-z]*+|[*`$#]|\\[()\[\]]|\\(?=[%$])|\\[,!]|</?(?:b|i|p|em|strong)>|[\u200b\ufeff]")
 _NOT_ASCII = re.compile(r".?[^\x00-\x7f]{1,64}")  # In short runs, as normalising a pile of accents is quadratic.
+_OPENING, _ENDING = 6_000, 10_000  # characters
+_PART_SENTENCE = re.compile(r"\A.{0,1000}?(?:\n|\. | \.)")
 _TYPOGRAPHY = str.maketrans("‘’“”−–‐‑。_\r", "''\"\"----. \n")
 
 
 def answer_text(reply: str) -> str | None:
     """Return the free-text answer alone, without reasoning, justification or location; or None."""
     text = answer_field(reply)
-    if boxed := _BOXED.findall(_LATEX_STYLE.sub(r"\1", text)):
+    marked = _GLM_BOX.findall(reply.rpartition("</think>")[2]) if text else []
+    if boxed := marked or _BOXED.findall(_LATEX_STYLE.sub(r"\1", text)):
         text = boxed[-1]
     *headed, text = _ANSWER_HEADING.split(text)
     justification = _OTHER_HEADING.search(text, 0 if headed else 1)
@@ -66,7 +70,12 @@ def answer_field(reply: str) -> str:
 
 
 def plain(text: str) -> str:
-    """Return text without markdown, LaTeX or typographic variants, with single spaces and line breaks."""
+    """Return text without markdown, LaTeX or typographic variants, with single spaces and line breaks.
+
+    Of a text far longer than any real reply, only the opening and the end are kept, which bounds every parser's time.
+    """
+    if len(text) > _OPENING + _ENDING:
+        text = f"{_PART_SENTENCE.sub('', text[:_OPENING][::-1])[::-1]}\n{_PART_SENTENCE.sub('', text[-_ENDING:])}"
     text = _NOT_ASCII.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text).translate(_TYPOGRAPHY)
     text = _BOXED.sub(r"\nAnswer: \1\n", _LATEX_STYLE.sub(r"\1", _LATEX_STYLE.sub(r"\1", text)))  # Styles may nest.
     lines = (" ".join(line.split()) for line in _MARKUP.sub("", text.replace("\\(", " ")).split("\n"))

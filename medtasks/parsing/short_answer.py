@@ -1,232 +1,209 @@
 """Decides whether a reply gives a short answer, and no rival to it.
 
-Only what the reply first claims is compared, so a model gains nothing by naming many things.
+Only the one statement that answers the question is compared, so a model gains nothing by naming many things.
 """
 
 import re
-from decimal import Decimal
-from itertools import takewhile
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import groupby, pairwise
 
-from medtasks.parsing.answer import last_word, plain
-from medtasks.parsing.spelling import WORD, forms, words
+from medtasks.parsing.answer import ANNOUNCEMENT, last_word, sentences
+from medtasks.parsing.spelling import word_lists, words
+from medtasks.parsing.terms import Terms, implied, kind, stem, terms, tidy
 
-Words = tuple[str, ...]
+_MOST_TERMS, _MOST_CHARACTERS = 200, 3_000  # of the statement
+_MOST_EXTRA_TERMS, _MOST_IN_A_ROW = 8, 4  # that neither frame the answer nor repeat the question
+_MOST_STATEMENTS = 4  # that may come before the answer
 
-_MOST_WORDS = 200
 _JOINTS = frozenset({*",.;!\n", "and"})
-_OFFERS = frozenset(words(", or versus vs"))
-_PLACES = frozenset(words("in on at within of"))
-FRAMING = _PLACES | frozenset(
-    words(
-        "answer final it s this that these they there is are was were be been can has have do does image picture scan "
-        "film study view shows shown showing seen visible present presence located appears seems looks to by from "
-        "using used taken obtained side sided area region shaped weighted includes contains depicts demonstrates "
-        "reveals observed noted identified considered consistent with most likely clearly significantly patient person "
-        "human provided given case only primarily features visualizes represented belongs obtain create quadrant organ "
-        "found displays"
-    )
-)
-# These change what a reply claims, even where they only repeat the question.
-_NEVER_SPARE = frozenset(words("no not non t without absent positive negative or versus vs what which where how why"))
-_NOT_IN_PLACES = _NEVER_SPARE | {"is", "are", "situ"}
-_IMPLIED = frozenset(words("side sided scan image weighted"))  # An answer means the same without these.
-_SIDES = frozenset(words("left right bilateral"))
-_MODALITIES = frozenset(words("ct mri xray ultrasound pet"))
-_KINDS_OF_SCAN = frozenset(
-    (*words("chest head cranial brain neck abdomen abdominal pelvis pelvic spine diffusion contrast"), "t1", "t2")
-)
-
-# Other spellings of one thing, which take more than a word to write.
-_SAME = {
-    r"comput(?:eri[sz])?ed (?:axial )?tomography|cat(?= scan)": "CT",
-    r"magnetic resonance(?: imag(?:ing|e))?|mr": "MRI",
-    r"x[- ]?rays?|radiograph[sy]?|plain films?|xr": "xray",
-    r"(?<!\()cxr": "chest xray",
-    r"cxr": "xray",
-    r"(?:ultra)?sonogra(?:phy|m)": "ultrasound",
-    r"postero-?anterior": "PA",
-    r"antero-?posterior": "AP",
-    r"transverse(?= plane|\.?$)": "axial",
-    r"thorax|thoracic(?= region| area)": "chest",
-    r"bigger": "larger",
-    r"biggest": "largest",
-    r"close-up(?: view)?(?= of)": "image",
-    r"(upper|middle|lower) (left|right)": r"\2 \1",
-    r"(\w{1,30})s/\1": r"\1",
-    r"(?:(?:less|fewer) than|under|below) (?=\.?\d)": "<",
-    r"(?:(?:more|greater) than|over|above) (?=\.?\d)": ">",
-    r"(?:at most|up to) (?=\.?\d)": "≤",
-    r"at least (?=\.?\d)": "≥",
-    r"\A(?:true|y)(?=\.?\Z)": "yes",
-    r"\A(?:false|n)(?=\.?\Z)": "no",
+_WORDS = {role: frozenset(words(listed)) for role, listed in word_lists("terms")["words"].items()}
+FRAMING = _WORDS["places"] | _WORDS["framing"]
+_PHRASES = {
+    name: re.compile(pattern.replace("\n", ""), re.IGNORECASE)
+    for name, pattern in word_lists("terms")["phrases"].items()
 }
-_RESPELLINGS = [
-    (re.compile(pattern, re.IGNORECASE), spelling)
-    for pattern, spelling in [
-        *((rf"\b(?:{pattern})(?:\b|(?=\.))", spelling) for pattern, spelling in _SAME.items()),
-        (r"\b([CTLS])(\d\d?)[-/]\1?(\d\d?)\b", r"\1\2 \1\3"),  # L4-5, L4/5 and L4-L5
-        (r"(?<=[-+])/", ","),  # ER+/PR-
-        (r"(?<!\d)(?<!\d )/|/(?! ?\.?\d)", " or "),
-        (r"&", " and "),
-        (r"(?<=\d) by (?=\d)", " x "),
-        (r"(?<=\d),(?=\d\d?(?!\d))", " comma "),  # It may be a decimal comma, so the order counts.
-        (r"(?<!\d)(?<!\d ):|:(?! ?\d)", " "),  # Only a ratio's colon is a word.
-    ]
-]
-_MARKS = re.compile(r"(?P<star>(?<!\*)\bT2\*(?!\*))|(?<=\d)[⁻⁰¹²³⁴⁵⁶⁷⁸⁹]")  # `plain` would drop or flatten these.
-_CENTIMETRES = re.compile(r"\A([<>≤≥]?)(\d{1,6}(?:\.\d{1,6})?)cm\Z")
-_GLOSS = re.compile(r" \(([A-Za-z]{2,6})\)")
+_SIDE = re.compile(r" on the (?:left|right)(?: side|(?=\.))")
+_REMARK = re.compile(r" \((?:see|i\.e|e\.g)\b[^()]*+\)")
+_BRACKETS = re.compile(r" \((?!or\b|[-+]\))[^()]*+\)")
 
-_PREAMBLE = re.compile(
-    r"(?:(?:based on|according to|looking at|in|on|from) (?:the|this|these) [^,.\n]{0,40}?"
-    r"(?:images?|pictures?|scans?|films?|xray|CT|MRI)(?: provided)?, )?"
-    r"(?:I (?:think|believe|would say)(?: that)? )?"
-    r"(?:(?:the|this) (?:[\w-]++ ){0,2}(?:xray|CT|MRI)(?: image| scan)? (?=shows|reveals|demonstrates))?",
-    re.IGNORECASE,
-)
-_VERB = r"\b(?:is|are|was|were|has|have|shows?|appears?|contains?|includes?|can|means|suggests?|indicates?)\b"
-_ELABORATION = re.compile(
-    r",? (?:because|as (?:it|the|there|indicated|evidenced|shown|seen))\b"
-    r"|, (?:which|specifically|particularly|where|meaning|also (?:known|called)|as)\b|(?<=er) (?:than|compared)\b"
-    rf"|(?:[.!;] |\n| [-—] )(?=[^.\n]{{0,80}}{_VERB}|(?:[\w-]++ ){{6}})",
-    re.IGNORECASE,
-)
-_SECOND_GUESS = re.compile(
-    r"\b(?:(?:could|may|might|can) also be|alternatively|(?:it|image|there is|there are) also)\b", re.IGNORECASE
-)
+
+@dataclass(frozen=True)
+class _Wanted:
+    """What a reply must say to one question."""
+
+    question: str
+    parts: list[Terms]  # each thing that the answer lists, without the words that go without saying
+    own: frozenset[str]  # every term of the answer, and the broader ones
+    kinds: frozenset[str | None]
+    asked: frozenset[str]  # the question's terms that a reply may repeat
+    offered: frozenset[str]  # the question's alternatives, if the answer is one
+
+    @property
+    def topic(self) -> set[str]:
+        """The stems of the words that a restatement of the question would repeat."""
+        return set(map(stem, self.asked - FRAMING - {"which"}))
+
+    def is_addressed(self, said: Terms) -> bool:
+        """Return whether the terms hold something of the answer's kind, rightly or wrongly."""
+        return not self.kinds.isdisjoint(map(kind, implied(said) - self.asked))
+
+    def is_akin(self, term: str) -> bool:
+        """Return whether a term is one of the answer's, or broader, or narrower."""
+        return term in self.own or any(not implied((term,)).isdisjoint(part) for part in self.parts)
+
+    def is_rival(self, term: str) -> bool:
+        """Return whether a term is another answer of the same kind, or another that the question offers."""
+        if term in self.offered:
+            return not any(term in part for part in self.parts)
+        return kind(term) in self.kinds and not (term in self.asked or self.is_akin(term))
 
 
 def gives_answer(reply: str, answer: str, question: str) -> bool:
-    """Whether the reply claims each thing that the answer lists, in words that otherwise only frame it."""
+    """Return whether the reply claims each thing that the answer lists, with no rival, denial or hedge."""
     if reply.casefold() == answer.casefold():
         return True
-    wanted = [_without_place(part) for part in _listed(_respelt(answer))]
-    if not wanted:
+    wanted, text = _wanted(answer, question), tidy(reply)
+    if not wanted.parts:
         return False
-    asked = _subject(question)
-    is_modality = any(_MODALITIES.intersection(part) for part in wanted)
-    spare = FRAMING | asked | (_KINDS_OF_SCAN if is_modality else _MODALITIES)
-    if not any(_SIDES.intersection(part) for part in wanted):
-        spare |= _SIDES  # The left kidney is a kidney.
-    spellings = [_spellings(part, asked | _IMPLIED) for part in sorted(wanted, key=len, reverse=True)]
-    text = _respelt(reply)
-    claim = last_word(text, _claim, speaks=bool) or ""
-    readings = dict.fromkeys(reading for said in (text, claim) for reading in _without_gloss(said))
-    return any(_matches(_listed(reading), spellings, spare) for reading in readings)
+    if terms(text[:_MOST_CHARACTERS].rstrip("."), question) == terms(tidy(answer).rstrip("."), question):
+        return True
+    statement = last_word(text, lambda passage: _statement(passage, wanted), speaks=bool) or ""
+    statement = statement[:_MOST_CHARACTERS]
+    return any(_matches(terms(reading, question), wanted) for reading in _readings(statement, wanted))
 
 
-def _respelt(text: str) -> str:
-    text = plain(_MARKS.sub(lambda mark: "T2 star" if mark["star"] else f"^{mark[0]}", text))
-    for pattern, spelling in _RESPELLINGS:
-        text = pattern.sub(spelling, text)
-    return text
+@lru_cache(maxsize=4096)
+def _wanted(answer: str, question: str) -> _Wanted:
+    said = terms(_REMARK.sub("", tidy(answer)).rstrip("? "), question)
+    kinds = frozenset(map(kind, said)) - {None}
+    posed = terms(tidy(question))
+    asked, offered = frozenset(term for term in posed if term[0].isalpha()) - _WORDS["reversing"], _offered(posed)
+    if set(said) - FRAMING <= asked:  # The question holds its own answer, so the rivals that it names are not spare.
+        asked = frozenset(term for term in asked if kind(term) not in kinds)
+    offered = frozenset() if offered.isdisjoint(said) else offered
+    asked -= offered
+    parts = []
+    for part in _listed(said):
+        # The "a" of "hepatitis A" or "A positive" is no article.
+        letter = ("a" in part[1:] and _WORDS["places"].isdisjoint(part)) or part[1:] in (("positive",), ("negative",))
+        needed = tuple(term for term in part if term not in _WORDS["implied"] or (letter and term == "a")) or part
+        parts.append(tuple(term for term in needed if term not in asked) or needed)
+    return _Wanted(question, sorted(parts, key=len, reverse=True), frozenset(implied(said)), kinds, asked, offered)
 
 
-def _claim(text: str) -> str:
-    """Return the first statement, without its preamble or the explanation that follows it."""
-    preamble = _PREAMBLE.match(text)
-    start = preamble.end() if preamble else 0
-    rest = _ELABORATION.search(text, start)
-    return text[start : rest.start() if rest and not _SECOND_GUESS.search(text, rest.start()) else None]
+def _offered(question: Terms) -> frozenset[str]:
+    """Return the terms that stand where a question's alternatives do: before "or", and after that or a comma."""
+    pairs = list(pairwise(term for term in question if term not in FRAMING))
+    first = {one for one, after in pairs if after == "or" and question.count(one) == 1}  # not "left lung or right lung"
+    return frozenset(first | {one for before, one in pairs if before in (",", "or")})
 
 
-def _without_gloss(text: str) -> list[str]:
-    """Return the text as it is and, for "pulmonary embolism (PE)", with each of the two names alone."""
-    gloss = _GLOSS.search(text)
-    if gloss is None:
-        return [text]
-    before, short, after = text[: gloss.start()], gloss[1], text[gloss.end() :]
-    long = re.search(r"\b" + r"\w*+[ -]".join(short) + rf"\w*+$|\b{short}$", before[-120:], re.IGNORECASE)
-    return [text, before + after, before.removesuffix(long[0]) + short + after] if long else [text]
+def _statement(text: str, wanted: _Wanted) -> str:
+    """Return the last announced answer, or else the sentence that answers."""
+    if cues := list(ANNOUNCEMENT.finditer(text)):
+        text = text[cues[-1].end() :]
+    if _PHRASES["second_guess"].search(text):
+        return ""
+    found: list[str] = []
+    for start, end in sentences(text):
+        sentence = _PHRASES["preamble"].sub("", text[start:end], count=1)[:_MOST_CHARACTERS]
+        if found and (
+            _PHRASES["narrowing"].match(f" {sentence}")
+            or not (_PHRASES["verb"].search(sentence) or _PHRASES["no_claim"].match(sentence))
+        ):
+            found[-1] = f"{found[-1].rstrip('. ')}, {sentence}"  # It goes on with a list, or narrows the answer.
+        elif not _PHRASES["no_claim"].match(sentence):
+            found.append(sentence)
+    if not found or cues or not _PHRASES["verb"].search(found[0]):
+        return "".join(found[:1])
+    return _answering(found[:_MOST_STATEMENTS], wanted)
 
 
-def _listed(text: str) -> list[Words]:
-    """Return the parts between commas, full stops and "and", without articles."""
-    parts: list[list[str]] = [[]]
-    for word in _terms(text.rstrip("? ")):
-        if word in _JOINTS:
-            parts.append([])
-        else:
-            parts[-1].append(word)
-    return [tuple(word for n, word in enumerate(part) if not _is_article(part, n)) for part in parts if part]
+def _answering(found: list[str], wanted: _Wanted) -> str:
+    """Return the sentence that completes the answer, or restates the question, or else the first of its kind."""
+    claims = [terms(_PHRASES["elaboration"].split(sentence, maxsplit=1)[0]) for sentence in found]
+    refer_back = [n > 0 and said[:1] in (("this",), ("these",), ("it",)) for n, said in enumerate(claims)]
+    for sentence, said, refers_back in zip(found, claims, refer_back, strict=True):
+        whole = wanted.kinds <= set(map(kind, implied(said)))
+        if whole and refers_back and len(wanted.kinds) > 1:  # "It is an MRI. This one is T2-weighted."
+            return sentence
+        if whole or any(map(wanted.is_rival, said)):
+            break
+    topic, speaking = wanted.topic, list[str]()
+    for sentence, said, refers_back in zip(found, claims, refer_back, strict=True):
+        speaks = wanted.is_addressed(said)
+        if 2 * len(topic.intersection(map(stem, said))) > len(topic) and not (refers_back and speaking):
+            return sentence if speaks or not speaking else speaking[0]
+        speaking += [sentence] * speaks
+    return (speaking or found)[0]
 
 
-def _terms(text: str) -> list[str]:
-    """Return the words, with a name such as HER2 or HER-2 as one, so that its digits are not taken for an answer."""
-    terms: list[str] = []
-    for word in WORD.finditer(text):
-        in_name = word[0][0].isdigit() and text[max(0, word.start() - 2) : word.start()].rstrip("-")[-1:].isalpha()
-        if in_name and terms:
-            terms[-1] += "".join(forms(word))
-        else:
-            terms += forms(word)
-    return terms
+def _readings(statement: str, wanted: _Wanted) -> list[str]:
+    """Return the statement without its explanation: whole, and without a bracket or a "specifically…" that narrows."""
+    statement = _PHRASES["names_the_scan"].sub("the ", _PHRASES["not_that_but"].sub(" ", statement))
+    claim, *rest = _PHRASES["elaboration"].split(statement, maxsplit=1)
+    if rest and not wanted.is_addressed(terms(claim)):  # "This is a chest film, used to evaluate the lungs."
+        aside = statement[len(claim) :]
+        if _PHRASES["renaming"].search(aside) or (wanted.kinds and wanted.topic & set(map(stem, terms(aside)))):
+            return [claim, _PHRASES["elaboration"].split(rest[0], maxsplit=1)[0]]
+    if "number" in wanted.kinds and wanted.is_addressed(terms(count := claim.partition(": ")[0])):
+        claim = count if _PHRASES["verb"].search(count) else claim  # "There are two: a cyst and a stone."
+    compared = {term for term in terms(claim) if kind(term) == "comparison"}
+    if compared - wanted.asked and "comparison" in map(kind, wanted.asked):
+        return rest  # "The liver is larger than the spleen" says which is smaller.
+    if not _PHRASES["neighbour"].search(wanted.question):
+        claim = _PHRASES["neighbour"].split(claim, maxsplit=1)[0]
+    if (side := _SIDE.search("".join(rest))) and "side" in wanted.kinds - set(map(kind, terms(claim))):
+        claim += side[0]  # "A pneumothorax, which is air around the lung, on the left side."
+    broad, *narrow = _PHRASES["narrowing"].split(claim, maxsplit=1)
+    if any(map(wanted.is_rival, terms(" ".join([*narrow, *_BRACKETS.findall(claim)]), wanted.question))):
+        return []
+    return [_PHRASES["narrowing"].sub(" in", claim), _BRACKETS.sub("", broad)]
 
 
-def _is_article(part: list[str], n: int) -> bool:
-    """The "a" of "hepatitis A", "4a" or "A positive" is not."""
-    if part[n] not in ("a", "an", "the") or n == len(part) - 1:
+def _listed(said: Terms) -> list[Terms]:
+    """Return the parts between commas, full stops and "and"."""
+    edges = [-1, *(n for n, term in enumerate(said) if term in _JOINTS), len(said)]
+    return [said[start + 1 : end] for start, end in pairwise(edges) if start + 1 < end]
+
+
+def _matches(said: Terms, wanted: _Wanted) -> bool:
+    others = set(said) - wanted.own - _JOINTS
+    if len(said) > _MOST_TERMS or others & (_WORDS["reversing"] | (_WORDS["weakening"] - wanted.asked)):
         return False
-    return part[n] != "a" or ((n == 0 or part[n - 1] in FRAMING) and part[n + 1] not in ("positive", "negative"))
-
-
-def _without_place(part: Words) -> Words:
-    return part[1:] if len(part) > 1 and part[0] in _PLACES else part
-
-
-def _subject(question: str) -> frozenset[str]:
-    """Return the question's words that a reply may repeat: not its numbers, nor the alternatives that it offers."""
-    asked = _terms(_respelt(question))
-    before = list(takewhile(lambda word: word not in _OFFERS, asked))
-    listed_after_comma = before[:1] in (["which"], ["what"]) and asked[len(before) :][:1] == [","]
-    if before != asked and not listed_after_comma:
-        # The first alternative precedes the word that reveals it, and is taken to be as long as the last.
-        last = [word for word in asked[len(before) + 1 :] if word.isalnum()]
-        before = before[: -1 if len(last) == 1 else -2]
-    return frozenset(word for word in before if word[0].isalpha()) - _NEVER_SPARE
-
-
-def _matches(said: list[Words], wanted: list[set[str]], spare: frozenset[str]) -> bool:
-    if sum(map(len, said)) > _MOST_WORDS:
+    spare = FRAMING | wanted.asked | wanted.own
+    extra = [len(list(run)) for is_spare, run in groupby(said, (spare | _JOINTS).__contains__) if not is_spare]
+    if any(map(wanted.is_rival, said)) or sum(extra) > _MOST_EXTRA_TERMS or max(extra, default=0) > _MOST_IN_A_ROW:
         return False
-    for spellings in wanted:
-        match = next((candidate for candidate in said if _frames(candidate, spellings, spare)), None)
+    listed: list[Terms] = []
+    for before, part in zip(("", *_listed(said)), _listed(said), strict=False):
+        if before and len(wanted.parts) == 1 and part[0] in _WORDS["places"]:  # "A cyst, in the liver" is one thing.
+            part = listed.pop() + part
+        listed.append(part)
+    for needed in wanted.parts:
+        match = next((part for part in listed if _says(part, needed, spare, wanted.offered)), None)
         if match is None:
             return False
-        said.remove(match)
-    return all(FRAMING.issuperset(part) for part in said)
+        listed.remove(match)
+    harmless = FRAMING | _WORDS["describing"] | wanted.asked
+    return all(term in harmless or wanted.is_akin(term) for part in listed for term in part)
 
 
-def _spellings(part: Words, implied: frozenset[str]) -> set[str]:
-    """Return the answer whole, and without the words at its ends that the question implies: "coronal (plane)"."""
-    lead, tail = _edges(part, implied)
-    if lead == len(part):
-        return {_spelt(part)}
-    return {_spelt(part[start:end]) for start in (0, lead) for end in (len(part) - tail, len(part))}
-
-
-def _frames(said: Words, spellings: set[str], spare: frozenset[str]) -> bool:
-    """Whether `said` is one of the spellings, with only spare words before it, and those or a place after it."""
-    lead, _ = _edges(said, spare)
-    longest = max(map(len, spellings))
-    places = (n for n, word in enumerate(said) if word in _PLACES and _is_place(said[n + 1 :]))
-    ends = {end for stop in (len(said), *places) for end in range(stop - _edges(said[:stop], spare)[1], stop + 1)}
-    return any(
-        _spelt(said[start:end]) in spellings for start in range(lead + 1) for end in ends if 0 < end - start <= longest
-    )
-
-
-def _is_place(rest: Words) -> bool:
-    """As "the brain" is in "MRI of the brain"."""
-    return 0 < len(rest) <= 4 and all(word.isalpha() and word not in _NOT_IN_PLACES for word in rest)
-
-
-def _edges(part: Words, spare: frozenset[str]) -> tuple[int, int]:
-    """Count the spare words at each end."""
-    return len(list(takewhile(spare.__contains__, part))), len(list(takewhile(spare.__contains__, reversed(part))))
-
-
-def _spelt(part: Words) -> str:
-    """Only numbers keep the space between them, so that "gall bladder" is "gallbladder" but "1 2" is not "12"."""
-    text = re.sub(r"(?<!\d) | (?!\d)", "", " ".join(part))
-    return _CENTIMETRES.sub(lambda length: f"{length[1]}{(Decimal(length[2]) * 10).normalize():f}mm", text)
+def _says(said: Terms, needed: Terms, spare: frozenset[str], offered: frozenset[str]) -> bool:
+    """Return whether one phrase holds all the needed terms, and not as the adjectives of something else."""
+    if needed[0][0].isalpha() and "".join(needed) == "".join(term for term in said if term not in _WORDS["implied"]):
+        return True  # "mid brain" for "midbrain"
+    stems = list(map(stem, said))
+    if not set(map(stem, implied(said))).issuperset(map(stem, needed)):
+        return False
+    places = [stems.index(stem(term)) for term in needed if stem(term) in stems]
+    kinds = list(filter(None, map(kind, needed)))
+    if len(set(kinds)) < len(kinds) and places != sorted(places):  # "left over right"
+        return False
+    after = said[max(places, default=len(said)) + 1 :]
+    if not after or offered.issuperset(needed) or after[0] in spare:
+        return True
+    if after[0].endswith(("ed", "ing", "ly")) or after[1:2] in (("the",), ("a",)):  # A verb follows.
+        return True
+    return kind(said[max(places)]) not in (None, "disease", "substance")  # "left hemithorax", but not "fat necrosis"

@@ -7,7 +7,11 @@ that "HER2-" is not "HER2", and "1:2" is not "1/2".
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import yaml
 
 from medtasks.parsing.answer import plain
 
@@ -45,6 +49,12 @@ _SAME = {
 _VARIANT = re.compile(r"[ao](?=e\w)|(?<=\wo)u(?=rs?$)|(?<=ss)es$|(?<=\w\w[^siu])s$|(?<=\w{4}a)e$")
 _ENDINGS = (("ie", "y"), ("us", "i"), ("sis", "se"))  # arteries, embolus and metastasis meet their other number
 _DECIMAL = re.compile(r"([-+]?)0*+(\d*+)(?:\.(\d++))?")
+
+
+@cache
+def word_lists(name: str) -> dict[str, Any]:
+    """Return the content of one of the YAML files beside this module."""
+    return dict(yaml.safe_load(Path(__file__).with_name(f"{name}.yaml").read_text(encoding="utf-8")))
 
 
 def words(phrase: str) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from medtasks.parsing.answer import ANNOUNCEMENT, answer_field, last_word, plain
 from medtasks.parsing.short_answer import FRAMING
 from medtasks.parsing.spelling import WORD, Mention, forms, words
 from medtasks.parsing.stance import Stance, stances
+from medtasks.parsing.terms import named
 
 # "No" before a noun is a determiner: "No lesion is seen" answers "Is it normal?" and "Is there a lesion?" oppositely.
 _WORD = (
@@ -23,6 +24,11 @@ _BOTH = re.compile(
 )
 DIGITS = {"1": True, "0": False}  # as a classifier answers
 _SPELLINGS = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
+# Chinese answers with the question's verb, and denies it with the word before it.
+_CHINESE = re.compile(
+    r"(?:(?<![^,.:;!\s])|答案[是为])(?:(?P<yes>[是有对對能会]|包含|存在|可以)|[不没沒](?:[是有对對能会]|包含|存在|可以)?|[否无無])"
+    r"的?(?![^,.;!\s。])"
+)
 
 
 def parse_yes_no(reply: str, question: str = "") -> bool | None:
@@ -30,7 +36,7 @@ def parse_yes_no(reply: str, question: str = "") -> bool | None:
 
     Given the `question`, a reply that only restates it is read too: "The liver looks normal."
     """
-    text = plain(answer_field(reply))
+    text = _in_english(plain(answer_field(reply)))
     said = DIGITS.get(text.strip(), read_yes_no(text))
     if said is not None or _BOTH.search(text):
         return said
@@ -40,7 +46,12 @@ def parse_yes_no(reply: str, question: str = "") -> bool | None:
 
 def as_yes_no(answer: str) -> bool | None:
     """Return what a whole answer such as "Yes.", "N" or "TRUE" means, or None for any other text."""
-    return _SPELLINGS.get(answer.strip().rstrip(".").casefold())
+    return _SPELLINGS.get(_in_english(answer).strip().rstrip(".。").casefold())
+
+
+def _in_english(text: str) -> str:
+    """Return the text with each Chinese yes or no that stands by itself translated."""
+    return _CHINESE.sub(lambda word: " yes" if word["yes"] else " no", text).lstrip()
 
 
 def read_yes_no(text: str) -> bool | None:
@@ -66,8 +77,7 @@ _NEGATIONS = frozenset(words("no not isn aren doesn t never without absent absen
 # Any other word narrows a denial: "no large pneumothorax" leaves room for a small one.
 _BEFORE_DENIED = _SPARE | _NEGATIONS | frozenset(words("or nor and , significant obvious definite apparent clear for"))
 _AFTER = _SPARE | frozenset(words("or nor and , . ; : ! cannot isn aren")) | {"\n"}
-_OPPOSITES = {"abnormal": "normal", "abnormality": "normal", "unhealthy": "normal"}
-_SYNONYMS = {"healthy": "normal", "unremarkable": "normal"}
+_OF_NORMAL_SIZE = re.compile(r"\b(?:size (?:is|appears) normal|(?:is|appears) (?:normal in|of normal) size)\b")
 _SENTENCE = re.compile(r"(?:[^.?!\n]|\.\d)++[.?!]?")
 _NO_CLAIM = re.compile(
     r"\A\s*+(?:is|are|was|were|do|does|has|have|can)\b|\A.*\b(?:would|typically|usually)\b"
@@ -84,7 +94,8 @@ _SAYS_OTHERWISE = re.compile(
 
 def _restated_answer(text: str, question: str) -> bool | None:
     """Return what the sentences that repeat all of the question's own words say, if they agree."""
-    asked = [word for word in words(question) if word not in _SPARE]
+    asked = [term for word in words(question) for term in named((word,)) if term not in _SPARE]
+    text = _OF_NORMAL_SIZE.sub("is not enlarged", text) if "enlarged" in asked else text
     if not 0 < len(asked) <= _MOST_WORDS or _NEGATIONS.intersection(asked):
         return None
     claims = (_NO_CLAIM.split(sentence, maxsplit=1)[0] for sentence in _SENTENCE.findall(text))
@@ -94,7 +105,7 @@ def _restated_answer(text: str, question: str) -> bool | None:
 
 def _answers(claim: str, asked: list[str]) -> list[bool | None]:
     """Return the answer of each restatement in a sentence; None for one that hedges."""
-    spelt = [(word, forms(word)[0]) for word in WORD.finditer(claim)]
+    spelt = [(word, term) for word in WORD.finditer(claim) for term in named(forms(word)[:1])]
     kept = [n for n, (_, form) in enumerate(spelt) if form not in _SPARE and form not in _NEGATIONS]
     wanted, mentions, readings = _meanings(asked), list[Mention](), []
     for at in range(len(kept) - len(asked) + 1):
@@ -104,7 +115,7 @@ def _answers(claim: str, asked: list[str]) -> list[bool | None]:
         ends = last + 1 == len(spelt) or spelt[last + 1][1] in _AFTER
         if _meanings(said) == wanted and ends and not _SAYS_OTHERWISE.match(claim, word.end()):
             mentions.append(Mention("", *word.span()))
-            opposite = sum(form in _OPPOSITES for form in (*said, *asked)) % 2 == 1
+            opposite = [*said, *asked].count("abnormal") % 2 == 1
             readings.append((opposite, first == 0 or spelt[first - 1][1] in _BEFORE_DENIED))
     answers: list[bool | None] = []
     for stance, (opposite, unqualified) in zip(stances(claim, mentions), readings, strict=True):
@@ -117,5 +128,5 @@ def _answers(claim: str, asked: list[str]) -> list[bool | None]:
 
 def _meanings(said: list[str]) -> list[str]:
     """Two words mean the same in either order ("enlarged heart"); more may not ("liver larger than spleen")."""
-    meanings = [_OPPOSITES.get(word) or _SYNONYMS.get(word, word) for word in said]
+    meanings = ["normal" if term == "abnormal" else term for term in said]
     return sorted(meanings) if len(meanings) == 2 else meanings

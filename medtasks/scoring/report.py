@@ -90,7 +90,10 @@ class ReportScorer(
             undefined=f"its Java program failed. Check `java -version`, then run {_RESCORE}",
         ),
         *_f1s(
-            "finding_f1", "Finding F1", "the findings that a rule-based labeller reads", "no reference has a finding"
+            "finding_f1",
+            "Finding F1",
+            "the findings that a rule-based labeller reads",
+            "no reference has a finding, or the task is not declared with `subject: chest radiograph`",
         ),
         *_f1s("chexbert_f1", "CheXbert F1", "the 14 labels that CheXbert reads", _RADEVAL),
         *_f1s("chexbert_5_f1", "CheXbert-5 F1", "five of the labels that CheXbert reads", _RADEVAL),
@@ -112,6 +115,7 @@ class ReportScorer(
         ),
     )
     r2gen: ClassVar[Cleaning] = "r2gen"  # the cleaning of `cider_r2gen`
+    of_the_chest: ClassVar[bool] = True  # The labeller knows the findings of chest radiographs only.
 
     def parse(self, reply: str, gold: Report) -> str | None:
         return parse_report(reply)
@@ -126,7 +130,7 @@ class ReportScorer(
             "output": text_ids(candidates).astype(float),
             "cider_motor": cider_statistics(*_pairs(golds, answers, "motor")),
             "cider_r2gen": cider_statistics(*_pairs(golds, answers, self.r2gen)),
-            "findings": finding_statistics(map(as_written, answers), (gold.text for gold in golds)),
+            "findings": finding_statistics(map(self._labelled_text, answers), self._references(golds)),
         }
 
     def check(self, items: Sequence[Item[Report]]) -> None:
@@ -154,16 +158,17 @@ class ReportScorer(
         references = cleaned((gold.text for gold in golds), self.options.cleaning)
         scores = report_aggregates(report_statistics(references, references), np.ones((1, len(golds))))
         best = {name: float(values[0]) for name, values in scores.items()}
-        if any(label_report(gold.text) for gold in golds):
+        if any(map(label_report, self._references(golds))):
             best |= {"finding_f1": 1.0, "finding_f1_macro": 1.0}
         best |= {name: 1.0 for model in self.options.weights for name in METRICS[model]}
         return best | {"meteor": 1.0} if self._has_meteor() else best
 
     def baselines(self, golds: Sequence[Report]) -> Mapping[str, Sequence[str]]:
-        return constant_report(golds) | {"naming every finding": [_naming(FINDINGS)] * len(golds)}
+        naming = {"naming every finding": [_naming(FINDINGS)] * len(golds)} if self.of_the_chest else {}
+        return constant_report(golds) | naming
 
     def item_baselines(self, items: Sequence[Item[Report]]) -> Mapping[str, Sequence[str]]:
-        truth, reports = labelled(item.gold.text for item in items), np.full(len(items), "", dtype=object)
+        truth, reports = labelled(self._references(i.gold for i in items)), np.full(len(items), "", dtype=object)
         for fitted, answered in patient_folds([item.patient for item in items]):
             reports[answered] = _naming(compress(FINDINGS, common_findings(truth[fitted])))
         return {"naming the common findings": reports.tolist()} if any(reports) else {}
@@ -182,10 +187,10 @@ class ReportScorer(
 
     def details(self, golds: Sequence[Report], statistics: Statistics) -> dict[str, Rows]:
         counts = Confusion.of(statistics["findings"], np.ones((1, len(golds))))
-        return {"findings": counts.rows("finding", FINDINGS, ("f1", "sensitivity", "ppv"))}
+        return {"findings": counts.rows("finding", FINDINGS, ("f1", "sensitivity", "ppv"))} if self.of_the_chest else {}
 
     def missed(self, gold: Report, answer: str | None) -> Sequence[str]:
-        return sorted(label_report(gold.text) - label_report(as_written(answer)))
+        return sorted(label_report(self._labelled_text(gold.text)) - label_report(as_written(answer)))
 
     def notes(self, golds: Sequence[Report], statistics: Statistics) -> list[str]:
         notes = [f"Replies and references had the `{self.options.cleaning}` cleaning."]
@@ -197,10 +202,11 @@ class ReportScorer(
             ]
         counts = Confusion.of(statistics["findings"], np.ones((1, len(golds))))
         found, true = int(counts.hits.sum()), int(counts.positives.sum())
-        notes.append(
-            f"The replies name {found:,} of the references' {true:,} findings. finding_f1 comes from medtasks' "
-            "rule-based labeller, not CheXbert, and cannot be set beside papers' CheXbert figures."
-        )
+        if self.of_the_chest:
+            notes.append(
+                f"The replies name {found:,} of the references' {true:,} findings. finding_f1 comes from medtasks' "
+                "rule-based labeller, not CheXbert, and cannot be set beside papers' CheXbert figures."
+            )
         if models := [model for model, column in EXTERNAL.items() if column in statistics]:
             notes.append(
                 f"RadEval ran {' and '.join(models)} on the uncleaned texts, with the weights given to this run. "
@@ -219,12 +225,24 @@ class ReportScorer(
             warn_once(str(error))
             return {"meteor": np.full((len(golds), COLUMNS), np.nan)}
 
+    def _labelled_text(self, report: str | None) -> str:
+        return as_written(report) if self.of_the_chest else ""
+
+    def _references(self, golds: Iterable[Report]) -> list[str]:
+        return [self._labelled_text(gold.text) for gold in golds]
+
     def _has_meteor(self) -> bool:
         return self.options.meteor and not unavailable()
 
 
 class MimicReportScorer(ReportScorer):
     r2gen = "r2gen_mimic"
+
+
+class GeneralReportScorer(ReportScorer):
+    """Scores reports on any kind of image, for which `finding_f1` is undefined."""
+
+    of_the_chest = False
 
 
 def _naming(findings: Iterable[str]) -> str:

@@ -11,7 +11,6 @@ import numpy as np
 
 from medtasks.core.item import Item
 from medtasks.core.metric import Metric
-from medtasks.core.notices import Notice
 from medtasks.metrics.short_answers import published_recall, token_f1
 from medtasks.parsing import answer_text, parse_yes_no
 from medtasks.parsing.short_answer import gives_answer
@@ -44,7 +43,6 @@ _ACCURACIES = (
         undefined=_NOT_ASKED,
     ),
 )
-_MANY_IN_PROSE = 0.02
 _LISTS_BOTH = re.compile(r"\b(?:yes\s++no|no\s++yes)\b", re.IGNORECASE)
 _gives_answer = lru_cache(maxsize=65536)(gives_answer)  # the baselines ask the same many times
 
@@ -70,7 +68,7 @@ class ShortAnswer:
         return as_yes_no(self.answer) is not None
 
     def accepts(self, answer: str | None) -> bool:
-        return answer is not None and _gives_answer(answer, self.answer, self.question)
+        return answer is not None and _gives_answer(answer, self.reference, self.question)
 
 
 class ShortAnswerScorer(JudgedScorer[ShortAnswer, str], FittedBaselines[ShortAnswer, str]):
@@ -151,15 +149,6 @@ class ShortAnswerScorer(JudgedScorer[ShortAnswer, str], FittedBaselines[ShortAns
     ) -> Mapping[str, Sequence[str]]:
         solved = list(islice(training, MOST_TRAINING_ITEMS))
         return {"the nearest training question": [text or "" for text in _nearest(solved, items)]} if solved else {}
-
-    def warnings(self, golds: Sequence[ShortAnswer], statistics: Statistics) -> list[Notice]:
-        doubtful = int(((statistics["open_accuracy"] == 0) & (statistics["open_recall"] == 100)).sum())
-        asked = sum(not gold.closed for gold in golds)
-        message = (
-            f"{doubtful:,} of {asked:,} open replies count as wrong though they hold every word of the answer, since "
-            "they say more than the rules can follow. open_accuracy may be too low: add a judge, for open_judge."
-        )
-        return [Notice(kind="answers_in_prose", message=message)] if doubtful > _MANY_IN_PROSE * asked else []
 
     def verdict(self, gold: ShortAnswer, answer: str | None) -> Verdict:
         return "unread" if answer is None else "right" if gold.accepts(answer) else "wrong"

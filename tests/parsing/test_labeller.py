@@ -1,6 +1,8 @@
 """Model-labelled sentences."""
 
+import json
 import random
+from pathlib import Path
 
 import pytest
 
@@ -42,6 +44,9 @@ READINGS = {
         "No mass, left effusion or right pneumothorax is seen.", "Assessment of effusion is limited by rotation.",
         "No acute disease or pneumothorax.", "No pleural abnormality, consolidation, or edema.",
         "I do not see any effusion.", "Nothing suggests pneumonia.",
+        "The film is too blurry to see any consolidation, infiltrates, or other signs of pneumonia.",
+        "There are no opacities, nodules, or infiltrates that would suggest pneumonia, edema, or other disease.",
+        "There is a density, and considerations include consolidation, infiltrate, or mass.",
     ],
     ("Cardiomegaly",): [
         "Cardiomegaly.", "The heart is large.", "The heart is again mildly enlarged.", "Enlarged cardiac silhouette.",
@@ -65,6 +70,7 @@ READINGS = {
         "A small effusion, not seen on the prior study.",
         "The pneumothorax has resolved but the effusion persists.", "Small effusion, no pneumothorax.",
         "The effusion persists and the edema has cleared.", "No pneumothorax, but a small effusion.",
+        "Pleural effusion: small, may be loculated.", "Scar and effusion: unchanged.",
     ],
     ("Atelectasis",): [
         "Collapse of the right middle lobe.", "The left lower lobe is collapsed.", "Atelectasis versus scarring.",
@@ -84,6 +90,14 @@ READINGS = {
 @pytest.mark.parametrize(("report", "findings"), [(text, key) for key, texts in READINGS.items() for text in texts])
 def test_a_report_gets_the_findings_that_it_affirms(report, findings):
     assert label_report(report) == set(findings)
+
+
+CHAT = json.loads(Path(__file__).with_name("chat_reports.json").read_text(encoding="utf-8"))["cases"]
+
+
+@pytest.mark.parametrize("case", CHAT, ids=lambda case: case["kind"])
+def test_a_finding_that_a_chat_model_only_discusses_is_left_out(case):
+    assert label_report(case["report"]) == set(case["findings"])
 
 
 def test_any_jumble_of_reports_words_is_labelled():

@@ -1,8 +1,12 @@
+import json
 from itertools import product
+from pathlib import Path
 
 import pytest
 
+from medtasks.core.options import Options
 from medtasks.parsing.short_answer import gives_answer
+from medtasks.scoring.short_answer import ShortAnswer, ShortAnswerScorer
 
 ORGAN, SIDE = "Which organ is the largest?", "Is the mass on the left or the right?"
 
@@ -21,7 +25,7 @@ ORGAN, SIDE = "Which organ is the largest?", "Is the mass on the left or the rig
         ("CT or MRI?", "CT", ["A CT scan"], ["CT MRI", "CT is MRI", "CT, MRI", "CT and MRI", "not CT"]),
         ("Is this a T1 image, T2 or FLAIR?", "FLAIR", ["flair"], ["T1 FLAIR", "T2 FLAIR"]),
         ("Which is bigger, liver, spleen?", "liver", ["liver"], ["liver spleen", "liver, spleen"]),
-        ("Which lung is affected?", "Left", ["the left lung"], ["left and right lung", "left lung, lung"]),
+        ("Which lung is affected?", "Left", ["the left lung"], ["left and right lung"]),
         ("Which organs?", "Liver, Spleen", ["spleen and liver"], ["liver", "liver or spleen", "liver, spleen, gut"]),
         ("Which side is larger?", "left over right", [], ["right over left"]),
         ("What modality?", "X-ray", ["xray", "An x ray image"], ["ray"]),
@@ -50,24 +54,51 @@ ORGAN, SIDE = "Which organ is the largest?", "Is the mass on the left or the rig
         ("Which organ?", "kidney", ["The left kidney. Kidneys filter the blood and make all the urine."], ["left"]),
         ("What is the HER2 score?", "2+", ["HER2 2+"], ["HER2+", "positive", "2"]),
         ("Grade it from 0 to 4.", "2", ["Grade 2"], ["2 to 4", "0-2", "4 2"]),
+        ("What percentage is blocked?", "70", ["70%"], ["7%", "70 mm"]),
+        ("What is the output?", "5.6", ["That is 5600 ml. The answer is 5.6."], ["5.6 ml a beat. The answer is 56."]),
+        ("How many masses?", "2", ["There are two masses: a cyst and a stone."], ["There are 3 masses: 2 are cysts."]),
+        (
+            "How was it taken?",
+            "T2 MRI",
+            ["This is an MRI scan. MRI uses strong magnets. This one is T2-weighted."],
+            ["This is an MRI scan.", "This is a CT scan. It is no T2 MRI.", "It is a T1 MRI. This is like a T2 MRI."],
+        ),
+        (
+            "Which organ is evaluated?",
+            "lungs",
+            ["This is a chest film, used to evaluate the lungs."],
+            ["It is the mediastinum, which lies between the lungs.", "It is the heart, seen between the lungs."],
+        ),
+        ("How does the patient lie?", "supine (see the fluid level)", ["The patient is supine."], ["Prone."]),
+        ("最大的器官是什么?", "肝脏", ["肝", "肝脏。", "答案是肝脏"], ["脾脏", "不是肝脏", "肝脏或脾脏"]),
     ],
 )
 def test_a_reply_must_give_the_whole_answer_and_nothing_more(question, answer, right, wrong):
     assert [reply for reply in [answer, *right, *wrong] if gives_answer(reply, answer, question)] == [answer, *right]
 
 
-# Each row spells one thing, and no two rows spell the same.
+CASES = json.loads(Path(__file__).with_name("open_answers.json").read_text(encoding="utf-8"))["cases"]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["kind"])
+def test_prose_earns_credit_only_where_it_claims_the_answer(case):
+    gold = ShortAnswer(case["question"], case["gold"], closed=False)
+    assert gold.accepts(ShortAnswerScorer(Options()).parse(case["reply"], gold)) is case["right"]
+
+
+# Each row spells one thing. No row gives another's, since none is only a narrower form of it.
 THINGS = [
-    ["2", "2.0", "2.00", "02", "+2", "two", "II"], ["20", "20.0"], ["-2", "−2"], ["2+", "2 +"], ["2%", "2 percent"],
+    ["2", "2.0", "2.00", "02", "+2", "two", "II"], ["20", "20.0"], ["-2", "−2"], ["2+", "2 +", "++"],
+    ["2%", "2 percent"],
     ["0.5", ".5", "0.50"], ["5"], ["0.05"], ["1000", "1,000"], ["2,5"], ["5,2"], ["1.2"], ["12"], ["10²"], ["102"],
     ["1:2", "1 : 2"], ["2:1"], ["1/2", "1 / 2"], ["2/1"], ["1-2", "1–2", "1 to 2", "1 - 2"], ["1 or 2"],
     ["3+4", "3 + 4"], ["4+3"], ["3x4", "3 × 4", "3 by 4"], ["120/80"], ["80/120"],
     ["<5", "< 5", "less than 5"], [">5", "more than 5", "over 5"], ["≤5", "<=5", "at most 5"], ["≥5", ">= 5"], ["±5"],
-    ["HER2", "HER-2", "her 2"], ["HER2-", "HER2 negative", "HER2-negative", "HER2 -ve", "HER2 (-)", "HER2 neg"],
+    ["HER2", "HER-2"], ["HER2-", "HER2 negative", "HER2-negative", "HER2 -ve", "HER2 (-)", "HER2 neg"],
     ["HER2+", "HER2 positive", "HER2 +ve"], ["ER+/PR-", "ER+, PR-", "PR- and ER+"], ["ER-/PR+"], ["ER+"],
-    ["A+", "A positive"], ["A-"], ["AB+"], ["+", "positive"], ["++"], ["-", "negative"], ["TSH↑"], ["TSH↓"], ["TSH"],
-    ["grade 2", "Grade II", "grade two"], ["grade III"], ["stage IIIa", "Stage 3A"], ["stage IIIb"], ["stage III"],
-    ["type A dissection"], ["type B dissection"], ["type dissection"], ["T2", "T2-weighted"], ["T2*"],
+    ["A+", "A positive"], ["A-"], ["AB+"], ["TSH↑"], ["TSH↓"], ["TSH"],
+    ["grade 6", "Grade VI", "grade six"], ["grade III"], ["stage IIIa", "Stage 3A"], ["stage IIIb"], ["stage III"],
+    ["type A dissection"], ["type B dissection"], ["T2", "T2-weighted"], ["T2*"],
     ["2 cm", "2cm", "2.0 centimetres", "20 mm"], ["2 mm", "2 millimeters"], ["5 mg"], ["5 µg", "5 mcg"],
     ["T1N0"], ["T0N1"], ["5 ml", "5 cc"],
     ["30°", "30 degrees"], ["C50.1"], ["C50.10"], ["L4-5", "L4/5", "L4-L5"], ["L5-S1"], ["L4"],

@@ -82,14 +82,6 @@ def test_a_judge_rates_only_the_open_answers():
     assert [values[name] for name in ("open_judge", "open_recall", "token_f1")] == pytest.approx([40, 50, 250 / 3])
 
 
-@pytest.mark.parametrize(
-    ("reply", "kinds"), [("The right upper lobe of the lung.", ["answers_in_prose"]), ("liver", [])]
-)
-def test_wrong_replies_that_hold_the_whole_answer_get_a_warning(reply, kinds):
-    found = scored(ShortAnswerScorer(Options()), [ShortAnswer("Where is the mass?", "right lung", False)], [reply])
-    assert [warning.kind for warning in found.scorer.warnings(found.golds, found.statistics)] == kinds
-
-
 def located(*boxes):
     return Grounded("open", "Where?", {}, "", "", boxes, (1, 1), "", "")
 

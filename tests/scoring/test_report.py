@@ -6,7 +6,7 @@ import pytest
 
 from medtasks.core.errors import MedtasksError
 from medtasks.scoring import meteor, report
-from medtasks.scoring.report import MimicReportScorer, Report, ReportOptions, ReportScorer
+from medtasks.scoring.report import GeneralReportScorer, MimicReportScorer, Report, ReportOptions, ReportScorer
 from tests.support.scoring import scored
 
 TEXTS = ["The lungs are clear today.", "A small left effusion is seen.", "The lungs are clear today.", "Edema."]
@@ -123,3 +123,11 @@ def test_the_baselines_name_findings_without_the_image():
     earned = score([""] * 40, golds).floors()
     assert earned["naming the common findings"]["finding_f1"] == pytest.approx(2 * 20 / (40 + 21))
     assert earned["naming every finding"]["finding_f1_macro"] == pytest.approx((2 * 20 / 60 + 2 / 41) / 2)
+
+
+def test_finding_f1_is_undefined_outside_chest_radiographs():
+    golds, replies = [Report("A renal mass is seen on the left. There is an effusion.")], ["An effusion is seen."]
+    assert score(replies, golds).values["finding_f1"] == 1
+    values = score(replies, golds, GeneralReportScorer).values
+    assert np.isnan([values["finding_f1"], values["finding_f1_macro"]]).all()
+    assert values["rouge_l"] > 0

@@ -306,8 +306,13 @@ class NumberKind(Kind):
 
 class ReportKind(Kind):
     gold_type = Report
-    scoring = "report.ReportScorer", ("cider", "bleu_4", "rouge_l", "meteor", "finding_f1")
+    scoring = "report.GeneralReportScorer", ("cider", "bleu_4", "rouge_l", "meteor", "finding_f1")
     known_metrics = ("cider", "cider_", "bleu_", "rouge_l", "meteor", "finding_f1", "finding_f1_", "distinct_share")
+
+    @classmethod
+    def declared(cls, method: object, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        chest = str(arguments.get("subject")).strip().lower() in ("chest radiograph", "chest x-ray")
+        return super().declared(method, arguments) | ({"scorer": "report.ReportScorer"} if chest else {})
 
     def answers(self, rows: Sequence[Row]) -> list[Report | None]:
         texts = (cells.stated(row, self.column).replace("_x000D_", "") for row in rows)  # Excel's carriage return
@@ -316,9 +321,6 @@ class ReportKind(Kind):
     def question(self, case: Case[Entry], order: Order) -> Question:
         asked = case.record.question or f"Write the findings of the report for this {self.arguments.subject}."
         return instructed(self.pictures(case.record), asked, REPORT_INSTRUCTION, case.record.answer)
-
-    def describe(self, tested: Sequence[Entry]) -> None:
-        self.context.note("finding_f1 knows only the findings of chest radiographs, in English.")
 
     def overview(self, entries: Sequence[Entry]) -> Iterator[str]:
         reports = [entry.answer.text for entry in entries]

@@ -221,3 +221,12 @@ def test_a_damaged_table_gives_items_or_a_message(tmp_path, table):
         (tmp_path / "mine" / table).write_bytes(damaged)
         with suppress(MedtasksError):
             assert prepare(task, tmp_path).items
+
+
+@pytest.mark.parametrize(
+    ("declared", "f1"), [({}, np.nan), ({"subject": "abdominal MRI"}, np.nan), ({"subject": "chest radiograph"}, 1)]
+)
+def test_findings_are_scored_only_on_declared_chest_radiographs(tmp_path, declared, f1):
+    task = task_on(tmp_path, {"answer": ["A mass is seen on the left."] * 3}, kind="report", **declared)
+    run = answered(prepare(task, tmp_path, meteor=False), lambda item: "A nodule is seen.")
+    assert run.values["finding_f1"] == pytest.approx(f1, nan_ok=True)
