@@ -65,8 +65,8 @@ def _places(alike: Sequence[Outcome], metric: str, table: ComparisonTable) -> li
     wins, ties = set(), set()
     for a, b in combinations(range(len(ordered)), 2):
         gap = table.difference(ordered[a], ordered[b], metric)
-        if gap and gap.separates and better * gap.difference > 0:
-            wins.add((a, b))
+        if gap and gap.separates and (better * gap.difference > 0 or scores[a] == scores[b]):
+            wins.add((a, b) if better * gap.difference > 0 else (b, a))
         elif gap and gap.p_holm is not None:
             ties |= {(a, b), (b, a)}
     return [

@@ -106,5 +106,5 @@ def _require_replicates(first: Run, second: Run) -> None:
 
 
 def _seeds(run: Run) -> str:
-    seeds = [task.setup.options["seed"] for _, task in sorted(run.tasks.items())]
+    seeds = [run.settings(name)["seed"] for name in sorted(run.tasks)]
     return json.dumps([seeds, run.record.torch_seed])

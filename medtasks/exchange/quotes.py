@@ -8,7 +8,7 @@ from typing import Any
 from medtasks.core.errors import DataError
 from medtasks.core.item import Item
 from medtasks.core.reply import Reply
-from medtasks.exchange.submission import MAX_BYTES, Quote, SubmittedReply
+from medtasks.exchange.submission import MAX_BYTES, Quote, Sealed, SubmittedReply
 
 QUOTED_WORDS = 6  # shorter runs are stock phrases
 
@@ -36,12 +36,13 @@ def without_quotes(items: Sequence[Item[Any]], replies: Sequence[SubmittedReply]
     if sum(quote.end - quote.start for quote in quotes) > MAX_BYTES:
         raise DataError(f"{place}: its quotations exceed the limit of {MAX_BYTES // 2**20} MB.")
 
-    def whole(parts: Sequence[str | Quote]) -> str:
+    def whole(reply: str | Sealed | Sequence[str | Quote]) -> str:
+        if isinstance(reply, Sealed):
+            raise DataError(f"{place}: a reply is sealed, and its task is not. Submit the run again.")
+        parts = [reply] if isinstance(reply, str) else reply
         return "".join(part if isinstance(part, str) else texts[part.item][part.start : part.end] for part in parts)
 
-    return [
-        (row.id, Reply(whole([row.reply] if isinstance(row.reply, str) else row.reply), row.finish)) for row in replies
-    ]
+    return [(row.id, Reply(whole(row.reply), row.finish, probabilities=row.probabilities)) for row in replies]
 
 
 def _text(item: Item[Any]) -> str:

@@ -5,7 +5,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from medtasks.core.arguments import HIDDEN, argument_role
 from medtasks.core.errors import DataError
@@ -13,6 +22,7 @@ from medtasks.core.files import read_json, validated
 from medtasks.core.hashing import digest
 from medtasks.core.item import Item
 from medtasks.core.reply import Finish
+from medtasks.exchange.public import MODEL_NAME
 from medtasks.exchange.rebuild import Digest, Name, Recipe
 from medtasks.protocol.settings import MAX_PROMPT_CHARS
 from medtasks.runs.identity import Model, Seen, Settings
@@ -22,9 +32,7 @@ FORMAT = 3
 MAX_BYTES = 200 * 2**20
 _MAX_KEYS = 1000
 
-# Neither form of text can hold an absolute path or an address.
-WORDS = r"^[\w+=,() -][\w+=,.() -]{0,199}$"
-MODEL_NAME = r"^\w[\w.+@:() -]{0,99}(/\w[\w.+@:-]{0,99})?$"
+WORDS = r"^[\w+=,() -][\w+=,.() -]{0,199}$"  # holds no absolute path or address
 
 Words = Annotated[str, Field(pattern=WORDS)]
 ModelName = Annotated[str, Field(pattern=MODEL_NAME)]
@@ -67,11 +75,18 @@ class Quote(_Part):
     end: int = Field(gt=0)
 
 
+class Sealed(_Part):
+    sealed: str = Field(
+        description="a reply and its probabilities, encrypted under a key that follows from the task's data"
+    )
+
+
 class SubmittedReply(_Part):
     id: Digest
     fingerprint: Digest = Field(description="of the item's question, answer and files")
-    reply: str | Annotated[list[str | Quote], Field(fail_fast=True)]
+    reply: str | Sealed | Annotated[list[str | Quote], Field(fail_fast=True)]
     finish: Finish = "unknown"
+    probabilities: dict[str, float] | None = Field(None, description="of each option, where the model gave them")
 
 
 class Judging(_Part):
@@ -86,6 +101,13 @@ class SubmittedTask(_Part, Recipe):
     options: dict[Name, Setting] = Field(max_length=100)
     settings: Settings | None = Field(None, description="how the model was asked, if its run records that")
     judge: Judging | None
+    positions: list[NonNegativeInt] | None = Field(
+        None,
+        fail_fast=True,
+        description="of the answered items among the task's, if it is sealed: then every id is an alias, and the "
+        "scores are rounded",
+    )
+    hides_answers: bool = Field(False, description="whether the items are a challenge's, ordered by its secret seed")
     selected: int = Field(gt=0, description="the number of items within --limit, with those skipped")
     skipped: list[Digest] = Field(fail_fast=True)
     fingerprint: Digest = Field(description="of all the items' fingerprints")

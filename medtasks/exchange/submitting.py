@@ -1,9 +1,9 @@
 """From a run to a submission. Only what is listed here goes in: the rest of a run may hold paths, keys or reports."""
 
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, get_args
 
 from pydantic import TypeAdapter
@@ -11,10 +11,11 @@ from pydantic import TypeAdapter
 from medtasks.core.errors import OptionError, did_you_mean
 from medtasks.core.files import validated
 from medtasks.core.reply import Reply
+from medtasks.exchange.public import MODEL_NAME, PublicResult, public_name, with_public_tasks
 from medtasks.exchange.quotes import with_quotes
+from medtasks.exchange.sealing import Seal
 from medtasks.exchange.submission import (
     FORMAT,
-    MODEL_NAME,
     Submission,
     Wording,
     is_plain,
@@ -23,7 +24,7 @@ from medtasks.exchange.submission import (
 )
 from medtasks.protocol.hooks import Stamp
 from medtasks.runs.groups import group_values
-from medtasks.runs.identity import Model, Settings
+from medtasks.runs.identity import Model
 from medtasks.runs.record import TaskRecord
 from medtasks.runs.run import Run
 from medtasks.runs.task_run import RELEASE, TaskRun
@@ -38,7 +39,7 @@ def submission_of(
     """Return a run's submission. `model` and `revision` replace the run's own, and `seen` answers for each source."""
     if not share_embeddings:
         _refuse_embeddings(run)
-    tasks, record = {name: _as_submitted(task) for name, task in run.tasks.items()}, run.record
+    run, record = replace(run, tasks={name: _as_submitted(task) for name, task in run.tasks.items()}), run.record
     if not model and not re.fullmatch(MODEL_NAME, public_name(record.name or "")):
         raise OptionError(f"{run.origin} records no name for its model that can be published. Pass --model NAME.")
     content = {
@@ -48,17 +49,10 @@ def submission_of(
         "torch_seed": record.torch_seed,
         "versions": {"medtasks": RELEASE} | {name: each for name, each in record.versions.items() if is_plain(each)},
         "seen_in_training": _seen(run, seen),
-        "tasks": {name: _task(task, record.settings.get(name)) for name, task in tasks.items()},
-        "groups": group_values(tasks),
+        "tasks": {name: _task(run, name) for name in run.tasks},
+        "groups": group_values(with_public_tasks([run])[0].tasks),
     }
     return validated(TypeAdapter(Submission), content, f"{run.origin} cannot be submitted")
-
-
-def public_name(model: str) -> str:
-    """Return a hub id whole, and of a local path or an address only the last part."""
-    if re.fullmatch(MODEL_NAME, model) and not Path(model).exists():
-        return model
-    return re.split(r"[/\\]", model.partition("?")[0].rstrip("/\\"))[-1]
 
 
 def _public_model(run: Run, name: str | None, revision: str | None) -> Model:
@@ -87,8 +81,9 @@ def _seen(run: Run, given: Mapping[str, str]) -> dict[str, str]:
     return {source: given.get(source, given.get("all", "unknown")) for source in sources}
 
 
-def _task(task: TaskRun, settings: Settings | None) -> dict[str, Any]:
-    setup, judge = task.setup, task.setup.options.get("judge_model")
+def _task(run: Run, name: str) -> dict[str, Any]:
+    task, settings = run.tasks[name], run.record.settings.get(name)
+    setup = task.setup
     options = {k: v for k, v in setup.options.items() if k not in {*_STATED_APART, *JudgeOptions.model_fields}}
     public = {name: value for name, value in options.items() if setup.role(name) != "location" and is_plain(value)}
     stamps = [stamp for stamp in setup.stamps if stamp in get_args(Stamp)]
@@ -100,33 +95,64 @@ def _task(task: TaskRun, settings: Settings | None) -> dict[str, Any]:
         "withheld_options": [name for name, value in options.items() if value is not None and name not in public],
         "training": {"sets": sets, "stamps": stamps} if (sets := setup.facts.get("training")) else None,
         "settings": settings and public_settings(settings),
-        "judge": _judging(task) if judge else None,
+        "hides_answers": setup.challenge is not None,
         "selected": len(task.items) + len(setup.skipped),
-        "skipped": sorted(setup.skipped),
         "fingerprint": setup.fingerprint,
-        "shown": shown_digest(task.items),
-        "replies": [
-            {"id": item.id, "fingerprint": item.fingerprint, "reply": quoting, "finish": Reply.of(reply).finish}
-            for item, reply, quoting in zip(
-                task.items, task.replies, with_quotes(task.items, task.replies), strict=True
-            )
-        ],
-        "scores": task.assessment.metrics,
+        **(_sealed_replies(task) if setup.is_confidential else _replies(task)),
+        "scores": PublicResult(run, name).assessment.metrics,
         "wording": {name: text for name in get_args(Wording) if (text := setup.options.get(name)) is not None},
     }
 
 
-def _judging(task: TaskRun) -> dict[str, Any]:
+def _replies(task: TaskRun) -> dict[str, Any]:
+    quoting = with_quotes(task.items, task.replies)
     return {
-        "model": public_name(task.setup.options["judge_model"]),
-        "both_orders": task.setup.options["judge_both_orders"],
-        "verdicts": TaskRecord.of(task).model_dump(mode="json")["consulted"],
+        "skipped": sorted(task.setup.skipped),
+        "shown": shown_digest(task.items),
+        "replies": [
+            {"id": item.id, "fingerprint": item.fingerprint, "reply": parts, "finish": reply.finish}
+            | {"probabilities": reply.probabilities and dict(reply.probabilities)}
+            for item, reply, parts in zip(task.items, map(Reply.of, task.replies), quoting, strict=True)
+        ],
+        "judge": _judging(task, range(len(task.items))),
     }
+
+
+def _sealed_replies(task: TaskRun) -> dict[str, Any]:
+    """Return the same under aliases and in their order, with each reply encrypted."""
+    seal, skipped = Seal(task.items), set(task.setup.skipped)
+    selected = sorted([*skipped, *(item.id for item in task.items)])
+    positions = task.setup.facts.get("positions") or range(len(selected))
+    rows = [
+        {"id": seal.alias(item.id), "fingerprint": seal.alias(item.fingerprint), "finish": Reply.of(reply).finish}
+        | {"reply": {"sealed": seal.sealed(item.id, json.dumps([reply, Reply.of(reply).probabilities]))}}
+        for item, reply in zip(task.items, task.replies, strict=True)
+    ]
+    order = sorted(range(len(rows)), key=lambda at: str(rows[at]["id"]))
+    return {
+        "positions": [at for at, id_ in zip(positions, selected, strict=True) if id_ not in skipped],
+        "skipped": sorted(map(seal.alias, skipped)),
+        "shown": seal.alias(shown_digest(task.items)),
+        "replies": [rows[at] for at in order],
+        "judge": _judging(task, order),
+    }
+
+
+def _judging(task: TaskRun, order: Sequence[int]) -> dict[str, Any] | None:
+    if not (model := task.setup.options.get("judge_model")):
+        return None
+    columns = TaskRecord.of(task).model_dump(mode="json")["consulted"]
+    verdicts = {name: [column[at] for at in order] for name, column in columns.items()}
+    return {"model": public_name(model), "both_orders": task.setup.options["judge_both_orders"], "verdicts": verdicts}
 
 
 def _refuse_embeddings(run: Run) -> None:
     for name, task in run.tasks.items():
-        if task.setup.task.method == "embedding" and any(item.credentialed for item in task.items):
+        if (
+            task.setup.task.method == "embedding"
+            and any(item.credentialed for item in task.items)
+            and not task.setup.is_confidential
+        ):
             raise OptionError(
                 f"The replies to {name} are embeddings of credentialed images and reports, from which these can be "
                 "partly recovered. Leave it out with --tasks, or pass --share-embeddings if the recipient is "

@@ -2,21 +2,24 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from pydantic import Json, TypeAdapter
 
 from medtasks.core.errors import DataError, OptionError, some
-from medtasks.core.files import read_json
+from medtasks.core.files import read_json, validated
 from medtasks.core.notices import Notice
 from medtasks.core.options import refuse_unknown
+from medtasks.exchange.public import public_name
 from medtasks.exchange.quotes import without_quotes
 from medtasks.exchange.rebuild import rebuild
-from medtasks.exchange.submission import MAX_BYTES, Judging, SubmittedTask, read_submission, shown_digest
-from medtasks.exchange.submitting import public_name
+from medtasks.exchange.sealing import Seal
+from medtasks.exchange.submission import MAX_BYTES, Judging, Sealed, SubmittedTask, read_submission, shown_digest
 from medtasks.metrics.intervals import Estimate
 from medtasks.protocol.catalog import catalog, declared_options, is_yaml, option_roles, select
 from medtasks.protocol.pipeline import Pipeline, Prepared
@@ -25,12 +28,14 @@ from medtasks.protocol.spec import TaskSpec
 from medtasks.runs.assessment import number
 from medtasks.runs.groups import group_values
 from medtasks.runs.identity import RunRecord
+from medtasks.runs.migrations import with_secret_seed_hidden
 from medtasks.runs.run import Run
 from medtasks.runs.storage import read_run
 from medtasks.runs.task_run import RELEASE, TaskRun, both_figures, changed_scores, estimates
 from medtasks.scoring.judge import REFERENCE, REPLY, JudgedScorer
 from medtasks.scoring.judge_options import JudgeOptions
 
+_SEALED = TypeAdapter[tuple[str, dict[str, float] | None]](Json[tuple[str, dict[str, float] | None]])
 _OF_A_PROGRAM = "meteor"  # needs Java, which either side may lack
 _JUDGE = JudgeOptions.model_fields.keys()
 _TOLERANCE = 0.02
@@ -64,7 +69,7 @@ class Verifier:
             name: self._checked(known[name], task, release, places[name]) for name, task in submission.tasks.items()
         }
         if release == RELEASE:
-            groups = group_values(tasks)
+            groups = group_values({n: task for n, task in tasks.items() if submission.tasks[n].positions is None})
             for name in sorted({*groups, *submission.groups}):
                 _refuse_edits(
                     changed_scores(submission.groups.get(name, {}), groups.get(name, {}), True), f"{path}: {name}"
@@ -85,7 +90,7 @@ class Verifier:
         return Run(path, tasks, record)
 
     def _checked(self, spec: TaskSpec, submitted: SubmittedTask, release: str, place: str) -> TaskRun:
-        task = _rebuilt(spec, submitted, self.metadata, place)
+        task, submitted = _rebuilt(spec, submitted, self.metadata, place)
         if submitted.judge:
             task = _with_submitted_verdicts(task, submitted.judge, place)
         claimed, ours = dict(submitted.scores), task.scored.values | task.scored.counts
@@ -94,6 +99,9 @@ class Verifier:
         elif task.setup.options.get(_OF_A_PROGRAM) and math.isnan(ours.get(_OF_A_PROGRAM, math.nan)):
             note = f"The claimed {_OF_A_PROGRAM} of {claimed.pop(_OF_A_PROGRAM):.4g} cannot be computed here."
             task = task.with_notices(Notice.of("scoring", note))
+        if submitted.positions is not None:  # its scores are rounded
+            printed = {name: task.scored.metrics[name].text for name in ours.keys() & claimed.keys()}
+            ours |= {n: claimed[n] or 0 for n, text in printed.items() if _may_print_as(text, ours[n], claimed[n])}
         changes = changed_scores(claimed, ours, release == RELEASE)
         if release == RELEASE:
             _refuse_edits(changes, place)
@@ -102,14 +110,21 @@ class Verifier:
         return task
 
 
+def _may_print_as(text: Callable[[float], str], value: float, claimed: float | None) -> bool:
+    """Whether a value rounds to the claim, on this machine or on one whose last digits differ."""
+    return any(float(text(value * (1 + error))) == claimed for error in (-1e-9, 1e-9))
+
+
 def _refuse_edits(changes: Mapping[str, tuple[float | None, float | None]], place: str) -> None:
     shown = {name: ["none" if value is None else f"{value:.7g}" for value in pair] for name, pair in changes.items()}
     if edited := [f"{name} is claimed as {a}, and the replies give {b}" for name, (a, b) in shown.items()]:
         raise DataError(f"{place} has an edited score or reply: {some(edited, 3, '; ')}.")
 
 
-def _rebuilt(spec: TaskSpec, submitted: SubmittedTask, metadata: Mapping[str, Any], place: str) -> TaskRun:
-    """Return the submitted replies on the verifier's items, with no judge. What bars ranking follows from the items."""
+def _rebuilt(
+    spec: TaskSpec, submitted: SubmittedTask, metadata: Mapping[str, Any], place: str
+) -> tuple[TaskRun, SubmittedTask]:
+    """Return the submitted replies on the verifier's items, with no judge, and the submitted task unsealed."""
     roles = option_roles(spec)
     allowed = {name for name, role in roles.items() if role != "location"} - _JUDGE - {"shard", "regime"}
     if refused := sorted(submitted.options.keys() - allowed):
@@ -117,14 +132,56 @@ def _rebuilt(spec: TaskSpec, submitted: SubmittedTask, metadata: Mapping[str, An
     stated = dict([*submitted.wording.items(), *submitted.options.items(), ("regime", submitted.regime)])
     own = {name: value for name, value in metadata.items() if name in roles and name not in _JUDGE}
     recipe = submitted.model_copy(update={"options": stated})
-    _, prepared = rebuild(recipe, spec, own, lambda pipeline: _ids(pipeline, submitted, place), place)
+    choose = partial(_ids if submitted.positions is None else _at_positions, submitted, place)
+    _, prepared = rebuild(recipe, spec, own, choose, place, hides_answers=submitted.hides_answers)
+    if submitted.positions is not None:
+        submitted = _unsealed(submitted, prepared, place)
     _require_same_items(prepared, submitted, place)
     if submitted.skipped:
         prepared = replace(prepared, setup=_with_skipped(prepared.setup, submitted))
-    return TaskRun.joined(prepared, without_quotes(prepared.items, submitted.replies, place), place)
+    task = TaskRun.joined(prepared, without_quotes(prepared.items, submitted.replies, place), place)
+    return with_secret_seed_hidden(task) if submitted.settings is None else task, submitted
 
 
-def _ids(pipeline: Pipeline, submitted: SubmittedTask, place: str) -> list[str]:
+def _at_positions(submitted: SubmittedTask, place: str, pipeline: Pipeline) -> list[str]:
+    ids, positions = list(pipeline.cases), sorted(set(submitted.positions or ()))
+    if not positions or len(positions) + len(submitted.skipped) != submitted.selected:
+        raise DataError(f"{place} has missing or repeated items: it says that {submitted.selected:,} were selected.")
+    if positions[-1] >= len(ids):
+        raise DataError(f"{place} was run on other data: it has more items than your {len(ids):,}.")
+    return [ids[at] for at in positions]
+
+
+def _unsealed(submitted: SubmittedTask, prepared: Prepared, place: str) -> SubmittedTask:
+    """Return a sealed task with our items' ids in place of their aliases, and its replies as they were written."""
+    if prepared.setup.fingerprint != submitted.fingerprint:
+        raise DataError(
+            f"{place} was run on other data: a name, question, answer or file differs from yours. Use an exact copy "
+            f"of {', '.join(prepared.setup.sources)}."
+        )
+    seal, replies = Seal(prepared.items), []
+    items = {seal.alias(item.id): item for item in prepared.items}
+    if sorted(items) != sorted(row.id for row in submitted.replies):
+        raise DataError(f"{place} has missing or repeated items: its ids are not those of the {len(items):,} it names.")
+    for row in submitted.replies:
+        item = items[row.id]
+        text = seal.opened(item.id, row.reply.sealed) if isinstance(row.reply, Sealed) else None
+        if text is None or row.fingerprint != seal.alias(item.fingerprint):
+            raise DataError(f"{place} has an edited score or reply: the reply to {row.id} is not as it was sealed.")
+        reply, probabilities = validated(_SEALED, text, place)
+        opened = {"id": item.id, "fingerprint": item.fingerprint, "reply": reply, "probabilities": probabilities}
+        replies.append(row.model_copy(update=opened))
+    shown, judge = shown_digest(prepared.items), submitted.judge
+    if judge:
+        by_alias = dict(zip(sorted(items), range(len(items)), strict=True))
+        order = [by_alias[alias] for alias in items]
+        verdicts = {name: [c[at] for at in order] if len(c) == len(order) else c for name, c in judge.verdicts.items()}
+        judge = judge.model_copy(update={"verdicts": verdicts})
+    is_shown = seal.alias(shown) == submitted.shown
+    return submitted.model_copy(update={"replies": replies, "shown": shown * is_shown, "judge": judge})
+
+
+def _ids(submitted: SubmittedTask, place: str, pipeline: Pipeline) -> list[str]:
     answered = [reply.id for reply in submitted.replies]
     given = Counter([*answered, *submitted.skipped])
     if repeated := [id_ for id_, count in given.items() if count > 1]:

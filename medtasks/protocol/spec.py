@@ -60,6 +60,11 @@ class GroupSpec(BaseModel):
     members_may_be_absent: bool = False
 
 
+def is_shipped(spec: TaskSpec) -> bool:
+    """Whether a task's Hooks and Scorer are both medtasks' own."""
+    return bool(_in_package("medtasks.benchmarks", spec.hooks) and _in_package("medtasks.scoring", spec.scorer))
+
+
 def import_declared(name: str, package: str | None = None) -> object | None:
     """Import what a user's YAML file names as "package.module.Name", unless `package` has a module of that name."""
     module, _, attribute = name.replace(":", ".").rpartition(".")

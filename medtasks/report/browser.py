@@ -1,15 +1,16 @@
 """The items that the page has room for, each with its pictures and every model's reply."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice, zip_longest
 from typing import NamedTuple, Self
 
-from medtasks.core.messages import progress, warn_once
+from medtasks.core.messages import progress, say
+from medtasks.exchange.public_parts import Disclosed, Row
 from medtasks.report.contents import Contents
+from medtasks.report.entries import Entry
 from medtasks.report.glossary import counted
-from medtasks.report.items import Disclosed, Row, rows_of
 from medtasks.report.pictures import Omission, Pictures
 
 MOST_ITEMS = 600
@@ -18,10 +19,11 @@ MOST_CHARACTERS = 4000  # of one text
 MOST_BOXES = 50
 MOST_PICTURES = 32  # of one item
 
-_Rows = Sequence[Row]  # every model's row for one item
+_Rows = Mapping[Entry, Row]  # every model's row for one item
 
 
 class Answer(NamedTuple):
+    entry: Entry
     row: Row
     shown: Disclosed | None
     missed: Sequence[str]
@@ -34,17 +36,20 @@ class Card:
 
     @classmethod
     def of(cls, rows: _Rows, pictures: Pictures) -> Self:
-        rows = sorted(rows, key=lambda row: row.is_control)
-        if not all(row.is_open for row in rows):
-            return cls([Answer(row, None, ()) for row in rows], ())
-        answers = [Answer(row, _clipped(shown), row.missed) for row in rows if (shown := row.disclosed())]
-        images = answers[0].shown.images if answers[0].shown else ()
-        return cls(answers, [pictures.draw(ref, rows[0].run.setup) for ref in images[:MOST_PICTURES]])
+        pairs = sorted(rows.items(), key=lambda pair: pair[1].is_control)
+        if not all(row.is_open for row in rows.values()):
+            return cls([Answer(entry, row, None, ()) for entry, row in pairs], ())
+        answers = [
+            Answer(entry, row, _clipped(shown), row.missed) for entry, row in pairs if (shown := row.disclosed())
+        ]
+        entry, row, shown, _ = answers[0]
+        images = shown.images[:MOST_PICTURES] if shown else ()
+        return cls(answers, [pictures.draw(ref, entry.outcomes[row.task]) for ref in images])
 
     @property
     def is_disputed(self) -> bool:
         """Whether the models disagree. A control is no model's own answer."""
-        return len({row.stance for row, *_ in self.answers if not row.is_control}) > 1
+        return len({row.stance for _, row, *_ in self.answers if not row.is_control}) > 1
 
 
 @dataclass(frozen=True)
@@ -57,9 +62,9 @@ class Browser:
     @classmethod
     def of(cls, contents: Contents, pictures: Pictures, marked_up: Callable[[Card], str], room: int) -> Self:
         """Take items until they fill `room` bytes or `MOST_BYTES`."""
-        items = defaultdict(list)
-        for row in rows_of(contents.entries, contents.restricted):
-            items[row.key].append(row)
+        items: dict[object, dict[Entry, Row]] = defaultdict(dict)
+        for entry, row in contents.rows:
+            items[row.key][entry] = row
         cards, markup, left = [], [], min(room, MOST_BYTES)
         for rows in progress(list(islice(_varied(items.values()), MOST_ITEMS)), "Drawing items"):
             text = marked_up(card := Card.of(rows, pictures))
@@ -67,10 +72,10 @@ class Browser:
                 break
             cards.append(card)
             markup.append(text)
-        unshareable = sum(not all(row.run.items[row.position].shareable for row in rows) for rows in items.values())
+        unshareable = sum(not all(row.is_shareable for row in rows.values()) for rows in items.values())
         browser = cls(cards, markup, len(items), unshareable)
         for sentence in browser.omissions:
-            warn_once(sentence)
+            say(f"medtasks: {sentence}")
         return browser
 
     @property
@@ -93,19 +98,23 @@ def _varied(items: Iterable[_Rows]) -> Iterator[_Rows]:
     shown: dict[str, list[_Rows]] = defaultdict(list)
     withheld: dict[str, list[_Rows]] = defaultdict(list)
     for rows in items:  # in the order of their ids, which are hashes
-        (shown if all(row.is_open for row in rows) else withheld)[rows[0].task].append(rows)
+        (shown if all(row.is_open for row in rows.values()) else withheld)[_first(rows).task].append(rows)
     return chain.from_iterable(_in_turns(map(_by_kind, tasks.values())) for tasks in (shown, withheld))
 
 
 def _by_kind(items: Sequence[_Rows]) -> Iterator[_Rows]:
     """An item's kind is its verdicts and its rarest label, so that disagreements and rare labels appear."""
-    labels = [rows[0].labels for rows in items]
+    labels = [_first(rows).labels for rows in items]
     frequency, kinds = Counter(chain.from_iterable(labels)), defaultdict(list)
     is_class = len(frequency) < len(items) / 2  # and not each question's own answer
     for rows, own in zip(items, labels, strict=True):
         rarest = min(own, key=frequency.__getitem__, default=None) if is_class else None
-        kinds[frozenset(row.verdict for row in rows), rarest].append(rows)
+        kinds[frozenset(row.verdict for row in rows.values()), rarest].append(rows)
     return _in_turns(kinds.values())
+
+
+def _first(rows: _Rows) -> Row:
+    return next(iter(rows.values()))
 
 
 def _in_turns(queues: Iterable[Iterable[_Rows]]) -> Iterator[_Rows]:

@@ -7,15 +7,16 @@ from functools import cached_property
 from itertools import permutations
 from typing import NamedTuple, Self
 
-from medtasks.analysis.controls import ControlEffect, why_no_effect
-from medtasks.analysis.differences import ComparisonTable, JointGain
+from medtasks.analysis.controls import ControlEffect
+from medtasks.analysis.differences import JointGain
 from medtasks.analysis.outcomes import Outcome
-from medtasks.analysis.ranking import Board, Unranked, rank
+from medtasks.analysis.ranking import Board, Unranked
 from medtasks.analysis.replicates import Replicates, group_replicates
-from medtasks.analysis.tables import Table
+from medtasks.analysis.tables import Chart, Table
 from medtasks.benchmarks import studies
 from medtasks.core.errors import OptionError
-from medtasks.exchange.submitting import public_name
+from medtasks.exchange.public import PublicComparisons, PublicResult, public_name, public_replicates, with_public_tasks
+from medtasks.exchange.public_parts import Row
 from medtasks.report.entries import Entry, entries_of, told_apart
 from medtasks.report.scores import title_of
 from medtasks.runs.run import Run
@@ -23,29 +24,34 @@ from medtasks.runs.run import Run
 
 class Result(NamedTuple):
     entry: Entry
-    outcome: Outcome
+    outcome: PublicResult
 
 
 @dataclass(frozen=True)
 class Contents:
-    given: Sequence[Run]  # as they were saved
+    _studied: Sequence[Run]  # for the benchmarks' own tables, whose figures are not rounded
     entries: Sequence[Entry]
     replicates: Sequence[Replicates]
     restricted: bool = False  # whether images and text that may not be passed on are included
-    items: bool = True  # whether any item-level data is
 
     @classmethod
     def of(cls, runs: Sequence[Run], replicates: bool = False, restricted: bool = False, items: bool = True) -> Self:
-        entries = entries_of(runs)
+        restricted &= items
+        entries = entries_of(runs, restricted, items)
         shown = [run for entry in entries for run in entry.runs]
         if replicates and len(shown) < 2:
             raise OptionError("--replicates needs two runs or more.")
-        repeats = group_replicates(shown, replicates)
-        return cls(runs, entries, repeats, restricted and items, items)
+        repeats = list(map(public_replicates, group_replicates(shown, replicates)))
+        return cls(with_public_tasks(runs), entries, repeats, restricted)
 
     @property
-    def runs(self) -> list[Run]:
-        return [run for entry in self.entries for run in entry.runs]
+    def outcomes(self) -> list[PublicResult]:
+        return [outcome for entry in self.entries for outcome in entry.outcomes.values()]
+
+    @cached_property
+    def rows(self) -> list[tuple[Entry, Row]]:
+        """Each model's row for each item that may be listed."""
+        return [(entry, row) for entry in self.entries for each in entry.outcomes.values() for row in each.rows()]
 
     def entry(self, run: Run) -> Entry:
         return next(entry for entry in self.entries if any(each is run for each in entry.runs))
@@ -65,12 +71,12 @@ class Contents:
         return dict(zip(self.results, told_apart(titles, list(self.results)), strict=True))
 
     @cached_property
-    def comparisons(self) -> ComparisonTable:
-        return ComparisonTable(outcome for entry in self.entries for outcome in entry.outcomes.values())
+    def comparisons(self) -> PublicComparisons:
+        return PublicComparisons(self.outcomes)
 
     @cached_property
     def ranking(self) -> tuple[list[Board], list[Unranked]]:
-        return rank(self.comparisons) if len(self.entries) > 1 else ([], [])
+        return self.comparisons.ranking() if len(self.entries) > 1 else ([], [])
 
     def boards(self, name: str) -> list[Board]:
         """Return a task's boards, the fullest first."""
@@ -83,7 +89,7 @@ class Contents:
     @cached_property
     def no_control_effects(self) -> list[str]:
         """Why each control that measures no gain does not."""
-        reasons = ((run, why_no_effect(run, control)) for run, control in self._pairs())
+        reasons = ((run, self.comparisons.why_no_effect(run, control)) for run, control in self._pairs())
         return list(dict.fromkeys(f"{self.entry(run.run).label}: {reason}" for run, reason in reasons if reason))
 
     @cached_property
@@ -92,12 +98,11 @@ class Contents:
 
     @cached_property
     def study_tables(self) -> list[Table]:
-        return studies.tables(self.given, public_name)
+        return studies.tables(self._studied, public_name)
 
-    def may_name_few(self, outcome: Outcome) -> bool:
-        """Whether the report shows a result's items anyway, and so may give figures that rest on a few of them."""
-        are_shareable = all(item.shareable for task in outcome.tasks.values() for item in task.items)
-        return self.items and (self.restricted or are_shareable)
+    @property
+    def study_charts(self) -> list[Chart]:
+        return studies.charts(self._studied)
 
     def _pairs(self) -> Iterator[tuple[Outcome, Outcome]]:
         for results in self.results.values():

@@ -1,19 +1,19 @@
 """The models of a report, each with a name that tells it from the others, one colour and one marker."""
 
+import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from textwrap import shorten
 from typing import NamedTuple, Self
 
-from medtasks.analysis.outcomes import Outcome, outcomes
+from medtasks.analysis.outcomes import outcomes
 from medtasks.benchmarks import studies
 from medtasks.core.errors import OptionError, some
-from medtasks.exchange.submitting import public_name
+from medtasks.exchange.public import PublicResult, public_name, public_results, without_folders
 from medtasks.report.glossary import words
-from medtasks.report.settings import without_folders
-from medtasks.runs.identity import differences, settings_of
+from medtasks.runs.identity import Model, differences, settings_of
 from medtasks.runs.run import Run
 
 # Each for a light and a dark ground. The markers tell models apart where colour does not.
@@ -55,23 +55,27 @@ class Entry:
 
     number: int
     label: str  # holds no local path
-    runs: Sequence[Run]
+    outcomes: Mapping[str, PublicResult]
 
     @property
     def look(self) -> Look:
         return Look.of(self.number)
 
-    @cached_property
-    def outcomes(self) -> dict[str, Outcome]:
-        return {name: outcome for run in self.runs for name, outcome in outcomes(run).items()}
+    @property
+    def runs(self) -> list[Run]:
+        return list({id(each.run): each.run for each in self.outcomes.values()}.values())
+
+    @property
+    def model(self) -> Model:
+        return next(iter(self.outcomes.values())).model
 
     @property
     def seen(self) -> Mapping[str, str]:
         """Whether the model saw each source in training. Only a submission says."""
-        return {source: said for run in self.runs for source, said in (run.record.seen_in_training or {}).items()}
+        return {source: said for each in self.outcomes.values() for source, said in each.seen_in_training.items()}
 
 
-def entries_of(runs: Sequence[Run]) -> list[Entry]:
+def entries_of(runs: Sequence[Run], restricted: bool = False, items: bool = True) -> list[Entry]:
     if not runs:
         raise OptionError("Give at least one run.")
     models: list[list[Run]] = []
@@ -81,13 +85,14 @@ def entries_of(runs: Sequence[Run]) -> list[Entry]:
         else:
             models.append([run])
     firsts = [first for first, *_ in models]
-    labels = [printable(public_name(run.model)) + _variant(run) for run in firsts]
+    labels = [_name(run) + _variant(run) for run in firsts]
     folders = [printable(run.origin.resolve().name) for run in firsts]
     labels = told_apart(labels, folders)
     labels = told_apart(labels, list(_own_options(labels, firsts)))
     for ends in ([some(run.tasks, 1) for run in firsts], range(1, len(firsts) + 1)):
         labels = told_apart(labels, ends)
-    return [Entry(number, *each) for number, each in enumerate(zip(labels, models, strict=True))]
+    results = ({k: v for run in own for k, v in public_results(run, restricted, items).items()} for own in models)
+    return [Entry(number, *each) for number, each in enumerate(zip(labels, results, strict=True))]
 
 
 def told_apart(labels: Sequence[str], ends: Sequence[object]) -> list[str]:
@@ -100,6 +105,15 @@ def told_apart(labels: Sequence[str], ends: Sequence[object]) -> list[str]:
 def printable(text: str) -> str:
     """Return a text on one line, without control characters."""
     return " ".join("".join(character if character.isprintable() else " " for character in text).split())
+
+
+def _name(run: Run) -> str:
+    """Return a run's name so that it cannot pass for another row: the baseline's, or a like one in other letters."""
+    name = printable(unicodedata.normalize("NFKC", public_name(run.model))) or "unnamed"
+    for word in re.findall(r"[^\W\d_]+", name):
+        if len({unicodedata.name(letter, "?").split()[0] for letter in word} & {"LATIN", "CYRILLIC", "GREEK"}) > 1:
+            name = name.replace(word, word.encode("ascii", "backslashreplace").decode())
+    return f"{name} (an entry)" if re.sub(r"\W", "", name).casefold() == "baseline" else name
 
 
 def _continues(run: Run, other: Run) -> bool:

@@ -49,7 +49,9 @@ _STYLE = {
 _UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}  # so that the same runs give the same bytes
 
 
-def write_figures(overview: Overview, tasks: Sequence[TaskView], studies: Sequence[Figure], folder: Path) -> list[Path]:
+def write_figures(
+    overview: Overview, tasks: Sequence[TaskView], studies: Sequence[Figure], folder: Path, public: bool
+) -> list[Path]:
     paths = []
     with style.context(["default", _STYLE]):
         for name, sheet in progress(_sheets(overview, tasks, studies), "Drawing figures"):
@@ -57,7 +59,7 @@ def write_figures(overview: Overview, tasks: Sequence[TaskView], studies: Sequen
             sheet.set_layout_engine("none")
             for kind, metadata in _UNDATED.items():
                 paths.append(folder / f"{name}.{kind}")
-                with written_whole(paths[-1]) as scratch:
+                with written_whole(paths[-1], public) as scratch:
                     sheet.savefig(scratch, metadata=metadata, bbox_inches="tight", pad_inches=0.04)
     return paths
 

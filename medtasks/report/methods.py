@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from typing import Self
 
 from medtasks.analysis.controls import CONTROLS
+from medtasks.exchange.public import public_texts
 from medtasks.protocol.catalog import catalog
 from medtasks.report.contents import Contents, Result
 from medtasks.report.entries import Entry
 from medtasks.report.glossary import counted
 from medtasks.report.overview import Overview, cautions_of
-from medtasks.report.scores import sources_of
-from medtasks.report.settings import in_words, stated, without_folders
+from medtasks.report.settings import in_words
 from medtasks.runs.task_run import RELEASE
 from medtasks.sources.catalog import SOURCES
 
-_LIBRARIES = {"lm_eval": "lm-evaluation-harness", "transformers": "transformers"}
+_LIBRARIES = {"lm_eval": "lm-evaluation-harness", "transformers": "transformers", "medtasks": "medtasks"}
 _LONGEST_LIST = 100  # characters
 _SAID_ELSEWHERE = ("version", "control", "chat_template", "system_prompt", "generation", "examples_as_turns")
 
@@ -39,11 +39,11 @@ class Methods:
             *_cautions(contents, results),
             _versions(contents),
         ]
-        return cls(without_folders(" ".join(sentences)), references)
+        return cls(" ".join(sentences), references)
 
 
 def _model(entry: Entry) -> str:
-    model = entry.runs[0].identity
+    model = entry.model
     kinds = {outcome.settings["control"] for outcome in entry.outcomes.values()}
     controls = sorted(each.given for kind, each in CONTROLS.items() if kind in kinds)
     facts = {"revision ": model.commit or model.revision, "adapter ": model.adapter, "": model.dtype}
@@ -61,9 +61,9 @@ def _tasks(contents: Contents, results: Sequence[Result], references: list[str])
     alike = _grouped(results, ((o.name, o.fingerprints, o.assessment.headline) for _, o in results))
     for same in alike.values():
         outcome = same[0].outcome
-        spec, assessment = outcome.tasks[outcome.name].setup.task, outcome.assessment
+        spec, assessment = outcome.specs[outcome.name], outcome.assessment
         title = contents.titles[outcome.name] + cited(spec.citation or catalog().tasks.get(spec.name, spec).citation)
-        known = ((name, SOURCES.get(name)) for name in sources_of(outcome))
+        known = ((name, SOURCES.get(name)) for name in outcome.sources)
         data = [source.title + cited(source.citation) if source else name for name, source in known]
         if data and "sample" in outcome.stamps:
             data = [f"a sample that stands in for {_listed(data)}"]
@@ -100,14 +100,14 @@ def _settings(contents: Contents, results: Sequence[Result]) -> Iterator[str]:
 
 def _stated(result: Result, is_recorded: bool) -> dict[str, str]:
     settings = result.outcome.settings
-    said = stated({k: v for k, v in settings.items() if k not in _SAID_ELSEWHERE and v is not False})
+    said = public_texts({k: v for k, v in settings.items() if k not in _SAID_ELSEWHERE and v is not False})
     if not settings["shots"]:
         said.pop("example_sets", None)
     if not is_recorded:
         del said["method"]
         return in_words(said)
     if settings["method"] == "generation":
-        said["generation"] = stated(settings).get("generation", "the back end's defaults")
+        said["generation"] = public_texts(settings).get("generation", "the back end's defaults")
     said["chat_template"] = "applied" if settings.get("chat_template") else "none"
     said["system_prompt"] = f"SHA-256 {digest}" if (digest := settings.get("system_prompt")) else "none"
     return in_words(said)
@@ -139,14 +139,8 @@ def _cautions(contents: Contents, results: Sequence[Result]) -> Iterator[str]:
 
 
 def _versions(contents: Contents) -> str:
-    used = {
-        f"{name} {run.record.versions[key]}"
-        for run in contents.given
-        for key, name in _LIBRARIES.items()
-        if key in run.record.versions
-    }
-    releases = {task.saved.release for run in contents.given for task in run.tasks.values() if task.saved}
-    used |= {f"medtasks {release}" for release in releases - {RELEASE}}
+    versions = {each for outcome in contents.outcomes for each in outcome.versions} - {("medtasks", RELEASE)}
+    used = {f"{_LIBRARIES[name]} {version}" for name, version in versions if name in _LIBRARIES}
     made_with = f", from runs made with {_listed(sorted(used))}" if used else ""
     return f"All scores were computed by medtasks {RELEASE}{made_with}."
 

@@ -15,12 +15,13 @@ from medtasks.analysis.ranking import Board
 from medtasks.analysis.replicates import Spread
 from medtasks.core.errors import OptionError, did_you_mean
 from medtasks.core.metric import Metric
+from medtasks.core.notices import declared_kind
 from medtasks.metrics.intervals import Interval
 from medtasks.report.contents import Contents
 from medtasks.report.entries import Entry, told_apart
-from medtasks.report.glossary import ABOUT_THE_BASELINE, warning_term
+from medtasks.report.glossary import ABOUT_THE_BASELINE
 from medtasks.report.published import Reported, published_metrics, reported
-from medtasks.report.settings import apart_from, in_words, without_folders
+from medtasks.report.settings import apart_from, in_words
 
 Standing = Literal["best", "not told apart", "below the best", "not tested", "not ranked"]
 
@@ -86,7 +87,7 @@ class Overview:
             advice = did_you_mean(unknown[0], known) or " `medtasks score RUN` lists a run's metrics."
             raise OptionError(f"None of these tasks has the metric {unknown[0]!r}.{advice}")
         shown = {column.task for column in columns}
-        notes = (without_folders(note) for board in contents.ranking[0] if board.name in shown for note in board.notes)
+        notes = (note for board in contents.ranking[0] if board.name in shown for note in board.notes)
         results_of = {task: [outcome for _, outcome in results] for task, results in contents.results.items()}
         papers = reported(results_of, {(each.task, each.metric.name) for each in columns}) if published else ((), ())
         return cls(rows, columns, list(dict.fromkeys(notes)), *papers)
@@ -224,7 +225,7 @@ def cautions_of(outcome: Outcome) -> list[str]:
     """Return a sentence for each kind of warning on a result, but for those that its baseline shows."""
     kinds = dict.fromkeys([*outcome.barred_by, *(warning.kind for warning in outcome.warnings)])
     return [
-        f"{warning_term(kind).meaning}{'; not ranked' * (kind in outcome.barred_by)}."
+        f"{declared_kind(kind).sentence.removesuffix('.')}{'; not ranked' * (kind in outcome.barred_by)}."
         for kind in kinds
         if kind not in ABOUT_THE_BASELINE
     ]

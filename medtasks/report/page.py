@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 from markupsafe import Markup
 
 from medtasks.core.metric import Metric
+from medtasks.core.notices import declared_kind
 from medtasks.metrics.confusion import COLUMNS
 from medtasks.report import glossary
 from medtasks.report.browser import Browser, Card
@@ -20,8 +21,7 @@ from medtasks.report.methods import Methods
 from medtasks.report.overview import Overview
 from medtasks.report.pictures import Pictures
 from medtasks.report.plots import Figure
-from medtasks.report.scores import Axis, Reading, fidelity, main_metrics, sources_of
-from medtasks.report.settings import without_folders
+from medtasks.report.scores import Axis, Reading, fidelity, main_metrics
 from medtasks.report.tasks import TaskView
 from medtasks.runs.task_run import RELEASE
 from medtasks.scoring.scored import COUNTS
@@ -29,8 +29,8 @@ from medtasks.scoring.scored import COUNTS
 MOST_BYTES = 19_000_000
 
 _FILTERS = (
-    *(cell_text, notes_apart, numeric_columns, fidelity, main_metrics, sources_of, without_folders),
-    *(glossary.words, glossary.counted, glossary.warning_term),
+    *(cell_text, notes_apart, numeric_columns, fidelity, main_metrics),
+    *(glossary.words, glossary.counted, declared_kind),
 )
 
 
@@ -64,7 +64,7 @@ def as_html(
     sections = {name: filled(f"{name}.html") for name in ("overview", "tasks", "gains", "studies")}
     sections["methods"] = filled("methods.html", methods=Methods.of(contents, overview))
     room = MOST_BYTES - sum(len(section.encode()) for section in sections.values())
-    browser = Browser.of(contents, pictures, marked_up, room) if contents.items else None
+    browser = Browser.of(contents, pictures, marked_up, room) if contents.rows else None
     sections["items"] = filled("items.html", browser=browser) if browser else Markup()
     style = filled("page.css", colours=COLOURS)
     script = Markup(files(__package__).joinpath("templates", "page.js").read_text("utf-8"))
@@ -75,8 +75,7 @@ def as_html(
 
 def _declared(contents: Contents) -> dict[str, Metric]:
     """Return the metrics of all the page's tasks, for the tables that span several."""
-    tasks = (task for run in contents.given for task in run.tasks.values())
-    return {each.name: each for each in COUNTS} | {n: m for task in tasks for n, m in task.scored.metrics.items()}
+    return {each.name: each for each in COUNTS} | {n: m for each in contents.outcomes for n, m in each.declared.items()}
 
 
 def _hash(asset: str) -> str:

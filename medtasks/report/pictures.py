@@ -13,8 +13,8 @@ from typing import Any
 
 from medtasks.core.errors import MedtasksError
 from medtasks.core.images import ImageRef
+from medtasks.exchange.public import PublicResult
 from medtasks.media import render
-from medtasks.protocol.setup import Setup
 from medtasks.sources.catalog import SOURCES
 from medtasks.sources.questions import read_parquet
 from medtasks.sources.root import DataRoot
@@ -42,34 +42,34 @@ class Pictures:
         self._drawn = cache(_data_address)
         self._extracted = cache(self._extract)
 
-    def draw(self, ref: ImageRef, setup: Setup) -> str | Omission:
+    def draw(self, ref: ImageRef, result: PublicResult) -> str | Omission:
         """Return a picture as a data address, or why it is left out."""
         files = []
         for path in ref.files:
-            if isinstance(found := self._own_copy(path, setup), Omission):
+            if isinstance(found := self._own_copy(path, result), Omission):
                 return found
             files.append(found)
         if _is_absurd(ref.parameters):
             return Omission.UNDRAWABLE
         return self._drawn(replace(ref, files=tuple(files)))
 
-    def _own_copy(self, path: Path, setup: Setup) -> Path | Omission:
+    def _own_copy(self, path: Path, result: PublicResult) -> Path | Omission:
         if self._root.path is None:
             return Omission.NO_ROOT
-        if not (found := next(self._candidates(self._root.path, path, setup), None)):
+        if not (found := next(self._candidates(self._root.path, path, result), None)):
             return Omission.ELSEWHERE
         root, source, own = found
-        if own != path and root.is_sample(source) != ("sample" in setup.stamps):
+        if own != path and root.is_sample(source) != ("sample" in result.stamps):
             return Omission.OTHER_DATA  # the sample's invented files may bear real files' names
         return own if self._restricted or root.source(source).shareable else Omission.RESTRICTED
 
-    def _candidates(self, root: Path, path: Path, setup: Setup) -> Iterator[tuple[DataRoot, str, Path]]:
+    def _candidates(self, root: Path, path: Path, result: PublicResult) -> Iterator[tuple[DataRoot, str, Path]]:
         """Yield each of the reader's files that a path may stand for, after its source's root and name.
 
         As in an annotation file, only the path's text is judged: the links under the root are the reader's own.
         """
         parts, top = path.parts, len(root.parts)
-        sources = [at for at, part in enumerate(parts[:-1]) if at and (part in SOURCES or part in setup.sources)]
+        sources = [at for at, part in enumerate(parts[:-1]) if at and (part in SOURCES or part in result.sources)]
         if root in path.parents and _is_there(root, parts[top:]):
             start = next((at for at in sources if at >= top), top)  # the run's root may lie within the reader's
             yield DataRoot(Path(*parts[:start])), parts[start], path

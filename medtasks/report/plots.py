@@ -8,11 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from medtasks.analysis.tables import Chart, Point
-from medtasks.benchmarks import studies
 from medtasks.core.errors import some
-from medtasks.exchange.submitting import public_name
-from medtasks.metrics.arrays import Floats
-from medtasks.metrics.ranking import roc_curve
+from medtasks.exchange.public import public_name
+from medtasks.exchange.public_parts import FEWEST_IN_A_BIN
+from medtasks.metrics.intervals import MIN_PATIENTS
 from medtasks.report.contents import Contents, Result
 from medtasks.report.entries import Look
 from medtasks.report.glossary import counted, words
@@ -20,9 +19,6 @@ from medtasks.report.overview import Overview, cautions_of
 from medtasks.report.scores import Axis, Reading
 from medtasks.report.subgroups import Split
 
-_STEPS = 200  # along a ROC curve: finer than its pixels
-_BINS = 10
-_FEWEST_IN_A_BIN = 10
 _UNIT = Axis(0, 1)
 _BARS = "Bars are 95% intervals, where there are enough patients."
 
@@ -118,24 +114,22 @@ def curve_figures(results: Sequence[Result]) -> Iterator[Figure]:
     """Yield a task's ROC curves and, where the replies are probabilities, its calibration curves."""
     rocs, calibrations, positives = defaultdict(list), defaultdict(list), defaultdict(set)
     for entry, outcome in results:
-        scored = None if outcome.group else outcome.tasks[outcome.name].scored
-        for label, each in scored.display.label_scores(scored.statistics).items() if scored else ():
+        for label, each in outcome.curves().items():
             if (area := Reading.of(outcome, each.metric)).value is None:
                 continue
-            truth, score = (column[~np.isnan(each.truth)] for column in (each.truth, each.score))
-            positives[label].add(f"{counted(int(truth.sum()), 'positive')} of {len(truth):,}")
-            points = roc_points(truth, score)
-            rocs[label].append(Trace(entry.label, entry.look, points, 0, area.metric.text(area.value), is_curve=True))
-            if outcome.assessment.basis == "probabilities" and (points := calibration_points(truth, score)):
-                calibrations[label].append(Trace(entry.label, entry.look, points))
+            positives[label].add(f"{counted(each.positives, 'positive')} of {each.items:,}")
+            rocs[label].append(Trace(entry.label, entry.look, each.roc, 0, area.metric.text(area.value), is_curve=True))
+            if outcome.assessment.basis == "probabilities" and each.calibration:
+                calibrations[label].append(Trace(entry.label, entry.look, each.calibration))
+    steps = f" A step is {MIN_PATIENTS} patients or more." * any(outcome.is_confidential for _, outcome in results)
     kinds = (
         (
             *("roc", "ROC curves", rocs, "1 − specificity", "Sensitivity"),
-            "The numbers are the areas under the curves (AUROC), and the diagonal is chance.",
+            "The numbers are the areas under the curves (AUROC), and the diagonal is chance." + steps,
         ),
         (
             *("calibration", "Calibration", calibrations, "Stated probability", "Observed share"),
-            f"Each point is a bin of at least {_FEWEST_IN_A_BIN} items with like probabilities. A model on the "
+            f"Each point is a bin of at least {FEWEST_IN_A_BIN} items with like probabilities. A model on the "
             "diagonal is calibrated.",
         ),
     )
@@ -144,24 +138,6 @@ def curve_figures(results: Sequence[Result]) -> Iterator[Figure]:
         if found:
             panels = [Panel(words(k), x_label, y_label, v, subtitle=sizes[k], diagonal=True) for k, v in found.items()]
             yield Figure(f"{name}_{results[0].outcome.name}", title, about, panels, cautions_among(results))
-
-
-def roc_points(truth: Floats, score: Floats) -> list[Point]:
-    """Return a ROC curve, thinned to the first and last points in each step, so that its corners stay."""
-    points = np.column_stack(roc_curve(truth, score))
-    leaves_a_step = np.diff(np.floor(points.sum(axis=1) * _STEPS / 2)) > 0
-    return [Point(*each) for each in points[np.append(True, leaves_a_step) | np.append(leaves_a_step, True)].tolist()]
-
-
-def calibration_points(truth: Floats, score: Floats) -> list[Point]:
-    """Return the mean probability and the share of positives in bins of about equal size. Ties share a bin."""
-    size = max(_FEWEST_IN_A_BIN, len(score) // _BINS)
-    order = np.argsort(score)
-    ranked, cuts = score[order], [0]
-    while len(score) - cuts[-1] >= size:
-        cuts.append(int(np.searchsorted(ranked, ranked[cuts[-1] + size - 1], side="right")))
-    bins = np.split(order, cuts[1:-1]) if len(cuts) > 1 else []
-    return [Point(float(score[each].mean()), float(truth[each].mean())) for each in bins]
 
 
 def subgroups_figure(splits: Sequence[Split], results: Sequence[Result]) -> Figure:
@@ -182,13 +158,13 @@ def subgroups_figure(splits: Sequence[Split], results: Sequence[Result]) -> Figu
 def study_figures(contents: Contents) -> list[Figure]:
     """Return the figures that a benchmark makes of several runs together. Each is named after its benchmark."""
     charts = defaultdict(list)
-    for chart in studies.charts(contents.given):
+    for chart in contents.study_charts:
         charts[chart.figure].append(chart)
     looks: dict[str, Look] = {}
-    for entry in sorted(contents.entries, key=lambda each: bool(each.runs[0].identity.adapter)):
-        looks = dict.fromkeys((entry.runs[0].model, entry.runs[0].identity.name), entry.look) | looks
+    for entry in sorted(contents.entries, key=lambda each: bool(each.model.adapter)):
+        looks = dict.fromkeys((entry.label.partition(" · ")[0], entry.model.name), entry.look) | looks
     for series in (series for alike in charts.values() for chart in alike for series in chart.series):
-        looks.setdefault(series.model, Look.of(len(contents.entries) + len(looks)))
+        looks.setdefault(public_name(series.model), Look.of(len(contents.entries) + len(looks)))
     figures = []
     for name, alike in charts.items():
         variants = list(dict.fromkeys(series.variant for chart in alike for series in chart.series))
@@ -197,7 +173,7 @@ def study_figures(contents: Contents) -> list[Figure]:
             for task in contents.results.values()
             for result in task
             if "control" not in result.outcome.stamps
-            and any(name.startswith(each.setup.task.benchmark) for each in result.outcome.tasks.values())
+            and any(name.startswith(each.benchmark) for each in result.outcome.specs.values())
         ]
         panels = [_study_panel(chart, looks, variants) for chart in alike]
         figures.append(Figure(name, alike[0].caption, _BARS, panels, cautions_among(results), "chance"))
@@ -208,7 +184,7 @@ def _study_panel(chart: Chart, looks: Mapping[str, Look], variants: Sequence[str
     traces = []
     for each in chart.series:
         label = public_name(each.model) + f", {each.variant}" * bool(each.variant)
-        traces.append(Trace(label, looks[each.model], each.points, variants.index(each.variant)))
+        traces.append(Trace(label, looks[public_name(each.model)], each.points, variants.index(each.variant)))
     x_label, y_label = (text.capitalize() if text.islower() else text for text in (chart.x_label, chart.y_label))
     return Panel(chart.title, x_label, y_label, traces, Axis(0, chart.top), level=chart.chance)
 

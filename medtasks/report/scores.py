@@ -6,6 +6,7 @@ from typing import Self
 
 from medtasks.analysis.outcomes import Outcome
 from medtasks.core.metric import Metric
+from medtasks.exchange.public import PublicResult
 from medtasks.metrics.intervals import Interval
 from medtasks.protocol.catalog import catalog
 from medtasks.report.entries import printable
@@ -68,18 +69,14 @@ def main_metrics(outcome: Outcome) -> list[str]:
     return [name for name in names if name in outcome.assessment.values]
 
 
-def title_of(outcome: Outcome) -> str:
+def title_of(outcome: PublicResult) -> str:
     """Return the title of a task or group. A run that recorded none takes that of this release's task."""
     if outcome.group:
         return f"{outcome.group.title or outcome.name}, overall"
-    specs = outcome.tasks[outcome.name].setup.task, catalog().tasks.get(outcome.name)
+    specs = outcome.specs[outcome.name], catalog().tasks.get(outcome.name)
     return printable(next((spec.title for spec in specs if spec and spec.title), outcome.name))
 
 
-def fidelity(outcome: Outcome) -> str:
+def fidelity(outcome: PublicResult) -> str:
     """Return a task's fidelity, or those of a group's tasks."""
-    return ", ".join(sorted({task.setup.task.fidelity for task in outcome.tasks.values()}))
-
-
-def sources_of(outcome: Outcome) -> list[str]:
-    return sorted({source for task in outcome.tasks.values() for source in task.setup.sources})
+    return ", ".join(sorted({spec.fidelity for spec in outcome.specs.values()}))

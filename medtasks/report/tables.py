@@ -6,8 +6,7 @@ from medtasks.analysis.outcomes import Outcome
 from medtasks.analysis.tables import Cell, Table
 from medtasks.metrics.intervals import Interval
 from medtasks.report.contents import Contents
-from medtasks.report.items import rows_of
-from medtasks.report.scores import Reading, fidelity, main_metrics, sources_of
+from medtasks.report.scores import Reading, fidelity, main_metrics
 from medtasks.report.settings import class_of
 from medtasks.report.subgroups import Split
 
@@ -91,8 +90,8 @@ def _scores(contents: Contents, metrics: Callable[[Outcome], Iterable[str]]) -> 
 
 def _places(contents: Contents) -> _Rows:
     def seen(outcome: Outcome) -> str:
-        said = contents.entry(outcome.run).seen
-        return _listed({source: said.get(source, "unknown") for source in sources_of(outcome)})
+        entry = contents.entry(outcome.run)
+        return _listed({source: entry.seen.get(source, "unknown") for source in entry.outcomes[outcome.name].sources})
 
     boards, unranked = contents.ranking
     for board in boards:
@@ -134,11 +133,11 @@ def _spreads(contents: Contents) -> _Rows:
 
 
 def _items(contents: Contents) -> _Rows:
-    for row in rows_of(contents.entries, contents.restricted) if contents.items else ():
+    for entry, row in contents.rows:
         shown = row.disclosed()
         texts = ("no", shown.patient, shown.gold, shown.answer, shown.reply) if shown else ("yes", "", "", "", "")
         scores = _listed({metric: f"{value:.4g}" for metric, value in row.scores.items()})
-        yield row.entry.label, row.task, row.id, row.verdict, scores, *texts
+        yield entry.label, row.task, row.id, row.verdict, scores, *texts
 
 
 def _cells(outcome: Outcome, metric: str | None = None) -> tuple[Cell, ...]:

@@ -10,12 +10,13 @@ from medtasks.analysis.outcomes import Outcome
 from medtasks.analysis.ranking import Board, Place
 from medtasks.analysis.tables import Cell
 from medtasks.core.metric import Metric
+from medtasks.exchange.public import PublicResult, public_texts
 from medtasks.report.confusion import Confusion, confusions_of
 from medtasks.report.contents import Contents, Result
 from medtasks.report.entries import Entry
 from medtasks.report.plots import Figure, curve_figures
 from medtasks.report.scores import Axis, Reading, main_metrics
-from medtasks.report.settings import apart_from, in_words, shared_and_differing, stated, without_folders
+from medtasks.report.settings import apart_from, in_words, shared_and_differing
 from medtasks.report.subgroups import Split, splits_of
 
 
@@ -74,7 +75,7 @@ class TaskView:
         return self.contents.results[self.name]
 
     @property
-    def fullest(self) -> Outcome:
+    def fullest(self) -> PublicResult:
         """The result with the most items, which stands for the task."""
         return max((outcome for _, outcome in self.results), key=lambda outcome: outcome.assessment.items)
 
@@ -122,7 +123,7 @@ class TaskView:
     def settings(self) -> tuple[dict[str, str], dict[str, list[str]]]:
         """The settings that all the results share, and each result's value of the others."""
         each = [
-            in_words(stated(outcome.settings) | {"items": "+".join(outcome.fingerprints)})
+            in_words(public_texts(outcome.settings) | {"items": "+".join(outcome.fingerprints)})
             for _, outcome in self.results
         ]
         shared, differing = shared_and_differing(each)
@@ -144,20 +145,20 @@ class TaskView:
 
     @cached_property
     def confusions(self) -> list[Confusion]:
-        return list(confusions_of(self.contents, self.results))
+        return list(confusions_of(self.results))
 
     @cached_property
     def subgroups(self) -> tuple[list[Split], list[str]]:
-        return splits_of(self.contents, self.results)
+        return splits_of(self.results)
 
     def _board(self, board: Board, boards: Sequence[Board]) -> Standings:
         lines = [Line(self.contents.entry(p.outcome.run), p.outcome, Reading.of(p.outcome), p) for p in board.places]
-        return Standings(lines, in_words(apart_from(board, boards)), list(map(without_folders, board.notes)))
+        return Standings(lines, in_words(apart_from(board, boards)), board.notes)
 
     def _said(self, sentences: Callable[[Outcome], Iterable[str]]) -> dict[str, list[Entry]]:
         """Return each sentence once, with the models that it is about, or with none if it is about all."""
         found = defaultdict(list)
         for entry, outcome in self.results:
-            for sentence in dict.fromkeys(map(without_folders, sentences(outcome))):
+            for sentence in dict.fromkeys(sentences(outcome)):
                 found[sentence].append(entry)
         return {sentence: entries * (len(entries) < len(self.results)) for sentence, entries in found.items()}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from medtasks.core.errors import OptionError
 from medtasks.core.files import write_text
-from medtasks.core.messages import warn_once
+from medtasks.core.notices import notify
 from medtasks.report.contents import Contents
 from medtasks.report.formats import as_csv, as_latex, as_markdown
 from medtasks.report.overview import Overview
@@ -42,7 +42,7 @@ def write_report(
     if folder and folder.exists() and not folder.is_dir():
         raise OptionError(f"--figures names a folder, and {folder} is a file.")
     if restricted and not items:
-        warn_once("--no-items leaves out every item, so --include-restricted adds nothing.")
+        notify("unused_input", "--no-items leaves out every item, so --include-restricted adds nothing.")
     contents = Contents.of(runs, replicates, restricted, items)
     overview, tasks = (
         Overview.of(contents, published=published),
@@ -65,10 +65,10 @@ def write_report(
         if text is None:
             path.unlink(missing_ok=True)  # An earlier report's would pass for this one's.
         else:
-            write_text(path, text)
+            write_text(path, text, public=not contents.restricted)
             written.append(path)
     if folder:
         from medtasks.report.figures import write_figures
 
-        written += write_figures(overview, tasks, charts, folder)
+        written += write_figures(overview, tasks, charts, folder, public=not contents.restricted)
     return written

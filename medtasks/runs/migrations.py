@@ -75,9 +75,14 @@ def with_privacy(task: TaskRun, is_predicted: bool) -> TaskRun:
     if own and not all(item.shareable or item.credentialed for item in items):
         items = [replace(item, private=not item.shareable) for item in items]
         setup = setup.model_copy(update={"sources": setup.sources | dict.fromkeys(own, "private")})
-    if is_predicted and not setup.challenge and setup.options.get("seed", 0) in _SECRET_SEEDS:
-        setup = setup.without_secret_seed()
-    return replace(task, setup=setup, items=items)
+    task = replace(task, setup=setup, items=items)
+    return with_secret_seed_hidden(task) if is_predicted else task
+
+
+def with_secret_seed_hidden(task: TaskRun) -> TaskRun:
+    """Return predictions as a challenge's, if their seed is of the size that only a derived one has."""
+    is_secret = not task.setup.challenge and task.setup.options.get("seed", 0) in _SECRET_SEEDS
+    return replace(task, setup=task.setup.without_secret_seed()) if is_secret else task
 
 
 def _to_format_3(saved: dict[str, Any], place: str) -> dict[str, Any]:

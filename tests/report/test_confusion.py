@@ -7,7 +7,7 @@ from tests.support.results import made_task, run_of
 
 def confusions(*tasks, **flags):
     contents = Contents.of([run_of(task, model=f"model{n}") for n, task in enumerate(tasks)], **flags)
-    return list(confusions_of(contents, contents.results["quiz"]))
+    return list(confusions_of(contents.results["quiz"]))
 
 
 def test_classes_are_counted_by_their_text_whatever_their_letter():

@@ -3,9 +3,8 @@ from dataclasses import replace
 
 import pytest
 
+from medtasks.exchange.public_parts import rows_of
 from medtasks.report import browser
-from medtasks.report.entries import entries_of
-from medtasks.report.items import rows_of
 from medtasks.scoring.choice import Choice
 from tests.support.report import forecasts, shareable
 from tests.support.results import made_task, quiz, run_of
@@ -78,7 +77,7 @@ def test_verdicts_and_replies_reach_the_table_of_items_as_text(report):
 
 
 def test_a_diagnosis_is_right_on_the_right_side_of_a_half():
-    rows = rows_of(entries_of([run_of(forecasts([0.2, 0.7, 0.6, 0.4, 2]))]), restricted=False)
+    rows = rows_of(forecasts([0.2, 0.7, 0.6, 0.4, 2]), restricted=False)
     assert [row.verdict for row in rows] == ["right", "right", "wrong", "wrong", "unread"]
 
 

@@ -6,9 +6,10 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import roc_auc_score
 
 from medtasks.core.errors import OptionError
+from medtasks.exchange.public_parts import calibration_points, roc_points
 from medtasks.report.contents import Contents
 from medtasks.report.entries import Look
-from medtasks.report.plots import calibration_points, curve_figures, roc_points
+from medtasks.report.plots import curve_figures
 from tests.support.report import by_sex, forecasts, scoring
 from tests.support.results import quiz, run_of
 
