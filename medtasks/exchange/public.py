@@ -17,6 +17,7 @@ from medtasks.analysis.outcomes import Outcome, outcomes
 from medtasks.analysis.ranking import Board, Unranked, rank
 from medtasks.analysis.replicates import Replicates, Spread
 from medtasks.analysis.subgroups import Breakdown, breakdowns
+from medtasks.analysis.tables import Table
 from medtasks.core.metric import Metric
 from medtasks.core.notices import Notice, declared_kind
 from medtasks.exchange.public_parts import (
@@ -238,6 +239,11 @@ def public_replicates(replicates: Replicates) -> Replicates:
         for name, metrics in replicates.spreads.items()
     }
     return replace(replicates, spreads=spreads)
+
+
+def public_table(table: Table) -> Table:
+    """Return a table of `with_public_tasks` with no local path in its cells."""
+    return replace(table, rows=[[without_folders(c) if isinstance(c, str) else c for c in row] for row in table.rows])
 
 
 def public_texts(settings: Mapping[str, Any]) -> dict[str, str]:

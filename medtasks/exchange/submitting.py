@@ -40,7 +40,7 @@ def submission_of(
     if not share_embeddings:
         _refuse_embeddings(run)
     run, record = replace(run, tasks={name: _as_submitted(task) for name, task in run.tasks.items()}), run.record
-    if not model and not re.fullmatch(MODEL_NAME, public_name(record.name or "")):
+    if not model and not re.fullmatch(MODEL_NAME, public_name(run.model)):
         raise OptionError(f"{run.origin} records no name for its model that can be published. Pass --model NAME.")
     content = {
         "format": FORMAT,

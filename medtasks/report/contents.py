@@ -15,7 +15,14 @@ from medtasks.analysis.replicates import Replicates, group_replicates
 from medtasks.analysis.tables import Chart, Table
 from medtasks.benchmarks import studies
 from medtasks.core.errors import OptionError
-from medtasks.exchange.public import PublicComparisons, PublicResult, public_name, public_replicates, with_public_tasks
+from medtasks.exchange.public import (
+    PublicComparisons,
+    PublicResult,
+    public_name,
+    public_replicates,
+    public_table,
+    with_public_tasks,
+)
 from medtasks.exchange.public_parts import Row
 from medtasks.report.entries import Entry, entries_of, told_apart
 from medtasks.report.scores import title_of
@@ -98,7 +105,7 @@ class Contents:
 
     @cached_property
     def study_tables(self) -> list[Table]:
-        return studies.tables(self._studied, public_name)
+        return list(map(public_table, studies.tables(self._studied, public_name)))
 
     @property
     def study_charts(self) -> list[Chart]:
