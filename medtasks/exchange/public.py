@@ -44,7 +44,17 @@ MOST_SUBGROUPS = 12
 
 _FOLDERS = re.compile(r"(?<![\w.:/…])(?:~|\.{1,2})?/(?:[^\s/]+/)+")
 _AS_THEY_ARE = (
-    *("headline", "undefined", "counts", "items", "patients", "no_interval", "patients_counted", "items_counted"),
+    *(
+        "headline",
+        "main",
+        "undefined",
+        "counts",
+        "items",
+        "patients",
+        "no_interval",
+        "patients_counted",
+        "items_counted",
+    ),
     *("lower_is_better", "basis", "outside"),
 )
 # The notices whose messages hold only figures and what a task declares. Of any other, the kind's sentence is shown.
@@ -52,8 +62,7 @@ _QUOTE_NO_DATA = frozenset(
     """
     sample limited partial control data unofficial_count training_overlap patient_overlap unused_split no_negatives
     view_not_applied unread_replies unclosed_reasoning truncated refused missing_probabilities answers_in_prose
-    box_convention scoring baseline_not_beaten near_baseline unjudged_replies weak_judge earlier_release
-    scores_changed assumed_settings other_split
+    scoring baseline_not_beaten near_baseline earlier_release scores_changed other_split
     """.split()  # noqa: SIM905
 )
 
@@ -86,6 +95,16 @@ class PublicResult(Outcome):
     def specs(self) -> dict[str, TaskSpec]:
         """The declaration of each of its tasks."""
         return {name: task.setup.task for name, task in self.tasks.items()}
+
+    @property
+    def part(self) -> tuple[str, ...]:
+        """What a heading adds where these are not the whole test's items."""
+        return tuple(dict.fromkeys(word for task in self.tasks.values() for word in task.setup.part))
+
+    @property
+    def notice_kinds(self) -> set[str]:
+        """The kinds of the notices on its tasks' items."""
+        return {notice.kind for task in self.tasks.values() for notice in task.setup.notices}
 
     @property
     def sources(self) -> dict[str, str]:

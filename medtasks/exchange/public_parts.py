@@ -94,7 +94,7 @@ class Row:
         if self._alias:
             return {}
         own = self._run.scored.item_scores
-        names = [name for name in self._run.setup.task.metrics if name in own] or own
+        names = [name for name in self._run.assessment.main or self._run.setup.task.metrics if name in own] or own
         values = {name: float(own[name][self._position]) for name in (*names, *self._run.outside)}
         return {name: value for name, value in values.items() if not math.isnan(value)}
 

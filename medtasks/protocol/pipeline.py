@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -86,6 +87,8 @@ class Pipeline:
             self._skip(faults, nothing_left=not items and not shard)
         if len(ids) < len(self.cases):
             self.context.note(f"Only {len(ids):,} of the task's {len(self.cases):,} items were run.", stamp="limited")
+        if (chosen := set(ids)) != set(islice(self.cases, len(ids))):
+            self.context.facts["positions"] = [at for at, id_ in enumerate(self.cases) if id_ in chosen]
         self._note_control(items)
         if self._split != "test":
             self.context.warn("other_split", f"These are the {SPLITS[self._split]} items, and not the test.")

@@ -74,7 +74,10 @@ class Contents:
 
     @cached_property
     def titles(self) -> dict[str, str]:
-        titles = [title_of(first.outcome) for first, *_ in self.results.values()]
+        titles = []
+        for first, *others in self.results.values():
+            part = (word for word in first.outcome.part if all(word in each.outcome.part for each in others))
+            titles.append(", ".join([title_of(first.outcome), *part]))
         return dict(zip(self.results, told_apart(titles, list(self.results)), strict=True))
 
     @cached_property

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import yaml
 from pydantic import BaseModel
 
-from medtasks.analysis.outcomes import Outcome
 from medtasks.core.errors import some
+from medtasks.exchange.public import PublicResult
 from medtasks.protocol.catalog import catalog
 
 Key = tuple[str, str]  # a task or a group, and a metric
@@ -28,19 +28,18 @@ class _Table(BaseModel, extra="forbid"):
     columns: list[Key]
     rows: dict[str, list[float]]
 
-    def objections(self, outcome: Outcome, metric: str) -> Iterator[str]:
+    def objections(self, outcome: PublicResult, metric: str) -> Iterator[str]:
         """Yield each way in which a result is not of this table's protocol on the whole test."""
         if outcome.barred_by or outcome.stamps:
             yield f"the result is not of the whole test ({some(sorted({*outcome.barred_by, *outcome.stamps}))})"
         if outcome.assessment.values.get(metric) is None:
             yield "they are judged, and the result had no judge"
-        for name, task in outcome.tasks.items():
-            spec, ours, options = task.setup.task, catalog().tasks[name], task.setup.options
-            kinds = {notice.kind for notice in task.setup.notices}
+        for name, spec in outcome.specs.items():
+            ours, options, kinds = catalog().tasks[name], outcome.settings, outcome.notice_kinds
             if kinds & {"unofficial_count", "other_split"} or options.get("split", "test") != "test":
                 yield "the items are not those of the official test"
             is_reworded = options.get("instruction") is not None or options.get("prompt_template") is not None
-            if (is_reworded or task.setup.shots) and not self.takes_any_prompt:
+            if (is_reworded or options["shots"]) and not self.takes_any_prompt:
                 yield "the prompt is not the protocol's"
             if (spec.hooks, spec.scorer, spec.arguments) != (ours.hooks, ours.scorer, ours.arguments):
                 yield "the task is not the shipped one"
@@ -58,7 +57,9 @@ def published_metrics(task: str) -> list[str]:
     return [metric for table in _tables() for name, metric in table.columns if name == task]
 
 
-def reported(results: Mapping[str, Iterable[Outcome]], columns: Collection[Key]) -> tuple[list[Reported], list[str]]:
+def reported(
+    results: Mapping[str, Iterable[PublicResult]], columns: Collection[Key]
+) -> tuple[list[Reported], list[str]]:
     """Return the rows that may stand in these columns, with notes of their sources and of what is left out."""
     rows, notes = list[Reported](), list[str]()
     for table in _tables():
