@@ -175,8 +175,10 @@ class PublicResult(Outcome):
         """Return a paired difference from another result, with its verdict as it is."""
         first, second, size = (self.rounded(gap.metric, each) for each in (gap.first, gap.second, gap.difference))
         size = size or math.copysign(math.ulp(1) * gap.separates, gap.difference)  # the verdict needs its sign
-        tested = self._ends(gap.metric, gap.interval), gap.no_interval, *map(self.rounded_p, (gap.p, gap.p_holm))
-        return Difference(gap.metric, first, second, size, gap.items, gap.patients, *tested)
+        interval, p, p_holm = self._ends(gap.metric, gap.interval), self.rounded_p(gap.p), self.rounded_p(gap.p_holm)
+        return Difference(
+            gap.metric, first, second, size, gap.items, gap.patients, interval, gap.no_interval, p, p_holm
+        )
 
     @cached_property
     def _shows_items(self) -> bool:

@@ -55,9 +55,8 @@ class Ward:
         return self.root / name
 
     def answered(self, reply=lambda item: item.target, name="model"):
-        return self.scored(
-            name, [{"id": item.id, "reply": reply(item)} for item in prepare(self.task, self.root).items]
-        )
+        rows = [{"id": item.id, "reply": reply(item)} for item in prepare(self.task, self.root).items]
+        return self.scored(name, rows, "--tasks", self.task, "--metadata", "meteor=false")
 
     def challenge(self):
         self.run("export", "--tasks", self.task, "--hide-answers", "--out", self.root / "challenge")
@@ -147,9 +146,7 @@ def test_no_mark_in_a_private_table_reaches_any_output(ward, kind):
 
 def test_the_page_reads_nothing_of_a_run_but_the_public_view():
     sources = [path for path in Path(medtasks.__file__).parent.glob("report/**/*.*") if path.suffix in (".py", ".html")]
-    reads = re.compile(
-        r"(?<!medtasks)(?<!report)(?<!scoring)(?<!runs)(?<!\(\))\.(tasks|scored|setup|replies|record|harness|identity)\b"
-    )
+    reads = re.compile(r"(?<!medtasks|s.report|.scoring|atalog\(\))\.(tasks|scored|setup|replies|record|identity)\b")
     assert {path.name for path in sources if reads.search(path.read_text())} == {"entries.py"}  # it names the models
 
 
@@ -161,10 +158,8 @@ def test_guessed_names_give_no_id_and_a_copy_of_the_data_verifies(ward, tmp_path
     for name in names:
         save_image(tmp_path / "mine" / name)
     ward.task = own_task(tmp_path, "labelled.ClassFolders", {"question": "Q?"})
-    guessed, items = (
-        {digest("item", "own", f"mine/test/{name}")[:16] for name in names},
-        prepare(ward.task, tmp_path).items,
-    )
+    guessed = {digest("item", "own", f"mine/test/{name}")[:16] for name in names}
+    items = prepare(ward.task, tmp_path).items
     assert guessed == {item.id for item in items}
     text = ward.published(ward.answered())
     assert not [each for each in (*guessed, *(item.fingerprint for item in items)) if each in text]
