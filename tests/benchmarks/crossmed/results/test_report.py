@@ -6,7 +6,6 @@ import re
 from medtasks.report import browser, write_report
 from medtasks.report.contents import Contents
 from medtasks.report.entries import entries_of
-from medtasks.report.items import rows_of
 from medtasks.report.plots import study_figures
 from tests.support.crossmed import GRADE, TARGETS
 
@@ -41,6 +40,6 @@ def test_the_runs_of_a_conditions_targets_are_merged(tuned, whole):
 
 def test_a_mask_is_marked_by_its_quarter_of_the_panel(tuned):
     run = tuned("xray_chest_segmentation", lambda item: "B")
-    shown = [row.disclosed() for row in rows_of(entries_of([run]), restricted=False)]
+    shown = [row.disclosed() for _, row in Contents.of([run]).rows]
     assert {tuple(each.answer_boxes) for each in shown} == {((0.5, 0, 1, 0.5),)}
     assert {tuple(each.gold_boxes) for each in shown if each.gold.startswith("C")} == {((0, 0.5, 0.5, 1),)}
