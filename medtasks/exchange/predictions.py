@@ -136,7 +136,7 @@ def _task_run(table: Rows, rows: Sequence[Row], pipeline: Pipeline, task: Prepar
     else:
         items = {item.id: item for item in task.items}
         skipped = [name for id_ in task.setup.skipped for name in (id_, pipeline.cases[id_].source_id) if name]
-        split = table.column("split")
+        split = len({row["id"] or row["source_id"] for row in rows}) < len(rows) and table.column("split")
         own = [row for row in rows if split and _SPLITS.get(row[split].lower()) == pipeline.options["split"]]
         matched = matches(own or rows, items, whose, lambda: [*skipped, *pipeline.untested_ids()])
     if spare := len(rows) - len(matched):

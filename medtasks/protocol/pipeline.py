@@ -128,14 +128,16 @@ class Pipeline:
         return True
 
     def untested_ids(self) -> set[str]:
-        """Return the ids and source ids of the data's other rows, which one file of predictions may cover too."""
-        names = set(self.hooks.untested_ids())
+        """Return the ids and source ids of the data's other rows, which one file of predictions may cover too.
+
+        Where another split reuses this one's source ids, as row numbers do, its own are left out: they prove nothing.
+        """
+        names, own = set(self.hooks.untested_ids()), {case.source_id for case in self.cases.values()}
         for split in set(self.hooks.splits) - {self._split}:
             with suppress(DataError):
-                names.update(
-                    n for case in self.hooks.cases(split) for n in (self._builder.id(case), case.source_id) if n
-                )
-        return names
+                others = {self._builder.id(case): case.source_id or "" for case in self.hooks.cases(split)}
+                names.update(others, others.values() if own.isdisjoint(others.values()) else ())
+        return names - {""}
 
     @property
     def is_reworded(self) -> bool:

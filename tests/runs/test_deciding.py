@@ -47,6 +47,8 @@ def test_a_column_parts_the_splits_where_their_ids_repeat(sample):
     for columns in ["id", "reply"], ["source_id", "split", "reply"]:
         for split in "val", "test":
             assert medtasks.score(name, rows[columns], split=split, seed=1234, **data).results[name]["accuracy"] == 100
+    with pytest.raises(MedtasksError, match=r"\d+ (unknown|missing)"):
+        medtasks.score(name, rows.query("split == 'test'")[["source_id", "reply"]], split="val", seed=1234, **data)
 
 
 def expected_threshold(truth, scores, at):
