@@ -12,9 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from medtasks.core.files import read_json_lines
-from medtasks.scoring.judge_client import JudgeClient
-from medtasks.scoring.judge_options import JudgeOptions
-from medtasks.scoring.judge_prompt import Brief
+from medtasks.scoring.judge_client import Brief, JudgeClient, JudgeOptions
 
 
 def replies(rows: list[dict], number: int) -> dict[str, str]:

@@ -11,6 +11,8 @@ from medtasks.analysis.differences import ComparisonTable, asked_differently
 from medtasks.analysis.outcomes import Outcome
 from medtasks.runs.identity import INFERENCE
 
+_OF_A_MODEL = "box_convention"  # each model has its own, so it keeps no results apart
+
 
 @dataclass(frozen=True)
 class Place:
@@ -84,7 +86,7 @@ def _places(alike: Sequence[Outcome], metric: str, table: ComparisonTable) -> li
 
 def _shared_settings(outcome: Outcome) -> dict[str, Any]:
     basis = {"basis": outcome.assessment.basis} if outcome.assessment.basis else {}
-    return {key: value for key, value in outcome.settings.items() if key not in INFERENCE} | basis
+    return {key: value for key, value in outcome.settings.items() if key not in (*INFERENCE, _OF_A_MODEL)} | basis
 
 
 def _notes(alike: Sequence[Outcome]) -> list[str]:

@@ -13,16 +13,13 @@ from medtasks.api.arguments import Place, as_options, as_path
 from medtasks.core.errors import DataError, MedtasksError, OptionError
 from medtasks.core.messages import silenced
 from medtasks.core.options import refuse_unknown
-from medtasks.metrics.arrays import Floats
+from medtasks.metrics.arrays import Floats, weighted_mean
 from medtasks.metrics.confusion import quadratic_kappa
 from medtasks.metrics.intervals import Estimate, Evidence
 from medtasks.metrics.resampling import resample
-from medtasks.metrics.weighted import weighted_mean
 from medtasks.runs.frames import frame
 from medtasks.scoring.judge import ratings_of
-from medtasks.scoring.judge_client import JudgeClient
-from medtasks.scoring.judge_options import JudgeOptions
-from medtasks.scoring.judge_prompt import Brief
+from medtasks.scoring.judge_client import Brief, JudgeClient, JudgeOptions
 from medtasks.scoring.published import judged_right
 from medtasks.scoring.short_answer import ShortAnswer, ShortAnswerScorer
 from medtasks.sources.tables import read_table

@@ -20,6 +20,7 @@ from medtasks.metrics.arrays import Floats
 from medtasks.metrics.intervals import MIN_PATIENTS, Interval
 from medtasks.metrics.ranking import roc_curve
 from medtasks.parsing.boxes import Box
+from medtasks.runs.readers import readings_of
 from medtasks.runs.subgroups import Subgroup
 from medtasks.runs.task_run import TaskRun
 from medtasks.scoring.protocols import Verdict
@@ -153,6 +154,7 @@ class Curves:
     items: int
     roc: Sequence[Point]
     calibration: Sequence[Point]
+    readers: Sequence[Point]  # on the ROC curve's axes
 
 
 @dataclass(frozen=True)
@@ -213,13 +215,16 @@ def class_counts(task: TaskRun, fewest_offered: int | None) -> Iterator[tuple[st
 
 def curves_of(task: TaskRun, is_coarse: bool) -> Iterator[tuple[str, Curves]]:
     """Yield each label's curves. Coarse ones step by `MIN_PATIENTS` patients or more, and so tell no one's label."""
-    patients = np.array([item.patient for item in task.items])
+    patients, readings = np.array([item.patient for item in task.items]), readings_of(task)
     for label, each in task.scored.display.label_scores(task.scored.statistics).items():
         truth, score, whose = (column[~np.isnan(each.truth)] for column in (each.truth, each.score, patients))
         score = _pooled(score, whose) if is_coarse else score
         if 0 < truth.sum() < len(truth) and not (is_coarse and np.ptp(score) == 0):
             points = roc_points(truth, score), calibration_points(truth, score)
-            yield label, Curves(each.metric, int(truth.sum()), len(truth), *points)
+            # A reader has an interval where both classes have `MIN_PATIENTS` patients.
+            shown = (r for r in readings if r.label == label and not (is_coarse and r.sensitivity_low is None))
+            readers = [Point(round(1 - r.specificity, 3), round(r.sensitivity, 3)) for r in shown]
+            yield label, Curves(each.metric, int(truth.sum()), len(truth), *points, readers)
 
 
 def roc_points(truth: Floats, score: Floats) -> list[Point]:

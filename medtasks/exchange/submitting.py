@@ -28,7 +28,7 @@ from medtasks.runs.identity import Model
 from medtasks.runs.record import TaskRecord
 from medtasks.runs.run import Run
 from medtasks.runs.task_run import RELEASE, TaskRun
-from medtasks.scoring.judge_options import JudgeOptions
+from medtasks.scoring.judge_client import JudgeOptions
 
 _STATED_APART = ("data_dir", "shard", "regime", "item_version", "trained_on", *get_args(Wording))
 

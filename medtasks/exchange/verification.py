@@ -33,7 +33,7 @@ from medtasks.runs.run import Run
 from medtasks.runs.storage import read_run
 from medtasks.runs.task_run import RELEASE, TaskRun, both_figures, changed_scores, estimates
 from medtasks.scoring.judge import REFERENCE, REPLY, JudgedScorer
-from medtasks.scoring.judge_options import JudgeOptions
+from medtasks.scoring.judge_client import JudgeOptions
 
 _SEALED = TypeAdapter[tuple[str, dict[str, float] | None]](Json[tuple[str, dict[str, float] | None]])
 _OF_A_PROGRAM = "meteor"  # needs Java, which either side may lack

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from medtasks.metrics.arrays import Floats, Indices, ratio
-from medtasks.metrics.weighted import by_patient
+from medtasks.metrics.arrays import Floats, Indices, by_patient, ratio
 
 if TYPE_CHECKING:
     from scipy.sparse import csc_array

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from medtasks.core.metric import Metric
-from medtasks.metrics.arrays import Floats, ratio
-from medtasks.metrics.weighted import weighted_mean
+from medtasks.metrics.arrays import Floats, ratio, weighted_mean
 
 _POSITIVE = "it needs a positive item"
 RATES = (

@@ -1,4 +1,4 @@
-"""Texts as arrays: an id for each distinct text, and sparse counts of their white-space n-grams."""
+"""Counts of n-grams, and from them BLEU-1 to 4 and CIDEr-D as the COCO caption scorer computes them."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from medtasks.metrics.arrays import Indices
+from medtasks.metrics.arrays import Floats, Indices, ratio
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -49,3 +49,53 @@ def count_ngrams(candidates: Sequence[str], references: Sequence[str], longest: 
         counts = csr_array((np.ones(len(grams)), (owners[starts], grams)), shape=(len(texts), len(distinct)))
         counted.append(Ngrams(counts[: len(candidates)], counts[len(candidates) :]))
     return counted
+
+
+# The COCO scorer adds these to each fraction's top and bottom. They show only where no n-gram of some length matches.
+_TINY, _SMALL = 1e-15, 1e-9
+
+
+def bleu_statistics(orders: Sequence[Ngrams]) -> Floats:
+    """A row a pair: the matched n-grams of each length, the candidate's n-grams of each, and the reference's words."""
+    matched = [ngrams.candidates.minimum(ngrams.references).sum(axis=1) for ngrams in orders]
+    offered = [ngrams.candidates.sum(axis=1) for ngrams in orders]
+    return np.column_stack([*matched, *offered, orders[0].references.sum(axis=1)])
+
+
+def bleu(statistics: Floats, weights: Floats, order: int) -> Floats:
+    totals = weights @ statistics
+    matched, offered = np.split(totals[:, :-1], 2, axis=1)
+    precision = ((matched + _TINY) / (offered + _SMALL))[:, :order].prod(axis=1) ** (1 / order)
+    brevity = np.exp(np.minimum(1 - (totals[:, -1] + _SMALL) / (offered[:, 0] + _TINY), 0))
+    return np.where(weights.any(axis=1), precision * brevity, np.nan)
+
+
+_LENGTH_SIGMA = 6
+
+
+def cider_statistics(candidates: Sequence[str], references: Sequence[str]) -> Floats:
+    """Each pair's score; the corpus score is their mean.
+
+    An n-gram's rarity comes from all the references given, so a single pair is NaN, and resampling these scores holds
+    the rarities fixed.
+    """
+    return cider_of_ngrams(count_ngrams(candidates, references))
+
+
+def cider_of_ngrams(orders: Sequence[Ngrams]) -> Floats:
+    bigrams = orders[1]
+    pairs = bigrams.references.shape[0]
+    if pairs < 2:
+        return np.full(pairs, np.nan)
+    length_gap = bigrams.candidates.sum(axis=1) - bigrams.references.sum(axis=1)
+    penalty = np.exp(-(length_gap**2) / (2 * _LENGTH_SIGMA**2))
+    scores: Floats = 10 * penalty * np.mean([_clipped_cosine(ngrams) for ngrams in orders], axis=0)
+    return scores
+
+
+def _clipped_cosine(ngrams: Ngrams) -> Floats:
+    candidates, references = ngrams.candidates, ngrams.references
+    squared_rarity = np.log(references.shape[0] / np.maximum(ngrams.document_frequency, 1)) ** 2
+    shared = (candidates.minimum(references) * references) @ squared_rarity
+    norms = np.sqrt((candidates**2 @ squared_rarity) * (references**2 @ squared_rarity))
+    return ratio(shared, norms, otherwise=0)

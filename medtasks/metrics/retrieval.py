@@ -7,8 +7,7 @@ from itertools import chain
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from medtasks.metrics.arrays import Floats, Indices, ratio
-from medtasks.metrics.errors import MetricInputError
+from medtasks.metrics.arrays import Floats, Indices, MetricInputError, ratio
 from medtasks.metrics.ngrams import count_ngrams, text_ids
 
 Similarity = Callable[[slice], Floats]

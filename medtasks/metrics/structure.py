@@ -6,8 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from medtasks.metrics.arrays import Floats
-from medtasks.metrics.errors import MetricInputError
+from medtasks.metrics.arrays import Floats, MetricInputError
 
 Selections = NDArray[np.bool_]
 """A row for each superposition, marking the residues that it is fitted on."""

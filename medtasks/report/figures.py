@@ -122,7 +122,7 @@ def _lines(axes: Axes, panel: Panel, labels_y: bool, labels_x: bool) -> None:
         x, y = [panel.across(trace, point) for point in trace.points], [point.value for point in trace.points]
         axes.plot(x, y, **_look(trace, marker="", linewidth=0.5 if panel.categories else 0.9))
         x, y = [panel.across(trace, point) for point in trace.marked], [point.value for point in trace.marked]
-        axes.plot(x, y, **_look(trace, linestyle=""), markersize=3.2, clip_on=False, zorder=3)
+        axes.plot(x, y, **_look(trace, linestyle=""), markersize=3.2 if trace.is_joined else 5, clip_on=False, zorder=3)
         for point in trace.points:
             if point.interval:
                 axes.plot([panel.across(trace, point)] * 2, point.interval, color=look["color"], linewidth=0.8)
@@ -214,7 +214,8 @@ def _foot(sheet: figure.Figure, sentences: Sequence[str]) -> None:
 
 def _look(trace: Trace, **changes: Any) -> dict[str, Any]:
     colour, marker = COLOURS[trace.look.colour][0], list(MARKERS)[trace.look.marker]
-    return {"color": colour, "marker": marker, "linestyle": _DASHES[trace.dash % len(_DASHES)]} | changes
+    line = _DASHES[trace.dash % len(_DASHES)] if trace.is_joined else ""
+    return {"color": colour, "marker": marker, "linestyle": line} | changes
 
 
 def _wrapped(text: str, width: int) -> str:

@@ -81,7 +81,10 @@ class Overview:
             }
             headlines = [outcome.assessment.headline for _, outcome in results]
             headlines += [name for name in published_metrics(task) if published and name in defined]
-            columns += [_column(contents, rows, task, m) for m in dict.fromkeys(metrics or headlines) if m in held]
+            # One key may bear two headings, as MOTOR's `auroc` does. Each gets a column.
+            pairs = product(dict.fromkeys(metrics or headlines), (outcome for _, outcome in results))
+            headed = {(m, each.metric(m).label): None for m, each in pairs if m in each.assessment.values}
+            columns += [_column(contents, rows, task, *each) for each in headed]
             known |= held
         if unknown := [name for name in metrics if name not in known]:
             advice = did_you_mean(unknown[0], known) or " `medtasks score RUN` lists a run's metrics."
@@ -187,8 +190,9 @@ def _label(entries: Sequence[Entry]) -> str:
     return f"{name} ({len(entries)} replicates)"
 
 
-def _column(contents: Contents, rows: Sequence[Row], task: str, metric: str) -> Column:
+def _column(contents: Contents, rows: Sequence[Row], task: str, metric: str, label: str) -> Column:
     held = {row: own for row in rows if (own := row.outcomes(task)) and metric in own[0].assessment.values}
+    held = {row: own for row, own in held.items() if label in (each.metric(metric).label for each in own)}
     cells = {row: _cell(outcomes, metric) for row, outcomes in held.items()}
     shown = next(iter(held.values()))[0].metric(metric)
     scores = {row: round(c.value, 9) * (-1) ** shown.lower_is_better for row, c in cells.items() if c.value is not None}

@@ -19,6 +19,7 @@ from medtasks.report.overview import Overview, cautions_of
 from medtasks.report.scores import Axis, Reading
 from medtasks.report.subgroups import Split
 
+_READERS = Look(colour=4, marker=8)  # black stars
 _UNIT = Axis(0, 1)
 _BARS = "Bars are 95% intervals, where there are enough patients."
 
@@ -31,6 +32,7 @@ class Trace:
     dash: int = 0  # tells one model's traces apart
     remark: str = ""  # such as the area under a ROC curve
     is_curve: bool = False  # a curve has a marker here and there, and other traces one at each point
+    is_joined: bool = True  # by a line
 
     @property
     def marked(self) -> Sequence[Point]:
@@ -113,19 +115,24 @@ def scores_figure(overview: Overview) -> Figure:
 def curve_figures(results: Sequence[Result]) -> Iterator[Figure]:
     """Yield a task's ROC curves and, where the replies are probabilities, its calibration curves."""
     rocs, calibrations, positives = defaultdict(list), defaultdict(list), defaultdict(set)
+    readers: dict[str, dict[tuple[float | str, float], Point]] = defaultdict(dict)
     for entry, outcome in results:
         for label, each in outcome.curves().items():
             if (area := Reading.of(outcome, each.metric)).value is None:
                 continue
             positives[label].add(f"{counted(each.positives, 'positive')} of {each.items:,}")
             rocs[label].append(Trace(entry.label, entry.look, each.roc, 0, area.metric.text(area.value), is_curve=True))
+            readers[label] |= {(point.x, point.value): point for point in each.readers}
             if outcome.assessment.basis == "probabilities" and each.calibration:
                 calibrations[label].append(Trace(entry.label, entry.look, each.calibration))
+    for label in filter(readers.get, rocs):
+        rocs[label].append(Trace("Readers", _READERS, list(readers[label].values()), is_joined=False))
+    areas = " or ".join(dict.fromkeys(outcome.metric("auroc").label for _, outcome in results))
     steps = f" A step is {MIN_PATIENTS} patients or more." * any(outcome.is_confidential for _, outcome in results)
     kinds = (
         (
             *("roc", "ROC curves", rocs, "1 − specificity", "Sensitivity"),
-            "The numbers are the areas under the curves (AUROC), and the diagonal is chance." + steps,
+            f"The numbers are the areas under the curves ({areas}), and the diagonal is chance." + steps,
         ),
         (
             *("calibration", "Calibration", calibrations, "Stated probability", "Observed share"),

@@ -124,7 +124,9 @@ def summary(setup: Setup, assessment: Assessment, every_metric: bool = False) ->
     """Return a task's main metrics. The harness lists the others in its own table."""
     title = f"{setup.task.name} v{setup.task.version}"
     main = [*(assessment.main or setup.task.metrics), *assessment.outside]
-    return described(title, [*setup.part, setup.task.fidelity, *setup.stamps], assessment, main, every_metric)
+    text = described(title, [*setup.part, setup.task.fidelity, *setup.stamps], assessment, main, every_metric)
+    thresholds = ", ".join(f"{label} {cut:.4g}" for label, cut in (setup.options.get("thresholds") or {}).items())
+    return text + f"\n  Thresholds: {thresholds}" * bool(thresholds)
 
 
 def described(title: str, about: Iterable[str], assessment: Assessment, main: Collection[str], others: bool) -> str:

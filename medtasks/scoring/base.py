@@ -7,8 +7,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 from medtasks.core.metric import Metric
 from medtasks.core.notices import Notice
 from medtasks.core.options import Options
-from medtasks.metrics.arrays import Floats
-from medtasks.metrics.weighted import weighted_mean
+from medtasks.metrics.arrays import Floats, weighted_mean
 
 G = TypeVar("G")
 A = TypeVar("A")

@@ -12,15 +12,14 @@ from pydantic import Field
 from medtasks.core.item import Item
 from medtasks.core.metric import Metric
 from medtasks.core.reply import Reply
-from medtasks.metrics.arrays import Floats
+from medtasks.metrics.arrays import Floats, weighted_mean
 from medtasks.metrics.confusion import BALANCED_ACCURACY, balanced_mean, mean_of_defined, quadratic_kappa
 from medtasks.metrics.ngrams import text_ids
 from medtasks.metrics.ranking import AUROC, Ranking
-from medtasks.metrics.weighted import weighted_mean
 from medtasks.parsing import parse_choice
 from medtasks.parsing.probabilities import parse_scores
 from medtasks.scoring.base import Scorer, Statistics
-from medtasks.scoring.baselines import options as strategies
+from medtasks.scoring.baselines import by_attributes, by_words, most_shared
 from medtasks.scoring.protocols import Classes, Display, FittedBaselines, Likelihood, Resampling, Verdict
 
 INSTRUCTION = "Answer with the letter of the best option."
@@ -96,7 +95,7 @@ def choice_baselines(choices: Sequence[Choice]) -> dict[str, list[str]]:
         "the commonest answer": [next((k for k, v in c.options.items() if v == text), letter) for c in choices],
         "the commonest letter": [letter] * len(choices),
         "the longest option": [max(c.options.items(), key=lambda option: len(option[1]))[0] for c in choices],
-        "the option most like the others": [c.letter(strategies.most_shared([*c.options.values()])) for c in choices],
+        "the option most like the others": [c.letter(most_shared([*c.options.values()])) for c in choices],
     }
 
 
@@ -104,8 +103,8 @@ def fitted_choice_baselines(choices: Sequence[Choice], items: Sequence[Item[Any]
     """Return the letters that strategies pick once they are fitted on the other patients' items."""
     offers, rights = [[*c.options.values()] for c in choices], [list(c.options).index(c.answer) for c in choices]
     picks = {
-        "the options' words": strategies.by_words(offers, rights, [item.patient for item in items]),
-        "attributes alone": strategies.by_attributes(offers, rights, items) if choices else None,
+        "the options' words": by_words(offers, rights, [item.patient for item in items]),
+        "attributes alone": by_attributes(offers, rights, items) if choices else None,
     }
     return {name: list(map(Choice.letter, choices, found)) for name, found in picks.items() if found}
 

@@ -11,12 +11,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from medtasks.core.errors import MedtasksError, OptionError, install_command, some
-from medtasks.core.messages import warn_once
+from medtasks.core.notices import notify
 from medtasks.core.options import Options, option
-from medtasks.metrics.arrays import Floats
+from medtasks.metrics.arrays import Floats, weighted_mean
 from medtasks.metrics.confusion import Confusion, outcomes
 from medtasks.metrics.findings import f1_scores
-from medtasks.metrics.weighted import weighted_mean
 from medtasks.scoring import radeval_worker
 from medtasks.scoring.base import Statistics
 
@@ -74,7 +73,7 @@ def clinical_statistics(options: ClinicalOptions, pairs: Sequence[tuple[str, str
                 rows = _run(model, folder, pairs)
                 column = outcomes(truth=rows[:, 1], called=rows[:, 0]) if model == "chexbert" else rows
         except MedtasksError as error:  # The harness has not saved the replies yet, so raising would lose them.
-            warn_once(str(error))
+            notify("scoring", str(error))
             column = np.full(shape, np.nan)
         statistics[EXTERNAL[model]] = column
     return statistics

@@ -9,17 +9,16 @@ import numpy as np
 from medtasks.core.item import Item
 from medtasks.core.metric import Metric
 from medtasks.metrics.arrays import Floats
-from medtasks.metrics.bleu import bleu, bleu_statistics
-from medtasks.metrics.ngrams import count_ngrams
+from medtasks.metrics.ngrams import bleu, bleu_statistics, count_ngrams
 from medtasks.metrics.overlap import rouge_l, token_recall
 from medtasks.metrics.reports import BLEUS, ROUGE_L
 from medtasks.parsing import final_answer, parse_choice
 from medtasks.scoring.base import Statistics
-from medtasks.scoring.baselines.texts import MANY_WORDS, Solved, commonest_words
+from medtasks.scoring.baselines import MANY_WORDS, Solved, commonest_words
 from medtasks.scoring.choice import Choice, choice_baselines, fitted_choice_baselines
 from medtasks.scoring.closed import CLOSED_ACC
 from medtasks.scoring.judge import JUDGE_METRICS, OPEN_JUDGE, JudgedScorer
-from medtasks.scoring.judge_prompt import Brief
+from medtasks.scoring.judge_client import Brief
 from medtasks.scoring.protocols import FittedBaselines, Verdict
 
 _WORD_RECALL = Metric(

@@ -17,14 +17,12 @@ from medtasks.metrics.boxes import matched_overlap
 from medtasks.parsing import answer_text, parse_choice, parse_choices, parse_yes_no
 from medtasks.parsing.boxes import Box, without_boxes
 from medtasks.scoring.base import Statistics
-from medtasks.scoring.baselines.boxes import GRID_BOXES, fixed_boxes, grid_boxes_near
-from medtasks.scoring.baselines.texts import Solved
+from medtasks.scoring.baselines import GRID_BOXES, Solved, fixed_boxes, grid_boxes_near
 from medtasks.scoring.box_conventions import PRESETS, SHOWN_SIDE, Convention, contradict, family_of
 from medtasks.scoring.choice import Choice, choice_baselines, fitted_choice_baselines
 from medtasks.scoring.closed import A_SCORE
 from medtasks.scoring.judge import JUDGE_METRICS, OPEN_JUDGE, RATIO_OF_MEANS, JudgedScorer
-from medtasks.scoring.judge_options import JudgeOptions
-from medtasks.scoring.judge_prompt import Brief
+from medtasks.scoring.judge_client import Brief, JudgeOptions
 from medtasks.scoring.protocols import FittedBaselines, ModelAware, Verdict
 from medtasks.scoring.scored import UNPARSED
 

@@ -11,9 +11,7 @@ from medtasks.core.item import Item
 from medtasks.core.metric import Metric
 from medtasks.metrics.arrays import Floats, ratio
 from medtasks.scoring.base import A, G, Scorer, Statistics
-from medtasks.scoring.judge_client import JudgeClient
-from medtasks.scoring.judge_options import JudgeOptions
-from medtasks.scoring.judge_prompt import Brief, Ratings
+from medtasks.scoring.judge_client import Brief, JudgeClient, JudgeOptions, Ratings
 from medtasks.scoring.protocols import Display, External
 
 REPLY, REFERENCE, RATIO_OF_MEANS = "judge_reply_rating", "judge_reference_rating", "judge_ratio_of_means"

@@ -9,11 +9,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from medtasks.metrics.arrays import Floats, Indices, ratio
+from medtasks.metrics.arrays import Floats, Indices, by_patient, ratio
 from medtasks.metrics.calibration import calibration_error, calibration_gaps
 from medtasks.metrics.confusion import Confusion, mean_of_defined, outcomes
 from medtasks.metrics.ranking import Ranking
-from medtasks.metrics.weighted import by_patient
 from medtasks.scoring.base import Statistics
 
 BASES = NAMES, PROBABILITIES, RANKS = "names alone", "probabilities", "ranking scores"

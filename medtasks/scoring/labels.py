@@ -27,7 +27,7 @@ from medtasks.metrics.resampling import Aggregate
 from medtasks.parsing import parse_findings
 from medtasks.parsing.probabilities import Scores, parse_scores
 from medtasks.scoring.base import Rows, Scorer, Statistics
-from medtasks.scoring.baselines.attributes import from_attributes
+from medtasks.scoring.baselines import from_attributes
 from medtasks.scoring.label_table import NAMES, PROBABILITIES, RANKS, LabelTable
 from medtasks.scoring.protocols import Display, FittedBaselines, LabelScores, Likelihood, Resampling, Verdict
 

@@ -7,11 +7,10 @@ import numpy as np
 
 from medtasks.core.item import Item
 from medtasks.core.metric import Metric
-from medtasks.metrics.arrays import Floats
-from medtasks.metrics.weighted import weighted_mean
+from medtasks.metrics.arrays import Floats, weighted_mean
 from medtasks.parsing import parse_number
 from medtasks.scoring.base import Scorer, Statistics
-from medtasks.scoring.baselines.attributes import from_attributes
+from medtasks.scoring.baselines import from_attributes
 from medtasks.scoring.number import PEARSON, Level, NumberScorer
 from medtasks.scoring.protocols import FittedBaselines
 

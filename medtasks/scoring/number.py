@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from medtasks.core.metric import Metric
-from medtasks.metrics.arrays import Floats, ratio
-from medtasks.metrics.correlation import pearson
+from medtasks.metrics.arrays import Floats, pearson, ratio
 from medtasks.parsing import parse_number
 from medtasks.scoring.base import Scorer, Statistics
 

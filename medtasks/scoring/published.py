@@ -18,17 +18,14 @@ from medtasks.core.hashing import stable_random
 from medtasks.core.item import Item, as_text
 from medtasks.core.metric import Metric
 from medtasks.core.notices import Notice
-from medtasks.metrics.arrays import Floats
-from medtasks.metrics.short_answers import normalised, published_recall, token_f1
-from medtasks.metrics.weighted import weighted_mean
+from medtasks.metrics.arrays import Floats, weighted_mean
+from medtasks.metrics.overlap import normalised, published_recall, token_f1
 from medtasks.parsing import final_answer, parse_choice, published
 from medtasks.parsing.reasoning import MAX_REPLY_CHARS
 from medtasks.parsing.report import parse_report
 from medtasks.scoring.base import Scorer, Statistics
 from medtasks.scoring.choice import Choice, choice_baselines
-from medtasks.scoring.judge_client import JudgeClient
-from medtasks.scoring.judge_options import JudgeOptions
-from medtasks.scoring.judge_prompt import MAX_JUDGED_CHARS, Ratings
+from medtasks.scoring.judge_client import MAX_JUDGED_CHARS, JudgeClient, JudgeOptions, Ratings
 from medtasks.scoring.protocols import Display, External, FittedBaselines, Verdict
 from medtasks.scoring.report import Report, ReportScorer
 from medtasks.scoring.short_answer import ShortAnswer, ShortAnswerScorer

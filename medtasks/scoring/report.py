@@ -10,23 +10,28 @@ import numpy as np
 
 from medtasks.core.errors import MedtasksError
 from medtasks.core.item import Item
-from medtasks.core.messages import warn_once
 from medtasks.core.metric import Metric
+from medtasks.core.notices import notify
 from medtasks.core.options import Options, option
-from medtasks.metrics.arrays import Floats, Indices
-from medtasks.metrics.cider import cider_statistics
-from medtasks.metrics.cleaning import Cleaning, clean
+from medtasks.metrics.arrays import Floats, Indices, weighted_mean
 from medtasks.metrics.confusion import Confusion
 from medtasks.metrics.findings import common_findings, f1_scores, finding_statistics, labelled
-from medtasks.metrics.folds import patient_folds
 from medtasks.metrics.intervals import Correction
-from medtasks.metrics.meteor import COLUMNS, meteor
-from medtasks.metrics.ngrams import text_ids
-from medtasks.metrics.reports import BLEUS, CIDER, ROUGE_L, distinct_share, report_aggregates, report_statistics
-from medtasks.metrics.weighted import weighted_mean
+from medtasks.metrics.ngrams import cider_statistics, text_ids
+from medtasks.metrics.reports import (
+    BLEUS,
+    CIDER,
+    ROUGE_L,
+    Cleaning,
+    clean,
+    distinct_share,
+    report_aggregates,
+    report_statistics,
+)
 from medtasks.parsing.labeller import FINDINGS, label_report
 from medtasks.parsing.report import as_written, parse_report
-from medtasks.scoring.base import Scorer, Statistics
+from medtasks.scoring.base import Rows, Scorer, Statistics
+from medtasks.scoring.baselines import patient_folds
 from medtasks.scoring.clinical import (
     EXTERNAL,
     METRICS,
@@ -36,8 +41,8 @@ from medtasks.scoring.clinical import (
     clinical_aggregates,
     clinical_statistics,
 )
-from medtasks.scoring.meteor import meteor_statistics, unavailable
-from medtasks.scoring.protocols import Display, External, FittedBaselines, Resampling, Rows
+from medtasks.scoring.meteor import COLUMNS, meteor, meteor_statistics, unavailable
+from medtasks.scoring.protocols import Display, External, FittedBaselines, Resampling
 
 _CIDERS = ("cider_motor", "cider_r2gen")
 _CIDER_TAIL = 14  # Much of a mean CIDEr comes from the few reports that match word for word.
@@ -222,7 +227,7 @@ class ReportScorer(
         try:
             return {"meteor": meteor_statistics(*_pairs(golds, answers, self.options.cleaning))}
         except MedtasksError as error:  # The harness has not saved the replies yet, so raising would lose them.
-            warn_once(str(error))
+            notify("scoring", str(error))
             return {"meteor": np.full((len(golds), COLUMNS), np.nan)}
 
     def _labelled_text(self, report: str | None) -> str:

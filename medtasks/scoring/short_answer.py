@@ -11,15 +11,15 @@ import numpy as np
 
 from medtasks.core.item import Item
 from medtasks.core.metric import Metric
-from medtasks.metrics.short_answers import published_recall, token_f1
+from medtasks.metrics.overlap import published_recall, token_f1
 from medtasks.parsing import answer_text, parse_yes_no
 from medtasks.parsing.short_answer import gives_answer
 from medtasks.parsing.yes_no import as_yes_no
 from medtasks.scoring.base import Statistics
-from medtasks.scoring.baselines.texts import MANY_WORDS, MOST_TRAINING_ITEMS, Solved, commonest_words
+from medtasks.scoring.baselines import MANY_WORDS, MOST_TRAINING_ITEMS, Solved, commonest_words
 from medtasks.scoring.choice import ACCURACY
 from medtasks.scoring.judge import JUDGE_METRICS, OPEN_JUDGE, JudgedScorer
-from medtasks.scoring.judge_prompt import Brief
+from medtasks.scoring.judge_client import Brief
 from medtasks.scoring.protocols import FittedBaselines, Verdict
 
 METRICS = ("accuracy", "closed_accuracy", "open_accuracy")

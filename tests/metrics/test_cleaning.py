@@ -1,7 +1,7 @@
 import pytest
 
 from medtasks.core.errors import OptionError
-from medtasks.metrics.cleaning import clean
+from medtasks.metrics.reports import clean
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from medtasks.metrics.correlation import pearson
+from medtasks.metrics.arrays import pearson
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import f1_score
 
 from medtasks.metrics import finding_scores, findings, reports
-from medtasks.metrics.errors import MetricInputError
+from medtasks.metrics.arrays import MetricInputError
 from medtasks.parsing.labeller import FINDINGS
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from medtasks.metrics.folds import patient_folds
+from medtasks.scoring.baselines import patient_folds
 
 
 @pytest.mark.parametrize("count", [2, 3, 40])

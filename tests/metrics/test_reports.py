@@ -11,9 +11,8 @@ from pycocoevalcap.rouge.rouge import Rouge
 
 from medtasks.core.errors import MedtasksError
 from medtasks.metrics import report_scores
-from medtasks.metrics.cleaning import CLEANINGS
 from medtasks.metrics.ngrams import text_ids
-from medtasks.metrics.reports import distinct_share, report_aggregates, report_statistics
+from medtasks.metrics.reports import CLEANINGS, distinct_share, report_aggregates, report_statistics
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

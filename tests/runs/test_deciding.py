@@ -66,7 +66,7 @@ def test_thresholds_come_from_validation_and_the_rates_from_the_test(study, at):
     frame, _, val, test = study
     run, (tested, validated) = test.rescore(thresholds_from=val, at=at), (rows for _, rows in frame.groupby("split"))
     cut = expected_threshold(validated.Mass, validated.prob_Mass, at)
-    assert run.settings("mine")["thresholds"]["Mass"] == cut
+    assert run.tasks["mine"].setup.options["thresholds"]["Mass"] == cut
     for scores, rows in (run.scores(), tested), (run.scores(by="sex").query("sex == 'F'"), tested.query("sex == 'F'")):
         scores, pair = scores.set_index("metric"), (rows.Mass, rows.prob_Mass >= cut)
         (npv, ppv), (specificity, sensitivity), *_ = metrics.precision_recall_fscore_support(*pair)
@@ -108,7 +108,7 @@ def test_the_harness_takes_the_split_and_the_thresholds(tmp_path):
     cut = expected_threshold(rows.gold_Mass, rows.score_Mass, "f1")
     for given in val, tmp_path / "val":
         test = medtasks.evaluate(model, task, thresholds_from=given, at="f1", data_dir=tmp_path)
-        assert test.settings("mine")["thresholds"] == {"Mass": cut}
+        assert test.tasks["mine"].setup.options["thresholds"] == {"Mass": cut}
     with pytest.raises(MedtasksError, match="the test's patients"):
         medtasks.evaluate(lambda *_: pytest.fail("asked"), task, thresholds_from=test, data_dir=tmp_path)
 
@@ -122,7 +122,15 @@ def test_the_command_prints_rates_by_subgroup_and_readers(tmp_path, capsys):
     rule, flags = (f"thresholds_from={tmp_path / 'val'}", "at=sensitivity=0.9"), ("--by", "sex", "--readers", reader)
     printed = command(capsys, *score, *rule, *flags, "--out", tmp_path / "test").out
     assert re.search(r"ppv [\d.]+, 95% interval.*sex +npv.*Mass +ann +1.000.*curve: 0.0 of 1", printed, re.DOTALL)
-    assert list(medtasks.load_run(tmp_path / "test").against_readers().reader) == ["ann"]
+    run = medtasks.load_run(tmp_path / "test")
+    assert list(run.against_readers().reader) == ["ann"]
+    page, *_ = medtasks.write_report(run, tmp_path / "report.html")
+    medtasks.submit(run, entry := tmp_path / "entry.json")
+    thresholds = run.tasks["mine"].setup.options["thresholds"]
+    assert f"Thresholds: Mass {thresholds['Mass']}" in printed
+    assert "<title>Readers" in page.read_text()
+    assert f'"Mass": {thresholds["Mass"]}' not in entry.read_text()
+    assert medtasks.verify(entry, tasks=task, data_dir=tmp_path, thresholds=thresholds).results == run.results
 
 
 def test_a_reader_is_set_beside_the_model_on_the_items_that_they_read(study):

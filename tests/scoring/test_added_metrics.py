@@ -9,11 +9,11 @@ from sklearn.metrics import balanced_accuracy_score, cohen_kappa_score
 
 from medtasks.core.options import Options
 from medtasks.metrics.boxes import iou_matrix
-from medtasks.metrics.short_answers import published_recall, token_f1
+from medtasks.metrics.overlap import published_recall, token_f1
 from medtasks.scoring.boxes import BoxScorer
 from medtasks.scoring.choice import Choice, ChoiceScorer
 from medtasks.scoring.grounded import Grounded, GroundedAnswer, GroundedScorer
-from medtasks.scoring.judge_options import JudgeOptions
+from medtasks.scoring.judge_client import JudgeOptions
 from medtasks.scoring.short_answer import ShortAnswer, ShortAnswerScorer
 from tests.support.scoring import scored
 from tests.support.servers import stub

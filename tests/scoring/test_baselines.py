@@ -8,8 +8,7 @@ import pytest
 
 from medtasks.core.item import Item
 from medtasks.core.options import Options
-from medtasks.scoring.baselines.boxes import GRID_BOXES, fixed_boxes
-from medtasks.scoring.baselines.texts import Solved, commonest_words
+from medtasks.scoring.baselines import GRID_BOXES, Solved, commonest_words, fixed_boxes
 from medtasks.scoring.choice import Choice, ChoiceScorer, OptionScorer
 from medtasks.scoring.closed_or_open import ClosedOrOpen, ClosedOrOpenScorer
 from medtasks.scoring.grounded import Grounded, GroundedAnswer, GroundedScorer

@@ -12,8 +12,7 @@ from medtasks.core.folders import cache_folder
 from medtasks.core.item import Item
 from medtasks.scoring.choice import Choice
 from medtasks.scoring.closed_or_open import ClosedOrOpen, ClosedOrOpenScorer
-from medtasks.scoring.judge_client import GREETING
-from medtasks.scoring.judge_options import KEY_VARIABLES, JudgeOptions
+from medtasks.scoring.judge_client import GREETING, KEY_VARIABLES, JudgeOptions
 from medtasks.scoring.scored import Scored
 from tests.support.servers import completion, error, ok, stub
 

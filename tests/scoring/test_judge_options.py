@@ -1,7 +1,7 @@
 import pytest
 
 from medtasks.core.errors import OptionError
-from medtasks.scoring.judge_options import JudgeOptions
+from medtasks.scoring.judge_client import JudgeOptions
 
 
 def judge(url, **more):

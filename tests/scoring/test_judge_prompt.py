@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from medtasks.scoring.judge_prompt import MAX_JUDGED_CHARS, Brief, read_verdict
+from medtasks.scoring.judge_client import MAX_JUDGED_CHARS, Brief, read_verdict
 
 BRIEF = Brief("Is it {large}?", "Yes.", "A large mass.")
 

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 from medtasks.core.errors import MedtasksError
-from medtasks.metrics.cleaning import clean
-from medtasks.metrics.meteor import meteor
+from medtasks.metrics.reports import clean
 from medtasks.scoring import meteor as jar
-from medtasks.scoring.meteor import meteor_statistics, unavailable
+from medtasks.scoring.meteor import meteor, meteor_statistics, unavailable
 
 needs_java = pytest.mark.skipif(unavailable() is not None, reason=str(unavailable()))
 

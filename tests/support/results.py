@@ -11,7 +11,7 @@ from medtasks.protocol.spec import TaskSpec
 from medtasks.runs.run import Run, write_run
 from medtasks.runs.task_run import TaskRun
 from medtasks.scoring.choice import Choice
-from medtasks.scoring.judge_options import JudgeOptions
+from medtasks.scoring.judge_client import JudgeOptions
 from tests.support.running import answered, prepare
 
 

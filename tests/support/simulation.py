@@ -13,8 +13,8 @@ from scipy.stats import norm
 
 from medtasks.core.item import Example, Item
 from medtasks.core.options import Options
-from medtasks.metrics.cider import cider_statistics
-from medtasks.metrics.cleaning import clean
+from medtasks.metrics.ngrams import cider_statistics
+from medtasks.metrics.reports import clean
 from medtasks.parsing.labeller import FINDINGS
 from medtasks.runs.task_run import estimates_of
 from medtasks.scoring.boxes import BoxScorer
