@@ -45,7 +45,7 @@ def against_reader(truth: Floats, scores: Floats, called: Floats, patients: Indi
 
     draw, point = np.random.default_rng(0), rates(np.ones(len(truth)))
     draws = (np.bincount(draw.integers(count, size=count), minlength=count) for _ in range(_RESAMPLES))
-    resampled = np.array([rates(1.0 * each[patients]) for each in draws])
+    resampled = np.array([rates(each[patients].astype(float)) for each in draws])
     figures: dict[str, float] = {}
     for own, name in enumerate(("sensitivity", "specificity")):
         low, high = np.nanpercentile(resampled[:, own + 2] - resampled[:, own], [2.5, 97.5])

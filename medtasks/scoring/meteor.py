@@ -56,7 +56,7 @@ def unavailable() -> str | None:
 
 
 def meteor_statistics(candidates: Sequence[str], references: Sequence[str]) -> Floats:
-    """A row for each pair of cleaned texts, for `medtasks.metrics.meteor.meteor`.
+    """A row for each pair of cleaned texts, for `meteor`.
 
     If every candidate is empty, the score is 0 under any weights, so Java is not started and the rows are zeros. Such
     rows lack the references' lengths, and must not be joined to another call's.

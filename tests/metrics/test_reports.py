@@ -9,10 +9,10 @@ from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
-from medtasks.core.errors import MedtasksError
+from medtasks.core.errors import MedtasksError, OptionError
 from medtasks.metrics import report_scores
 from medtasks.metrics.ngrams import text_ids
-from medtasks.metrics.reports import CLEANINGS, distinct_share, report_aggregates, report_statistics
+from medtasks.metrics.reports import CLEANINGS, clean, distinct_share, report_aggregates, report_statistics
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -90,3 +90,24 @@ def test_distinct_share():
 def test_importing_the_metrics_loads_no_heavy_library():
     code = "import sys, medtasks.metrics; print(*{'evaluate', 'scipy', 'torch'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
+
+
+@pytest.mark.parametrize(
+    ("cleaning", "text", "expected"),
+    [
+        ("r2gen", "1. No effusion... 2. Heart's size: top-normal.", "no effusion . hearts size top-normal ."),
+        ("r2gen", "Clear. . Stable and/or (old)", "clear .  . stable andor old ."),
+        ("r2gen", "Clear.\nStable.", "clear\nstable ."),
+        ("r2gen_mimic", "Clear.\n Since ___,  stable..........", "clear . since  stable ."),
+        ("motor", 'No "mass";\n(old), top-normal.', "no mass old , top-normal"),
+        ("motor", "word " * 100, " ".join(["word"] * 90)),
+        ("none", " As  Is. ", " As  Is. "),
+    ],
+)
+def test_cleanings(cleaning, text, expected):
+    assert clean(text, cleaning) == expected
+
+
+def test_a_misspelt_cleaning_is_named():
+    with pytest.raises(OptionError, match="Did you mean 'r2gen'"):
+        clean("", "R2Gen")

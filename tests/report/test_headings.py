@@ -15,7 +15,12 @@ def perfect(task, **options):
     [
         ("multimed_vqa", "vqa_rad", {}, "Medical VQA, VQA-RAD only: "),
         ("multimed_breast_cancer", "medmnist", {"split": "val"}, ", validation: "),
-        ("crossmed_zero_shot", "chexpert", {"target": "xray_chest_cls"}, ", xray_chest_cls only: "),
+        (
+            "crossmed_zero_shot",
+            "chexpert",
+            {"target": "xray_chest_classification"},
+            ", xray_chest_classification only: ",
+        ),
     ],
 )
 def test_the_heading_names_the_part(sample, task, source, options, heading):

@@ -1,5 +1,3 @@
-"""Each strategy finds the shortcut that it is for, and none sees the patient whom it answers."""
-
 from dataclasses import replace
 from itertools import combinations, product
 
@@ -8,7 +6,7 @@ import pytest
 
 from medtasks.core.item import Item
 from medtasks.core.options import Options
-from medtasks.scoring.baselines import GRID_BOXES, Solved, commonest_words, fixed_boxes
+from medtasks.scoring.baselines import GRID_BOXES, Solved, commonest_words, fixed_boxes, patient_folds
 from medtasks.scoring.choice import Choice, ChoiceScorer, OptionScorer
 from medtasks.scoring.closed_or_open import ClosedOrOpen, ClosedOrOpenScorer
 from medtasks.scoring.grounded import Grounded, GroundedAnswer, GroundedScorer
@@ -88,3 +86,18 @@ def test_the_grid_earns_what_all_its_boxes_would_and_more_than_other_fixed_sets(
         found = earned(GroundedScorer, golds, metric)
         assert found["a grid of 44,100 boxes"] == pytest.approx(statistics[metric].mean())
     assert max(filter(None, found.values())) == found["a grid of 44,100 boxes"]
+
+
+@pytest.mark.parametrize("count", [2, 3, 40])
+def test_each_item_is_answered_once_from_other_patients_in_any_order(count):
+    patients = (np.arange(100) % count).astype(str)
+    folds = list(patient_folds(patients))
+    assert (sum(answered for _, answered in folds) == 1).all()
+    for (fitted, answered), (_, backwards) in zip(folds, patient_folds(patients[::-1]), strict=True):
+        assert fitted.any()
+        assert set(patients[fitted]).isdisjoint(patients[answered])
+        assert (answered == backwards[::-1]).all()
+
+
+def test_one_patient_has_no_folds():
+    assert not list(patient_folds(["a", "a"]))
