@@ -1,30 +1,32 @@
 """Multiple choice among the classes of labelled images: MultiMed's, or a user's own."""
 
+import glob
 import re
-from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import model_validator
 
 from medtasks.benchmarks.table import Table
 from medtasks.benchmarks.table.arguments import Name, TaskArguments
+from medtasks.benchmarks.table.cells import split_of
 from medtasks.benchmarks.table.hooks import Declared
 from medtasks.benchmarks.table.kinds import Entry
-from medtasks.benchmarks.table.views import Scan
-from medtasks.core.errors import DataError, some
+from medtasks.benchmarks.table.views import SUFFIXES, Scan
+from medtasks.core.errors import DataError, did_you_mean, some
 from medtasks.core.messages import warn_once
+from medtasks.core.prose import prose
+from medtasks.media.dicom import is_dicom
 from medtasks.protocol.hooks import Context, Split
-from medtasks.sources.labelled import SPLITS, Labelled, read_class_folders, split_folder
+from medtasks.sources import layout
 
 
-class ClassArguments(TaskArguments):
+class FolderArguments(TaskArguments):
     kind: Literal["choice"]
     question: Name
-
-
-class FolderArguments(ClassArguments):
     test: Name | None = None
     train: Name | None = None
     val: Name | None = None
@@ -40,58 +42,61 @@ class FolderArguments(ClassArguments):
         return self
 
 
-A = TypeVar("A", bound=ClassArguments)
-
-
-class Classification(Declared[A]):
-    """A task of the kind `choice` whose labels are not in a plain table."""
-
-    implied: ClassVar[Mapping[str, Any]] = {"kind": "choice"}
-
-    @abstractmethod
-    def read(self, folder: Path) -> Iterable[Labelled]:
-        """Return the images of every split."""
-
-    def wording(self, record: Labelled) -> str:
-        return self.arguments.question
-
-    def entries(self) -> Iterator[Entry]:
-        """Yield an entry for each image. Its source id is its file's name, or its path where names repeat."""
-        records = list(self.read(self.folder()))
-        is_unique = len({(r.split, r.path.name) for r in records}) == len(records)
-        for r in records:
-            scans, source_id = (Scan(r.name, (r.path,)),), r.path.name if is_unique else r.name
-            yield Entry(scans, r.label, source_id, self.wording(r), None, r.patient, r.split, r.attributes)
-
-
-class ClassFolders(Classification[FolderArguments]):
-    """A folder for each class."""
+class ClassFolders(Declared[FolderArguments]):
+    """A task on a folder for each class."""
 
     arguments_type = FolderArguments
+    implied: ClassVar[Mapping[str, Any]] = {"kind": "choice"}
 
     def __init__(self, context: Context, options: Any, /, **arguments: Any) -> None:
         super().__init__(context, options, **arguments)
         if self.arguments.val:
             self.splits = ("train", "val", "test")
 
-    def read(self, folder: Path) -> Iterator[Labelled]:
-        classes = list(self.arguments.classes)
-        for split, found in self._folders(folder).items():
-            records = list(read_class_folders(found, split, classes, self.arguments.patient_pattern))
-            if splits := sorted({r.label for r in records if r.label.lower() in SPLITS} - set(classes)):
-                raise DataError(
-                    f"{found} holds {some(splits)}, which look like splits, not classes. "
-                    "Name them as `test` and `train` under `arguments:`, or else list them under `classes`."
+    def entries(self) -> list[Entry]:
+        """Return an entry for each image. Its source id is its file's name, or its path where names repeat."""
+        entries = [e for split, folder in self._folders(self.folder()).items() for e in self._entries(folder, split)]
+        is_unique = len({(entry.split, entry.source_id) for entry in entries}) == len(entries)
+        return entries if is_unique else [replace(entry, source_id=entry.name) for entry in entries]
+
+    def _entries(self, folder: Path, split: Split) -> Iterator[Entry]:
+        given, inner = self.arguments, set[str | None]()
+        if not (subfolders := layout.subfolders(folder)):
+            raise DataError(f"{folder} has no sub-folders. Put each class's images in a folder that is named after it.")
+        for subfolder in subfolders:
+            label = self._label(subfolder)
+            for path in _images(subfolder):
+                relative = "/".join(path.parts[len(subfolder.parts) :])
+                inner.add(split_of(relative))
+                scan, patient = (
+                    Scan(f"{split}/{label}/{relative}", (path,)),
+                    _patient(path, relative, given.patient_pattern),
                 )
-            yield from records
+                yield Entry((scan,), label, path.name, given.question, patient=patient, split=split)
+        if {"train", "test"} <= inner:
+            raise DataError(f"{folder} has its splits inside its classes. Move each to a folder such as test/CLASS/.")
+
+    def _label(self, folder: Path) -> str:
+        known, name = {prose(label).casefold(): label for label in self.arguments.classes}, prose(folder.name)
+        if known and name.casefold() not in known:
+            raise DataError(
+                f"{folder} is not one of the classes {some(known.values(), 20)}.{did_you_mean(folder.name, known)} "
+                "Rename it, or move it out."
+            )
+        if not known and split_of(name):
+            raise DataError(
+                f"{folder.parent} holds folders such as {name}, which look like splits, not classes. "
+                "Name them as `test` and `train` under `arguments:`, or else list them under `classes`."
+            )
+        return known.get(name.casefold(), name)
 
     def _folders(self, folder: Path) -> dict[Split, Path]:
         given, classes = self.arguments, list(self.arguments.classes)
-        tested = split_folder(folder, given.test, classes) if given.test else folder
+        tested = _split_folder(folder, given.test, classes) if given.test else folder
         if tested is None:
             raise DataError(f"{folder} has no folder {given.test!r}. Unpack the whole data set there.")
         trained, validated = (
-            split_folder(folder, name, classes) if name else None for name in (given.train, given.val)
+            _split_folder(folder, name, classes) if name else None for name in (given.train, given.val)
         )
         if given.train and trained is None:
             warn_once(f"{folder} has no folder {given.train!r}, so {self.context.spec.name} has no training data.")
@@ -103,3 +108,33 @@ class ImageTable(Table):
     """A `Table` of the kind `choice`."""
 
     implied: ClassVar[Mapping[str, Any]] = {"kind": "choice"}
+
+
+def _split_folder(folder: Path, name: str, classes: Sequence[str]) -> Path | None:
+    """Return one split's folder. Its classes tell it from a folder of that name that holds another data set."""
+    tails = [glob.escape(f"{name}/{label}") for label in classes]
+    found = layout.find_optional(folder, *tails)
+    return found.parent if found else layout.find_optional(folder, glob.escape(name))
+
+
+def _images(folder: Path) -> list[Path]:
+    files = layout.walk(folder, "")
+    images = [path for path in files if path.name.lower().endswith(SUFFIXES) or _is_bare_dicom(path)]
+    if others := sorted(set(files) - set(images)):
+        warn_once(f"{folder} has files with no image's suffix, which are left out: {some(p.name for p in others)}.")
+    return images
+
+
+def _is_bare_dicom(path: Path) -> bool:
+    with suppress(OSError):
+        return path.name.upper() != "DICOMDIR" and is_dicom(path)
+    return False
+
+
+def _patient(path: Path, relative: str, pattern: re.Pattern[str] | None) -> str:
+    if pattern is None:
+        return ""
+    match = pattern.search(relative)
+    if not (match and match[1]):
+        raise DataError(f"{path} has no patient id that fits {pattern.pattern}. Rename the file, or move it out.")
+    return match[1]

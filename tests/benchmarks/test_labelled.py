@@ -65,6 +65,13 @@ def test_a_share_of_the_patients_is_tested(tmp_path, hooks, arguments, spec):
     assert (len(test), len(train), test & train) == (3, 7, set())
 
 
+def test_splits_inside_the_classes_are_refused(tmp_path):
+    for name in "a/train/1", "a/test/2", "b/test/3":
+        save_image(tmp_path / f"mine/{name}.png")
+    with pytest.raises(MedtasksError, match="splits inside its classes"):
+        prepare(own_task(tmp_path, FOLDERS, {"question": "Q?"}), tmp_path)
+
+
 def test_a_renamed_copy_of_the_image_is_never_its_example(tmp_path):
     for name in ("test/a/1", *(f"train/a/copy{n}" for n in range(9))):
         save_image(tmp_path / f"mine/{name}.png", seed="the same")

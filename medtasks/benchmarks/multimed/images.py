@@ -2,22 +2,25 @@
 
 from bisect import bisect
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any, ClassVar
 
 from medtasks.benchmarks.chest import chestxray14_records, fair_distractors
 from medtasks.benchmarks.common import check_count, patient_of
-from medtasks.benchmarks.labelled import ClassArguments, Classification
+from medtasks.benchmarks.table.arguments import TaskArguments
 from medtasks.benchmarks.table.choices import choice_question, offered
+from medtasks.benchmarks.table.hooks import Declared
+from medtasks.benchmarks.table.kinds import Entry
+from medtasks.benchmarks.table.views import ScanFinder
 from medtasks.core.hashing import stable_random
 from medtasks.core.images import ImageRef
 from medtasks.media import load_image
 from medtasks.media.images import stacked_image
 from medtasks.protocol.hooks import Case, Hooks, Question, Split
 from medtasks.protocol.order import Order
-from medtasks.sources import medmnist, nih_chestxray14
-from medtasks.sources.labelled import Labelled, image_rows
+from medtasks.sources import layout, medmnist, nih_chestxray14
+from medtasks.sources.tables import read_table
 
 
 class BreastCancer(Hooks[medmnist.Record]):
@@ -78,21 +81,23 @@ class Findings(Hooks[_Finding]):
         return choice_question([ImageRef.of(load_image, *case.files)], self.QUESTION, offered(right, wrong, order))
 
 
-class BoneAge(Classification[ClassArguments]):
+class BoneAge(Declared[TaskArguments]):
     """Bands of bone age, each labelled in the YAML file with the month at which it begins."""
 
-    arguments_type = ClassArguments
+    arguments_type = TaskArguments
+    implied: ClassVar[Mapping[str, Any]] = {"kind": "choice"}
     OLDEST_MONTH = 300
 
-    def read(self, folder: Path) -> Iterator[Labelled]:
-        starts, name = sorted(map(int, self.arguments.classes)), "boneage-training-dataset"
-        for row, image, path in image_rows(folder, f"{name}.csv", name, "id", ["boneage", "male"]):
-            months = row.number("boneage")
+    def entries(self) -> Iterator[Entry]:
+        """Yield the radiographs. Each question states the sex, since bones mature about two years earlier in girls."""
+        table = layout.find(self.folder(), "boneage-training-dataset.csv")
+        finder = ScanFinder(layout.find(table.parent, "boneage-training-dataset"))
+        starts = sorted(map(int, self.arguments.classes))
+        for row in read_table(table, ["id", "boneage", "male"], key="id"):
+            scan, months = finder.find(row["id"], row.place), row.number("boneage")
             if not 0 <= months <= self.OLDEST_MONTH:
                 raise row.error("boneage", f"a number of months from 0 to {self.OLDEST_MONTH}")
             sex = row.choice("male", {"True": "M", "False": "F", "1": "M", "0": "F"})
-            yield Labelled(image, path, str(starts[bisect(starts, months) - 1]), attributes={"sex": sex})
-
-    def wording(self, record: Labelled) -> str:
-        """State the sex before the question, since bones mature about two years earlier in girls."""
-        return f"The patient is {'male' if record.attributes['sex'] == 'M' else 'female'}. {self.arguments.question}"
+            asked = f"The patient is {'male' if sex == 'M' else 'female'}. {self.arguments.question}"
+            band = str(starts[bisect(starts, months) - 1])
+            yield Entry((scan,), band, scan.files[0].name, asked, attributes={"sex": sex})

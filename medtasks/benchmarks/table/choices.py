@@ -36,7 +36,6 @@ def choice_question(images: Sequence[ImageRef], asked: str, choice: Choice) -> Q
 class ChoiceKind(Kind):
     gold_type = Choice
     scoring = "choice.ChoiceScorer", ("accuracy",)
-    known_metrics = ("accuracy", "balanced_accuracy", "kappa")
 
     _texts: Mapping[str, str] = {}  # each label's option
     _options: Sequence[str] = ()

@@ -146,10 +146,11 @@ def _only_source(spec: TaskSpec) -> str:
 
 def _check_scoring(spec: TaskSpec, kind: Kind) -> None:
     """Refuse a Scorer for another kind of answer, and a metric that this kind does not have."""
-    name, metrics = kind.scoring[0], kind.known_metrics
-    if scorer_type(spec).gold_type is not kind.gold_type:
+    name, scorer = kind.scoring[0], scorer_type(spec)
+    if scorer.gold_type is not kind.gold_type:
         raise OptionError(f"{spec.name}: this kind of answer needs `scorer: {name}`, which is its default. {GUIDE}")
-    families = tuple(metric for metric in metrics if metric.endswith("_"))
-    if unknown := [metric for metric in spec.metrics if metric not in metrics and not metric.startswith(families)]:
+    metrics = [metric.name for metric in scorer.metrics]
+    parts = tuple(f"{metric}_" for metric in metrics)  # such as one label's AUROC
+    if unknown := [metric for metric in spec.metrics if metrics and not f"{metric}_".startswith(parts)]:
         advice = did_you_mean(unknown[0], metrics) or f" There are: {', '.join(metrics)}."
         raise OptionError(f"{spec.name}, under `metrics:`: there is no metric {unknown[0]!r}.{advice} {GUIDE}")

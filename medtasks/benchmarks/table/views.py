@@ -1,6 +1,6 @@
 """From a cell to its files, and from those to the pictures that a model is shown."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -14,10 +14,13 @@ from medtasks.media.images import value_kind
 from medtasks.media.volumes import is_nifti
 from medtasks.protocol.hooks import Context
 from medtasks.sources import layout
-from medtasks.sources.labelled import SUFFIXES, ImageFinder
 from medtasks.sources.rows import quoted
 
 MAX_SLICES = 64
+SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jfif", ".jp2", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".pgm", ".ppm"),
+    *(".dcm", ".dicom", ".nii", ".nii.gz"),
+)
 
 
 class Window(NamedTuple):
@@ -71,48 +74,62 @@ class Scan(NamedTuple):
 
 
 class ScanFinder:
-    """Finds a file as `ImageFinder` does, or else the folder of a DICOM series."""
+    """Finds the file or series' folder that a cell names: a path or a bare name, in any case, suffix or none."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._images = ImageFinder(folder)
+        images = layout.walk(folder, *SUFFIXES)
+        self._images = self._index(images)
+        self._usual_suffix = max(counts := Counter(_suffix(p.name) for p in images), key=counts.__getitem__, default="")
 
     def find(self, cell: str, place: str) -> Scan:
+        """Return the scan. A missing file is returned too, and is reported or skipped with the other faulty ones."""
         try:
             return self._find(cell, place)
         except OSError as error:
             raise DataError(f"{place}: cannot look for {quoted(cell)}: {error.strerror}. Check that cell.") from error
 
     def _find(self, cell: str, place: str) -> Scan:
-        name, path = self._images.find(cell, place)
-        if path.is_file():
-            return Scan(name, (path,))
         written = layout.inside(self._folder, cell, place)
-        relative = written.relative_to(self._folder).as_posix().lower()
-        found = (
-            [written]
-            if written.is_dir()
-            else self._others.get(relative) or self._others.get(relative.removesuffix(".0"), [])
-        )
+        *parents, name = (part.lower() for part in written.parts[len(self._folder.parts) :])
+        keys = ["/" + "/".join([*parents, name]), *([] if parents else [name])]
+        found = _first(self._images, keys)
+        if written in found or (not found and written.exists()):
+            found = [written]
+        found = found or _first(self._others, keys)
+        if not found and name.endswith(".0") and name[:-2].isdecimal():  # a spreadsheet took the id for a decimal
+            return self._find(cell.strip().removesuffix(".0"), place)
         if len(found) > 1:
-            raise DataError(f"{place}: {cell!r} could be {some(found, separator=' or ')}. Give its path.")
-        if not found:
-            return Scan(name, (path,))  # reported as missing, or skipped, with the other faulty files
-        return Scan(relative, _slices(found[0], place) if found[0].is_dir() else (found[0],))
+            raise DataError(f"{place}: {cell!r} could be {some(found, separator=' or ')}. Give its path and suffix.")
+        path = found[0] if found else written.with_name(written.name + ("" if _suffix(name) else self._usual_suffix))
+        if path.is_dir():
+            return Scan(keys[0][1:], _slices(path, place))
+        return Scan("/".join([*parents, path.name]), (path,))
 
     @cached_property
     def _others(self) -> Mapping[str, list[Path]]:
-        """The folders, and the files with no image's suffix, by their paths and by their bare names."""
-        paths: set[Path] = set()
-        for file in layout.walk(self._folder, ""):
-            paths.update(file.parents[: len(file.parts) - len(self._folder.parts) - 1])
-            if not file.name.lower().endswith(SUFFIXES):
-                paths.add(file)
-        found = defaultdict(list)
-        for path in sorted(paths):
-            for spelt in {path.relative_to(self._folder).as_posix().lower(), path.name.lower()}:
-                found[spelt].append(path)
-        return found
+        """The index of the folders, and of the files with no image's suffix."""
+        files, depth = layout.walk(self._folder, ""), len(self._folder.parts)
+        folders = {folder for file in files for folder in file.parents[: len(file.parts) - depth - 1]}
+        return self._index([*sorted(folders), *(file for file in files if not _suffix(file.name))])
+
+    def _index(self, paths: Sequence[Path]) -> Mapping[str, list[Path]]:
+        """Return these paths by each spelling: "/folder/name" or "name", in lower case, with and without the suffix."""
+        index = defaultdict(list)
+        for path in paths:
+            whole = "/".join(("", *path.parts[len(self._folder.parts) :])).lower()
+            for spelling in {whole, whole.removesuffix(_suffix(whole))}:
+                index[spelling].append(path)
+                index[spelling.rpartition("/")[2]].append(path)
+        return index
+
+
+def _first(index: Mapping[str, list[Path]], keys: Sequence[str]) -> list[Path]:
+    return next(filter(None, map(index.get, keys)), [])
+
+
+def _suffix(name: str) -> str:
+    return next((suffix for suffix in SUFFIXES if name.lower().endswith(suffix)), "")
 
 
 def _slices(folder: Path, place: str) -> tuple[Path, ...]:
