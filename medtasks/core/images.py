@@ -24,6 +24,10 @@ class ImageRef:
     def of(cls, picture: Callable[..., object], /, *files: Path, **parameters: Any) -> Self:
         return cls(vars(picture)["picture_name"], files, parameters)
 
+    def files_digest(self, digest_of: Callable[[Path], str] = file_digest) -> str:
+        """Return a short hash of the files alone, by which a report tells them from others of the same names."""
+        return digest(list(map(digest_of, self.files)))[:16]
+
     def content_digest(self) -> str:
         """Return a hash of what is drawn, whatever the files are called and wherever they lie. It reads the files."""
         return digest(self.picture, dict(self.parameters), list(map(file_digest, self.files)))

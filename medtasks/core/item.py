@@ -54,6 +54,7 @@ class Item(Generic[G]):
     attributes: Attributes = field(default_factory=dict)  # one that is not known is left out
     guesses: Mapping[str, str] = field(default_factory=dict)  # the replies of baselines fitted on the training split
     private: bool = False  # whether it shows the user's own data
+    contents: tuple[str, ...] = field(default=(), compare=False)  # each image's `files_digest`; 0.2 saved none
 
     @property
     def full_prompt(self) -> str:

@@ -64,7 +64,9 @@ class ItemBuilder:
         plain = self.plain(case)
         gold = self._gold.dump_python(plain.gold, mode="json", exclude=set(self._scorer.unfingerprinted) or None)
         identity = digest(plain.prompt, gold, digests)[:16]
-        return replace(self._shown(case, order, donor), fingerprint=identity)
+        shown = self._shown(case, order, donor)
+        contents = tuple(image.files_digest(self._digest) for image in shown.images)
+        return replace(shown, fingerprint=identity, contents=contents)
 
     def plain(self, case: Case[Any]) -> Item[Any]:
         """Build an item in the task's own order and wording, without checking its files."""

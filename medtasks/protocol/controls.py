@@ -81,6 +81,7 @@ def swapped(item: Item[Any], donor: Item[Any]) -> Item[Any]:
     return replace(
         item,
         images=tuple(islice(cycle(donor.images), len(item.images))),
+        contents=tuple(islice(cycle(donor.contents), len(item.images))),
         credentialed=item.credentialed or donor.credentialed,
         private=item.private or donor.private,
         shareable=item.shareable and donor.shareable,

@@ -37,7 +37,7 @@ class Reports(Hooks[Report]):
     options_type: ClassVar[type[Options]] = SectionOptions
     source: ClassVar[str]
     unit: ClassVar[str]  # what an item is, for the counts of those left out
-    splits = ("train", "val", "test")
+    splits: tuple[Split, ...] = ("train", "val", "test")
     may_overlap = False  # a study is in one split
 
     @abstractmethod
