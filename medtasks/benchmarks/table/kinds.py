@@ -25,10 +25,10 @@ from medtasks.protocol.hooks import Case, Context, LabelPrompt, Question, Split
 from medtasks.protocol.order import Order
 from medtasks.scoring.box_conventions import PROMPTED_SCALE, SHOWN_SIDE
 from medtasks.scoring.grounded import Grounded
-from medtasks.scoring.labels import Labels, LabelScorer
+from medtasks.scoring.labels import Labels
 from medtasks.scoring.measurement import Measurement
 from medtasks.scoring.report import Report
-from medtasks.scoring.short_answer import METRICS, ShortAnswer
+from medtasks.scoring.short_answer import ShortAnswer
 from medtasks.sources.questions import is_yes_or_no
 from medtasks.sources.rows import Row, as_number
 from medtasks.sources.tables import column_key
@@ -62,8 +62,6 @@ class Kind(ABC):
     gold_type: ClassVar[type]
     scoring: ClassVar[tuple[str, tuple[str, ...]]]
     """The default Scorer and main metrics."""
-    known_metrics: ClassVar[tuple[str, ...]]
-    """Those that a task's file may name. One that ends in an underscore begins several names."""
 
     def __init__(self, context: Context, arguments: Any, view: View) -> None:
         self.context = context
@@ -148,7 +146,6 @@ _EACH = "Answer with a line for each finding: its name, a colon, and yes or no."
 class LabelKind(Kind):
     gold_type = Labels
     scoring = "labels.TableScorer", ("auroc", "f1")
-    known_metrics = (*(each.name for each in LabelScorer.metrics if each.scale != "count"), "auroc_", "auprc_")
 
     @classmethod
     def declared(cls, method: object, arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -235,7 +232,6 @@ def kind_of(closed: bool) -> str:
 class ShortAnswerKind(Kind):
     gold_type = ShortAnswer
     scoring = "short_answer.ShortAnswerScorer", ("accuracy", "closed_accuracy", "open_accuracy")
-    known_metrics = (*METRICS, "token_f1", "open_recall", "open_judge")
 
     def answers(self, rows: Sequence[Row]) -> list[Short | None]:
         answers = list(map(self._answer, rows))
@@ -280,7 +276,6 @@ class ShortAnswerKind(Kind):
 class NumberKind(Kind):
     gold_type = Measurement
     scoring = "measurement.MeasurementScorer", ("mae", "pearson")
-    known_metrics = ("mae", "pearson")
 
     def answers(self, rows: Sequence[Row]) -> list[float | None]:
         numbers = [
@@ -307,7 +302,6 @@ class NumberKind(Kind):
 class ReportKind(Kind):
     gold_type = Report
     scoring = "report.GeneralReportScorer", ("cider", "bleu_4", "rouge_l", "meteor", "finding_f1")
-    known_metrics = ("cider", "cider_", "bleu_", "rouge_l", "meteor", "finding_f1", "finding_f1_", "distinct_share")
 
     @classmethod
     def declared(cls, method: object, arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -344,7 +338,6 @@ _SLACK = 0.01  # the share of a side by which a drawn box may pass the image's e
 class BoxKind(Kind):
     gold_type = Grounded
     scoring = "boxes.BoxScorer", ("v_f1", "v_score")
-    known_metrics = ("v_score", "v_f1", "box_precision")
 
     def answers(self, rows: Sequence[Row]) -> list[Boxes | None]:
         return list(map(self._boxes, rows))

@@ -130,7 +130,7 @@ def test_a_number_may_have_the_question_s_unit(tmp_path, question, cells, replie
 
 @pytest.mark.parametrize(
     ("kind", "metric", "best", "replies"),
-    [("number", "mae", 0, ["45%", "60"]), ("short_answer", "accuracy", 100, ["45%", "60%"])],
+    [("number", "mae", 0, ["45%", "60"]), ("short_answer", "accuracy", 100, ["45%", "60"])],
 )
 def test_a_cell_in_percent_format_is_read_as_it_is_shown(tmp_path, kind, metric, best, replies):
     task = task_on(tmp_path, {"answer": [0.45, 0.6]}, "t.xlsx", kind=kind, question="What is the stenosis, in percent?")
