@@ -47,6 +47,7 @@ class Disclosed:
     answer: str
     gold: str
     images: Sequence[ImageRef]
+    contents: Sequence[str]
     gold_boxes: Sequence[Box]
     answer_boxes: Sequence[Box]
 
@@ -125,6 +126,7 @@ class Row:
             "" if answer is None else display.show_answer(item.gold, answer),
             display.show_gold(item.gold),
             item.images,
+            item.contents,
             *display.boxes(item.gold, answer),
         )
 

@@ -78,10 +78,11 @@ def degraded(item: Item[Any]) -> Item[Any]:
 
 def swapped(item: Item[Any], donor: Item[Any]) -> Item[Any]:
     """Replace an item's own images with the donor's."""
+    images = tuple(islice(cycle(donor.images), len(item.images)))
     return replace(
         item,
-        images=tuple(islice(cycle(donor.images), len(item.images))),
-        contents=tuple(islice(cycle(donor.contents), len(item.images))),
+        images=images,
+        contents=tuple(image.files_digest() for image in images),
         credentialed=item.credentialed or donor.credentialed,
         private=item.private or donor.private,
         shareable=item.shareable and donor.shareable,

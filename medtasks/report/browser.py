@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice, repeat, zip_longest
 from typing import NamedTuple, Self
 
 from medtasks.core.messages import progress, say
@@ -43,8 +43,8 @@ class Card:
             Answer(entry, row, _clipped(shown), row.missed) for entry, row in pairs if (shown := row.disclosed())
         ]
         entry, row, shown, _ = answers[0]
-        images = shown.images[:MOST_PICTURES] if shown else ()
-        return cls(answers, [pictures.draw(ref, entry.outcomes[row.task]) for ref in images])
+        images = zip(shown.images[:MOST_PICTURES], chain(shown.contents, repeat(None)), strict=False) if shown else ()
+        return cls(answers, [pictures.draw(ref, entry.outcomes[row.task], contents) for ref, contents in images])
 
     @property
     def is_disputed(self) -> bool:

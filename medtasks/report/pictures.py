@@ -32,6 +32,7 @@ class Omission(Enum):
     NO_ROOT = "no data root is set (set MEDTASKS_DATA, or pass --metadata data_dir=DIR)"
     ELSEWHERE = "the file is not under your data root"
     OTHER_DATA = "only one of the run and your data root holds sample data"
+    OTHER_FILE = "the file under your data root is not known to be the one that the model saw"
     RESTRICTED = "the source may not be passed on (--include-restricted adds it)"
     UNDRAWABLE = "the file is faulty, or this release cannot draw it"
 
@@ -42,8 +43,8 @@ class Pictures:
         self._drawn = cache(_data_address)
         self._extracted = cache(self._extract)
 
-    def draw(self, ref: ImageRef, result: PublicResult) -> str | Omission:
-        """Return a picture as a data address, or why it is left out."""
+    def draw(self, ref: ImageRef, result: PublicResult, contents: str | None = None) -> str | Omission:
+        """Return a picture as a data address, or why it is left out. `contents` is the run's hash of its files."""
         files = []
         for path in ref.files:
             if isinstance(found := self._own_copy(path, result), Omission):
@@ -51,7 +52,14 @@ class Pictures:
             files.append(found)
         if _is_absurd(ref.parameters):
             return Omission.UNDRAWABLE
-        return self._drawn(replace(ref, files=tuple(files)))
+        own = replace(ref, files=tuple(files))
+        # Without a hash, only a release's names are known to mean the same files under every root.
+        is_same = own == ref or result.sources.keys() <= SOURCES.keys()
+        try:
+            is_same = own.files_digest() == contents if contents and files else is_same
+        except OSError:
+            return Omission.UNDRAWABLE
+        return self._drawn(own) if is_same else Omission.OTHER_FILE
 
     def _own_copy(self, path: Path, result: PublicResult) -> Path | Omission:
         if self._root.path is None:

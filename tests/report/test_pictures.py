@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 from pyarrow import parquet
 
+from medtasks import write_report
 from medtasks.core.folders import cache_folder
 from medtasks.core.images import ImageRef
 from medtasks.report.pictures import Omission, Pictures
@@ -16,6 +17,8 @@ from medtasks.sources.questions import read_parquet
 from medtasks.sources.root import SAMPLE_MARK, DataRoot
 from tests.support.report import shareable
 from tests.support.results import quiz, run_of
+from tests.support.running import answered, prepare
+from tests.support.tables import table_task
 
 SETUP = quiz([True]).setup.model_copy(update={"sources": {"vqa_rad": "open", "mimic_cxr": "credentialed"}})
 
@@ -64,6 +67,23 @@ def test_a_run_from_another_root_finds_its_pictures_unless_one_is_the_sample(roo
     assert drawn(root, theirs) is True
     (root / "vqa_rad" / SAMPLE_MARK).touch()
     assert drawn(root, theirs) == Omission.OTHER_DATA
+
+
+@pytest.mark.parametrize("control", ["none", "swap", "corrupt"])
+def test_another_file_of_the_same_name_is_left_out(tmp_path, control):
+    task = table_task(tmp_path / "a", "image,answer\n0,yes\n1,no\n", kind="short_answer", question="Is it?")
+    run = run_of(answered(prepare(task, tmp_path / "a", control=control), lambda item: "yes"))
+    shutil.copytree(tmp_path / "a", tmp_path / "b")
+    saved(tmp_path / "b/mine/0.png")
+    for root, pictures in ("a", 2), ("b", 1):
+        [page, *_] = write_report(run, tmp_path / f"{root}.html", include_restricted=True, data_dir=tmp_path / root)
+        assert page.read_text().count("data:image/webp") == pictures
+
+
+def test_a_run_with_no_hashes_shows_a_users_own_files_only_where_it_read_them(root):
+    setup, pictures = SETUP.model_copy(update={"sources": {"own": "own"}}), Pictures(DataRoot(root), True)
+    assert pictures.draw(film(saved(root / "own/a.png")), setup).startswith("data:")
+    assert pictures.draw(film(root.parent / "theirs/own/a.png"), setup) == Omission.OTHER_FILE
 
 
 def test_the_terms_are_those_of_the_readers_source(root):
