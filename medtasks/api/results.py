@@ -10,7 +10,7 @@ from medtasks.analysis import comparison
 from medtasks.analysis.replicates import Replicates, group_replicates
 from medtasks.analysis.subgroups import Breakdown, breakdowns
 from medtasks.analysis.tables import Table
-from medtasks.api.arguments import Names, Place, Runs, as_list, as_names, as_options, as_path, as_runs
+from medtasks.api.arguments import Names, Place, Runs, as_list, as_names, as_narrowed, as_options, as_path, as_runs
 from medtasks.benchmarks import studies
 from medtasks.core.errors import OptionError
 from medtasks.core.messages import silenced
@@ -256,7 +256,7 @@ def table(
     from medtasks import report
 
     with silenced(quiet):
-        shown = _narrowed(runs, tasks, options)
+        shown = as_narrowed(runs, tasks, options)
         return report.paper_table(shown, format, metrics=as_names(metrics), replicates=replicates, published=published)
 
 
@@ -303,12 +303,7 @@ def write_report(
         raise OptionError(f"--out names the page, and {page} is no HTML file. Give a name such as report.html.")
     root, folder = (as_path(str(place)) if place else None for place in (options.get("data_dir"), figures))
     with silenced(quiet):
-        shown = _narrowed(runs, tasks, options)
+        shown = as_narrowed(runs, tasks, options)
         return report.write_report(
             shown, page, include_restricted, replicates, data_dir=root, figures=folder, items=items, published=published
         )
-
-
-def _narrowed(runs: Runs, tasks: Names, options: Mapping[str, Any]) -> list[Run]:
-    names = [name for name in as_names(tasks) if not is_yaml(name)]
-    return [narrowed(run, names) for run in as_runs(runs, tasks, options)]

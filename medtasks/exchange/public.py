@@ -99,7 +99,9 @@ class PublicResult(Outcome):
     @property
     def part(self) -> tuple[str, ...]:
         """What a heading adds where these are not the whole test's items."""
-        return tuple(dict.fromkeys(word for task in self.tasks.values() for word in task.setup.part))
+        words = [word for task in self.tasks.values() for word in task.setup.part]
+        lacks_tasks = self.group and not self.run.tasks.keys() >= set(self.group.tasks)
+        return tuple(dict.fromkeys([*words, *["some tasks only"] * bool(lacks_tasks)]))
 
     @property
     def notice_kinds(self) -> set[str]:

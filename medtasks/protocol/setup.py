@@ -14,6 +14,8 @@ from medtasks.protocol.settings import SPLITS, CommonOptions
 from medtasks.protocol.spec import TaskSpec, find_class, named_class
 from medtasks.scoring.base import Scorer
 
+_GAPS = {"partial": "incomplete", "unofficial_count": "unofficial copy"}  # kinds of notice, as a heading names them
+
 
 class Setup(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -43,9 +45,10 @@ class Setup(BaseModel):
 
     @property
     def part(self) -> tuple[str, ...]:
-        """What a heading adds where these are not the whole test's items: the split, and the hooks' fact `part`."""
+        """What a heading adds where these are not the whole test's items: the split, the hooks' fact `part`, a gap."""
         split = SPLITS.get(self.options.get("split", "test"), "test")
-        return tuple(map(str, filter(None, [split != "test" and split, self.facts.get("part")])))
+        gaps = (words for kind, words in _GAPS.items() if any(notice.kind == kind for notice in self.notices))
+        return tuple(map(str, filter(None, [split != "test" and split, self.facts.get("part"), *gaps])))
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -52,6 +52,7 @@ class Cell:
 class Column:
     task: str
     title: str
+    part: tuple[str, ...]  # what the title adds where these are not the whole test's items
     metric: Metric
     is_group: bool
     baseline: tuple[str, float] | None
@@ -81,9 +82,9 @@ class Overview:
             }
             headlines = [outcome.assessment.headline for _, outcome in results]
             headlines += [name for name in published_metrics(task) if published and name in defined]
-            # One key may bear two headings, as MOTOR's `auroc` does. Each gets a column.
+            # One key may bear two headings, as MOTOR's `auroc` does. Each gets a column, as does each part.
             pairs = product(dict.fromkeys(metrics or headlines), (outcome for _, outcome in results))
-            headed = {(m, each.metric(m).label): None for m, each in pairs if m in each.assessment.values}
+            headed = {(m, each.metric(m).label, each.part): None for m, each in pairs if m in each.assessment.values}
             columns += [_column(contents, rows, task, *each) for each in headed]
             known |= held
         if unknown := [name for name in metrics if name not in known]:
@@ -190,9 +191,15 @@ def _label(entries: Sequence[Entry]) -> str:
     return f"{name} ({len(entries)} replicates)"
 
 
-def _column(contents: Contents, rows: Sequence[Row], task: str, metric: str, label: str) -> Column:
+def _column(
+    contents: Contents, rows: Sequence[Row], task: str, metric: str, label: str, part: tuple[str, ...]
+) -> Column:
     held = {row: own for row in rows if (own := row.outcomes(task)) and metric in own[0].assessment.values}
-    held = {row: own for row, own in held.items() if label in (each.metric(metric).label for each in own)}
+    held = {
+        row: own
+        for row, own in held.items()
+        if (label, part) in ((each.metric(metric).label, each.part) for each in own)
+    }
     cells = {row: _cell(outcomes, metric) for row, outcomes in held.items()}
     shown = next(iter(held.values()))[0].metric(metric)
     scores = {row: round(c.value, 9) * (-1) ** shown.lower_is_better for row, c in cells.items() if c.value is not None}
@@ -213,7 +220,8 @@ def _column(contents: Contents, rows: Sequence[Row], task: str, metric: str, lab
             cells[row] = replace(cells[row], standing=standing, cautions=cautions)
     typical = held[classes[0][1][0]] if classes else max(held.values(), key=lambda each: each[0].assessment.items)
     baseline = typical[0].assessment.baseline(metric)
-    return Column(task, contents.titles[task], shown, bool(typical[0].group), baseline, cells, ranks)
+    title = ", ".join([contents.titles[task], *(words for words in part if words not in contents.titles[task])])
+    return Column(task, title, part, shown, bool(typical[0].group), baseline, cells, ranks)
 
 
 def _cell(outcomes: Sequence[Outcome], metric: str) -> Cell:

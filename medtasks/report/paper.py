@@ -108,7 +108,8 @@ def _as_csv(overview: Overview) -> str:
         return [cell.value, *(cell.interval or (None, None)), cell.sd, cell.standing, " ".join(cell.cautions)]
 
     ends = "", " low", " high", " sd", " standing", " notes"
-    head = ["model", *(f"{c.task} {c.metric.name}{end}" for c in overview.columns for end in ends), "mean_rank"]
+    names = (c.task + f" ({', '.join(c.part)})" * bool(c.part) + f" {c.metric.name}" for c in overview.columns)
+    head = ["model", *(name + end for name in names for end in ends), "mean_rank"]
     rows: list[list[tables.Cell]] = [
         [
             row.label,

@@ -42,6 +42,18 @@ class _EarlierPart(BaseModel):
 
 class _EarlierSetup(_EarlierPart):
     options: dict[str, Any]
+    facts: dict[str, Any] = {}
+
+    @property
+    def part(self) -> dict[str, str]:
+        """The fact `part`, for a run of some of CrossMed's five targets or of `multimed_vqa`'s three sets."""
+        task = (self.model_extra or {}).get("task")
+        is_vqa = isinstance(task, dict) and task.get("name") == "multimed_vqa"
+        names, whole = (self.facts.get("sets"), 3) if is_vqa else (self.facts.get("targets"), 5)
+        if not isinstance(names, list | dict) or not 0 < len(names) < whole:
+            return {}
+        titles = (SOURCES[name].title if name in SOURCES else name for name in map(str, names))
+        return {"part": f"{' and '.join(titles)} only"}
 
 
 class _EarlierRecord(BaseModel):
@@ -91,6 +103,6 @@ def _to_format_3(saved: dict[str, Any], place: str) -> dict[str, Any]:
     roles: dict[str, Role] = {name: "location" for name in setup.options if f"_{name}".endswith(_LOCATIONS)}
     return {
         "format": 3,
-        "setup": setup.migrated(setup) | {"options": setup.options, "roles": roles},
+        "setup": setup.migrated(setup) | {"options": setup.options, "roles": roles, "facts": setup.facts | setup.part},
         "assessment": earlier.assessment and earlier.assessment.migrated(setup),
     }
