@@ -14,8 +14,8 @@ from medtasks.cluster.evaluation import Evaluation
 from medtasks.cluster.forecast import Forecast, Size
 from medtasks.cluster.jobs import Local, Slurm, sbatch_options
 from medtasks.cluster.plan import Plan, Whole
+from medtasks.core.arguments import hide_keys
 from medtasks.core.errors import OptionError
-from medtasks.core.keys import hide_keys
 from medtasks.core.messages import say, silenced
 from medtasks.core.options import refuse_near_misses
 from medtasks.protocol.catalog import declared_options, prepare_tasks, select

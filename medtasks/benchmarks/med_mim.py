@@ -12,7 +12,7 @@ from medtasks.core.errors import NoItemsError
 from medtasks.core.hashing import digest
 from medtasks.core.images import ImageRef
 from medtasks.core.item import IMAGE_MARK
-from medtasks.core.messages import warn_once
+from medtasks.core.notices import notify
 from medtasks.core.options import Options, option
 from medtasks.media import load_image
 from medtasks.protocol.hooks import Case, Context, Hooks, Part, Question, Split
@@ -138,7 +138,7 @@ class MedMim(Hooks[Row]):
                 f"{', '.join(used)}: {', '.join(left_out)} is {'not in image_sources' if asked else 'absent'}."
             )
             context.note(sentence, stamp="partial")
-            warn_once(f"{context.spec.name}: {sentence}")
+            notify("partial", f"{context.spec.name}: {sentence}")
         return used
 
     def _training_cases(self, files: Iterable[str]) -> list[Case[Row]]:

@@ -39,11 +39,11 @@ def silenced(quiet: bool = True) -> Iterator[None]:
         start_bar(*arguments, **keywords | {"disable": True})
 
     logging.disable(max(level, logging.WARNING))
-    tqdm.__init__ = start_hidden  # type: ignore[method-assign]  # The harness's bars take no option.
+    tqdm.__init__ = start_hidden  # The harness's bars take no option.
     try:
         yield
     finally:
-        tqdm.__init__ = start_bar  # type: ignore[method-assign]
+        tqdm.__init__ = start_bar
         logging.disable(level)
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from medtasks.core.arguments import without_keys
 from medtasks.core.errors import MedtasksError, OptionError
+from medtasks.core.files import make_private_folder
 from medtasks.core.folders import cache_folder
 from medtasks.core.messages import log
 from medtasks.runs.run import Run, write_replies
@@ -20,7 +21,7 @@ from medtasks.runs.task_run import TaskRun
 def require_writable(folder: Path) -> None:
     """Raise unless files can be written in a folder, which is made if need be."""
     try:
-        folder.mkdir(0o700, parents=True, exist_ok=True)
+        make_private_folder(folder)
         with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
             probe.write(b"\n")
     except OSError as error:

@@ -5,7 +5,7 @@ from importlib.metadata import requires, version
 from packaging.requirements import Requirement
 
 from medtasks.core.errors import MedtasksError
-from medtasks.core.messages import warn_once
+from medtasks.core.notices import notify
 
 TESTED_HARNESS = "0.4.13"
 
@@ -18,4 +18,6 @@ def require_supported_harness() -> None:
             f'Run `pip install "lm-eval{wanted}"`.'
         )
     if version("lm_eval") != TESTED_HARNESS:
-        warn_once(f"This release was tested on lm-eval {TESTED_HARNESS}, and {version('lm_eval')} is installed.")
+        notify(
+            "backend", f"This release was tested on lm-eval {TESTED_HARNESS}, and {version('lm_eval')} is installed."
+        )

@@ -49,13 +49,6 @@ class Run:
     record: RunRecord
     harness: Mapping[str, Any] = field(default_factory=dict)  # the harness's own results, kept to be saved again
 
-    def __post_init__(self) -> None:  # TEMP: callers are moving to `from_harness`
-        if not isinstance(self.record, RunRecord):
-            vars(self).update(vars(self.from_harness(self.origin, self.tasks, self.record)))
-
-    def current(self) -> Self:  # TEMP
-        return self
-
     @classmethod
     def from_harness(cls, origin: Path, tasks: Mapping[str, TaskRun], harness: Mapping[str, Any]) -> Self:
         """Return a run whose model, settings, timing and back end's notices are read from the harness's results."""

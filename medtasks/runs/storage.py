@@ -15,7 +15,7 @@ from medtasks.protocol.setup import fingerprint
 from medtasks.runs.identity import RunRecord, Settings, differences
 from medtasks.runs.migrations import migrated, with_privacy
 from medtasks.runs.record import CARRIER, RUN_FORMAT, ReplyRecord, TaskRecord, item_from_doc
-from medtasks.runs.run import Run, write_replies, write_run  # noqa: F401  # TEMP
+from medtasks.runs.run import Run
 from medtasks.runs.task_run import TaskRun
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from medtasks.core.errors import DataError, some
-from medtasks.core.messages import warn_once
+from medtasks.core.notices import notify
 from medtasks.media.volumes import SUFFIXES
 from medtasks.sources import layout
 
@@ -35,7 +35,7 @@ def read(folder: Path) -> list[Record]:
     numbered = (f"study_{number:04}" for number in range(1, STUDIES + 1))
     last = max(records)
     if absent := [name for name in numbered if name < last and name not in records]:
-        warn_once(f"{folder} lacks {some(absent)}. Scores will cover only the studies that it has.")
+        notify("data", f"{folder} lacks {some(absent)}. Scores will cover only the studies that it has.")
     return [records[name] for name in sorted(records)]
 
 

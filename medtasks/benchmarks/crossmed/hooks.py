@@ -11,7 +11,7 @@ from medtasks.benchmarks.crossmed.entries import Entry
 from medtasks.benchmarks.crossmed.library import Library
 from medtasks.benchmarks.crossmed.triplets import TRIPLETS, Condition, Triplet, pool_of
 from medtasks.core.errors import MissingSourceError, OptionError
-from medtasks.core.messages import warn_once
+from medtasks.core.notices import notify
 from medtasks.protocol.hooks import Case, Context, Hooks, Question, Split
 from medtasks.protocol.order import Order
 
@@ -116,8 +116,9 @@ class CrossMed(Hooks[Use]):
         """A declared training set is read first, because it settles the options that the run left open."""
         if not self.options.trained_on:
             if manifest_path := self.options.adapter_manifest:
-                warn_once(
-                    f"This run will count as untrained. To declare its training, pass trained_on={manifest_path}."
+                notify(
+                    "data",
+                    f"This run will count as untrained. To declare its training, pass trained_on={manifest_path}.",
                 )
             return Library(self.context, self.options.xray_source)
         declared = Declaration.read(self.context, self._condition, self.options)

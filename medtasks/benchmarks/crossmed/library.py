@@ -12,7 +12,7 @@ from medtasks.benchmarks.crossmed.triplets import COMPARED, TRIPLETS, Condition,
 from medtasks.benchmarks.crossmed.xray import ChestXray14Findings, CheXpertFindings, Pneumothoraces
 from medtasks.core.errors import DataError
 from medtasks.core.hashing import stable_random
-from medtasks.core.messages import warn_once
+from medtasks.core.notices import notify
 from medtasks.protocol.hooks import Context, Split
 
 Pool = list[tuple[Triplet, Entry]]
@@ -53,8 +53,7 @@ class Library:
                 f"Without {', '.join(lacking)}, the training set for {target.name} may be larger than those "
                 "of the conditions that it is compared with."
             )
-            self._context.note(note)
-            warn_once(note)
+            self._context.add(notify("data", note))
         sizes = [sum(len(self.entries(t, split)) for t in pool) for pool in rivals if not self.lacking(pool)]
         return self._first(pool_of(condition, target), split, min(sizes), fraction if split == "train" else 1)
 
