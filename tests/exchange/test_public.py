@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import stat
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,12 @@ import pytest
 
 import medtasks
 from medtasks.core.hashing import digest
+from medtasks.core.store import ReplyStore
+from medtasks.exchange.public import public_results
+from medtasks.protocol.catalog import open_task, select
 from tests.support.images import own_task, save_image
-from tests.support.running import command, prepare, read_rows, write_rows
+from tests.support.results import run_of
+from tests.support.running import answered, command, prepare, read_rows, write_rows
 from tests.support.tables import save_dicom
 
 RELEASED = Path(__file__).parents[1] / "released/0.2"
@@ -204,6 +209,19 @@ def test_a_private_run_with_skipped_items_verifies(ward):
     assert "skipped 1 items" in ward.run("verify", file, "--tasks", ward.task)
 
 
+def test_chosen_items_of_private_data_verify_with_each_verdict_at_its_item(ward):
+    ward.table([{"image": f"{n}.png", "answer": f"lesion {n}"} for n in range(9)], kind="short_answer", question="Q?")
+    [spec] = select([str(ward.task)]).tasks.values()
+    pipeline = open_task(spec, {"judge_url": "http://127.0.0.1:9/v1", "judge_model": "judge"})
+    task = answered(pipeline.prepare(list(pipeline.cases)[2:]), lambda item: "a lesion")
+    columns = task.setup.scorer().external_names([item.gold for item in task.items])
+    verdicts = {name: np.arange(7.0) * (name != "unscored") for name in columns}
+    medtasks.submit(run_of(replace(task, consulted=verdicts)), file := ward.root / "s.json")
+    verified = medtasks.verify(file, tasks=ward.task).tasks["mine"]
+    assert verified.rows == task.rows
+    assert verified.consulted["open_judge"].tolist() == list(range(7))
+
+
 @pytest.mark.parametrize("is_declared", [False, True])
 def test_a_class_is_named_only_if_it_is_declared_or_ten_patients_answer(ward, is_declared):
     classes = {"classes": ["normal", "rarity"]} if is_declared else {}
@@ -219,8 +237,6 @@ def test_a_training_row_s_label_is_not_quoted(ward):
 
 
 def test_a_private_roc_curve_steps_by_ten_patients(ward):
-    from medtasks.exchange.public import public_results
-
     ward.labelled([n % 3 == 0 for n in range(45)], kind="labels", answer_column=["label"])
     run = ward.scored("model", [{"acc": f"ACC{7000 + n}", "label": n / 50} for n in range(45)])
     [curves] = public_results(medtasks.load_run(run))["mine"].curves().values()
@@ -229,8 +245,6 @@ def test_a_private_roc_curve_steps_by_ten_patients(ward):
 
 
 def test_only_the_owner_reads_what_holds_patient_data(ward):
-    from medtasks.core.store import ReplyStore
-
     ward.table([{"image": f"{n}.png", "answer": f"Report {n}."} for n in range(3)], kind="report")
     kept, run = ward.root / "kept", ward.answered()
     ward.run("export", "--tasks", ward.task, "--out", kept / "export")

@@ -3,10 +3,12 @@ import shutil
 
 import pytest
 
+import medtasks
 from medtasks.cli.app import main
 from medtasks.core.errors import MedtasksError
 from tests.support.crossmed import CHEXPERT, GRADE, MOSMED, SIIM, SOURCES, TUMOUR
-from tests.support.running import prepare
+from tests.support.results import run_of
+from tests.support.running import answered, prepare
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +32,14 @@ def test_a_declared_set_settles_the_run(root, related):
     assert (setup.shots, setup.facts["learning"], setup.options["regime"]) == (0, "trained", "finetuned")
     assert (setup.options["target"], setup.options["fraction"]) == ([GRADE], 0.1)
     assert setup.facts["training"][GRADE]["rows"] == len((related / "train.jsonl").read_text().splitlines())
+
+
+def test_a_submission_keeps_the_declaration_without_its_path(root, related, tmp_path):
+    task = answered(prepare("crossmed_related", root, limit=1, trained_on=str(related)), lambda item: "A")
+    medtasks.submit(run_of(task), file := tmp_path / "s.json")
+    assert str(related) not in file.read_text()
+    facts = medtasks.verify(file, data_dir=root).tasks["crossmed_related"].setup.facts
+    assert (facts["learning"], facts["training"]) == ("trained", task.setup.facts["training"])
 
 
 def test_examples_beside_training_are_recorded_as_both(root, related):
