@@ -79,7 +79,7 @@ def test_one_run_has_its_score_interval_baseline_and_warnings(report):
 def test_a_caution_that_all_scores_share_is_said_once_and_any_other_marks_its_cells(report):
     tasks = [quiz([True] * 4, name=f"quiz{n}", stamps=("sample", *("limited",) * (n > 0))) for n in range(3)]
     words = report(run_of(*tasks)).words("overview")
-    assert (words.count("Sample data"), words.count("Only some")) == (1, 1)
+    assert (words.count("This is sample data"), words.count("Only some")) == (1, 1)
     assert re.findall(r"(quiz\d) Accuracy \(%\) 100.0 a", words) == ["quiz1", "quiz2"]
 
 
