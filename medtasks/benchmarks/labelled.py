@@ -17,7 +17,7 @@ from medtasks.benchmarks.table.hooks import Declared
 from medtasks.benchmarks.table.kinds import Entry
 from medtasks.benchmarks.table.views import SUFFIXES, Scan
 from medtasks.core.errors import DataError, did_you_mean, some
-from medtasks.core.messages import warn_once
+from medtasks.core.notices import notify
 from medtasks.core.prose import prose
 from medtasks.media.dicom import is_dicom
 from medtasks.protocol.hooks import Context, Split
@@ -99,7 +99,7 @@ class ClassFolders(Declared[FolderArguments]):
             _split_folder(folder, name, classes) if name else None for name in (given.train, given.val)
         )
         if given.train and trained is None:
-            warn_once(f"{folder} has no folder {given.train!r}, so {self.context.spec.name} has no training data.")
+            notify("data", f"{folder} has no folder {given.train!r}, so {self.context.spec.name} has no training data.")
         found: dict[Split, Path | None] = {"test": tested, "train": trained, "val": validated}
         return {split: path for split, path in found.items() if path}
 
@@ -121,7 +121,9 @@ def _images(folder: Path) -> list[Path]:
     files = layout.walk(folder, "")
     images = [path for path in files if path.name.lower().endswith(SUFFIXES) or _is_bare_dicom(path)]
     if others := sorted(set(files) - set(images)):
-        warn_once(f"{folder} has files with no image's suffix, which are left out: {some(p.name for p in others)}.")
+        notify(
+            "data", f"{folder} has files with no image's suffix, which are left out: {some(p.name for p in others)}."
+        )
     return images
 
 

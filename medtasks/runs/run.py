@@ -182,7 +182,7 @@ class Run:
         tasks = {}
         for name, task in self.tasks.items():
             basis = task.scored.scorer.basis(task.scored.statistics) if validation else None
-            chosen = threshold_options(options, validation and validation.tasks, task.setup, task.items, basis)
+            chosen = threshold_options(options, validation.tasks if validation else None, task.setup, task.items, basis)
             tasks[name] = task.rescored({**options, **chosen})
         return replace(self, tasks=tasks)
 
