@@ -193,7 +193,6 @@ class Rexrank(Reports):
     """ReXrank's IU-Xray studies. It sets no prompt, so ours gives the study's context and asks for the section."""
 
     source, unit = "iu_xray", "test studies"
-    splits = ("train", "test")
     _contexts: dict[str, str]  # by study
 
     def studies(self, folder: Path, split: Split) -> Sequence[Study]:

@@ -366,7 +366,7 @@ class MedGemmaScorer(ProtocolScorer):
 class RexrankScorer(ReportScorer):
     """Adds ReXrank's BLEU of the report as it was written. The other metrics are of the report as medtasks reads it."""
 
-    metrics = (  # type: ignore[assignment]
+    metrics = (
         Metric("rexrank_bleu", "ReXrank's BLEU", "the mean of each report's own BLEU-2", "fraction"),
         *ReportScorer.metrics,
         Metric.count("disagreements", "Read differently", "reports from which medtasks drops headings or other text"),

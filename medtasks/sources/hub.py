@@ -1,9 +1,7 @@
 """Data sets from the Hugging Face hub: one reader of their rows, and the four whose questions have options."""
 
 import ast
-import csv
 import glob
-import io
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,14 +11,14 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, TypeAdapter
 
 from medtasks.core.errors import DataError, row_fault, some
-from medtasks.core.files import read_json, read_json_lines, read_text, validated
+from medtasks.core.files import read_json, read_json_lines, validated
 from medtasks.core.folders import cache_folder
 from medtasks.core.item import Attributes
 from medtasks.sources import layout
 from medtasks.sources.attributes import known
 from medtasks.sources.releases import MMMU_SUBJECTS
 from medtasks.sources.root import fetch_again
-from medtasks.sources.tables import cached_image
+from medtasks.sources.tables import cached_image, read_table
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -68,8 +66,8 @@ def _values(path: Path, shape: type[BaseModel]) -> Iterator[object]:
         case ".json":
             yield from validated(TypeAdapter(list[Any]), read_json(path), str(path))
         case _:
-            table = csv.DictReader(io.StringIO(read_text(path)))
-            yield from (row for row in table if any(row.values()))
+            columns = [column.alias or name for name, column in shape.model_fields.items()]
+            yield from (row.cells for row in read_table(path, columns, keep_spaces=True))
 
 
 def _parquet_values(path: Path, shape: type[BaseModel]) -> Iterator[object]:
@@ -125,7 +123,14 @@ def read_pmc_vqa(folder: Path, split: str) -> Iterator[Exam]:
     table = (layout.find if split == "test" else layout.find_optional)(folder, f"{split}_2.csv")
     for place, row in read_rows([table] if table else [], _PmcRow):
         image, article = layout.inside(figures, row.figure, place), row.figure.partition("_")[0]
-        yield Exam(row.index, (image,), article, row.question, (row.a, row.b, row.c, row.d), row.answer.strip())
+        yield Exam(
+            row.index.strip().removesuffix(".0"),
+            (image,),
+            article.strip(),
+            row.question,
+            (row.a, row.b, row.c, row.d),
+            row.answer.strip(),
+        )
 
 
 class _OmniRow(BaseModel):

@@ -65,6 +65,7 @@ class _Wanted:
     any_of: Sequence[str] = ()
     whole: bool = False  # whether the other columns are read too, and percentages as they are shown
     source: str = ""  # names the cache's folder for embedded images
+    keeps_spaces: bool = False
 
     def absent(self, header: Sequence[str]) -> list[str]:
         keys = set(map(column_key, header))
@@ -93,13 +94,15 @@ def read_table(
     optional: Sequence[str] = (),
     key: str | Sequence[str] = (),
     sheet: str | None = None,
+    keep_spaces: bool = False,
 ) -> Iterator[Row]:
     """Yield the rows of a workbook, Parquet, JSON Lines, or text whose cells are parted by commas, semicolons or tabs.
 
     Column names match in any case and spacing, and lines above the header are passed over. Rows that agree in the
-    `key` column or columns are yielded once, and must agree in the other columns that are read.
+    `key` column or columns are yielded once, and must agree in the other columns that are read. With
+    `keep_spaces`, `Row.cells` has the spaces around each text.
     """
-    rows = _rows(path, _Wanted(columns, optional), sheet, _text_rows)
+    rows = _rows(path, _Wanted(columns, optional, keeps_spaces=keep_spaces), sheet, _text_rows)
     return _once_each(rows, [key] if isinstance(key, str) else key) if key else rows
 
 
@@ -166,7 +169,10 @@ def _text_rows(path: Path, wanted: _Wanted) -> Iterator[Row]:
     positions = wanted.positions(path, header, f"Line {start + 1}")
     width = max(position for position, name in enumerate(header) if name.strip()) + 1
     reader = csv.reader(
-        (f"{line}\n" for line in lines[start:]), delimiter=separator, skipinitialspace=True, strict=True
+        (f"{line}\n" for line in lines[start:]),
+        delimiter=separator,
+        skipinitialspace=not wanted.keeps_spaces,
+        strict=True,
     )
     line = start + 1
     try:
@@ -177,13 +183,14 @@ def _text_rows(path: Path, wanted: _Wanted) -> Iterator[Row]:
                     f'{path}, lines {line} and {end} each have a lone ", such as a ditto mark, which makes one cell '
                     "of the rows between them. Remove the marks."
                 )
-            if cells != header and any(map(str.strip, cells)):
+            if line > start + 1 and cells != header and any(map(str.strip, cells)):
                 if len(cells) < width or any(map(str.strip, cells[width:])):
                     raise DataError(
                         f"{path}, line {line} has {len(cells)} cells, but the header has {width}. "
                         f"Complete the row, or put quotes around a cell that holds {separator!r}."
                     )
-                yield Row(path, line, {column: cells[position].strip() for column, position in positions.items()})
+                tidy = str if wanted.keeps_spaces else str.strip
+                yield Row(path, line, {column: tidy(cells[position]) for column, position in positions.items()})
             line = end + 1
     except csv.Error as error:
         raise DataError(f"{path}, line {line} has a stray or unclosed quote ({error}). Correct it.") from error

@@ -214,3 +214,11 @@ def test_published_rows_stand_only_beside_the_same_protocol(whole, monkeypatch):
         assert reported(perfect(whole, ["medevalkit_pmc_vqa"], **options)) == {}
     monkeypatch.undo()
     assert reported(perfect(whole, ["medevalkit_pmc_vqa"])) == {}
+
+
+@pytest.mark.parametrize("separator", [";", "\t"])
+def test_pmc_vqa_s_table_may_have_been_saved_again(sample, tmp_path, separator):
+    table = shutil.copytree(sample("pmc_vqa") / "pmc_vqa", tmp_path / "pmc_vqa") / "test_2.csv"
+    table.write_text(table.read_text().replace("Figure_path", " figure path").replace(",", separator))
+    saved, released = (prepare("medevalkit_pmc_vqa", root).items for root in (tmp_path, sample("pmc_vqa")))
+    assert [item.prompt for item in saved] == [item.prompt for item in released]
