@@ -12,7 +12,6 @@ from medtasks.core.hashing import digest
 from medtasks.core.item import IMAGE_MARK
 from medtasks.media import render
 from medtasks.protocol.catalog import catalog
-from medtasks.runs.assessment import Assessment
 from medtasks.runs.storage import read_run
 from tests.support.models import Scripted
 from tests.support.oracles import oracle_for
@@ -97,7 +96,7 @@ def test_empty_replies_are_unparsed_and_earn_no_more_than_the_floor(best, silent
     # Only generation can come back empty through the harness. The other methods' replies can, as predictions.
     task = best[1].tasks[name]
     run = silent[1].tasks[name] if name in GENERATED else replace(task, replies=[""] * len(task.items), consulted=None)
-    assessment = Assessment.of(run)
+    assessment = replace(run, saved=None).assessment
     assert assessment.counts["unparsed"] == len(task.items)
     assert assessment.floor(assessment.headline) or not assessment.values[assessment.headline]
     for metric in assessment.floors:
