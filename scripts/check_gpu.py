@@ -10,6 +10,7 @@ The rates show each back end's overhead, since these models cost next to nothing
 import argparse
 import logging
 import os
+import re
 import resource
 import sys
 import tempfile
@@ -58,11 +59,13 @@ def agreement(name, model, exact, root, **loading):
     for limit in 2, 24:
         with tempfile.TemporaryDirectory() as os.environ["MEDTASKS_CACHE"]:
             run = medtasks.evaluate(model, TASKS, limit=limit, **asking, **loading)
-    right = []
+    added = exact.tokenizer.added_tokens_decoder.values()
+    right, special = [], "|".join(re.escape(token.content) for token in added if token.special)
     for task in run.tasks.values():
         for item, reply in zip(task.items, task.replies, strict=True):
             inputs = plain_inputs(exact, exact.apply_chat_template(item.turns()), list(map(render, item.all_images)))
-            right.append(reply.strip() in allowed_replies(exact, inputs))
+            text = re.sub(special, "", reply)  # a server may leave them in
+            right.append(text.strip() in allowed_replies(exact, inputs))
             if not right[-1]:
                 print(f"    {str(reply)!r}, where float32 writes {next(allowed_replies(exact, inputs))!r}")
     rate = len(right) / run.record.timing.inference

@@ -26,6 +26,7 @@ from medtasks.core.folders import cache_folder
 from medtasks.core.messages import say
 from medtasks.core.notices import notify
 from medtasks.harness.backend import Backend
+from medtasks.harness.discovery import add_backends
 from medtasks.harness.recording import conclude
 from medtasks.harness.saving import Saving
 from medtasks.harness.task import MedTask
@@ -76,6 +77,7 @@ def simple_evaluate(
         has_template = bool(call.setdefault("apply_chat_template", True))
         call["fewshot_as_multiturn"] = has_template and call.get("fewshot_as_multiturn") is not False
     if stands_in := is_only_ours and call["model"] == STOCK:  # which takes the same arguments, and honours them all
+        add_backends()
         call |= {"model": HF, "use_cache": None}
     config = {"model": given["model"], "model_args": as_mapping(call.get("model_args"))}
     saving = Saving(tracker, config | {"gen_kwargs": call.get("gen_kwargs")})
