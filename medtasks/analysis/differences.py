@@ -121,7 +121,9 @@ class ComparisonTable:
 
 
 def _uncorrected(first: Outcome, second: Outcome, metric: str) -> Difference | None:
-    """Return one uncorrected test, of results on the same items. None if the metric is undefined on what both count."""
+    """Return one uncorrected test, of results on the same items. None if the metric is undefined for either."""
+    if any(each.assessment.values.get(metric) is None for each in (first, second)):  # though a part may have a value
+        return None
     masks = [(a.scored.counted(metric), b.scored.counted(metric)) for a, b in _members(first, second)]
     both = [a & b for a, b in masks] if any((a != b).any() for a, b in masks) else []
     ours, theirs = (each.estimate(metric, dict(zip(each.tasks, both, strict=False))) for each in (first, second))

@@ -269,9 +269,12 @@ def _replicates_text(replicates: Replicates) -> str:
     lines = [f"Mean ± standard deviation over {len(replicates.runs)} runs ({replicates.kind}) of {models}"]
     for name, metrics in replicates.spreads.items():
         lines.append(name)
+        outcome = outcomes(replicates.runs[0])[name]
         for metric, spread in metrics.items():
-            mean = number(spread.mean) + ("" if spread.sd is None else f" ± {number(spread.sd)}")
-            lines.append(f"  {metric} {mean} ({', '.join(map(number, spread.values))})")
+            declared = outcome.metric(metric)
+            shown = number if declared.scale == "count" else declared.text  # a mean of counts is no whole number
+            mean = shown(spread.mean) + ("" if spread.sd is None else f" ± {shown(spread.sd)}")
+            lines.append(f"  {metric} {mean} ({', '.join(map(shown, spread.values))})")
     return "\n".join(lines + [f"Note: {note}" for note in (*replicates.notes, *replicates.warnings)])
 
 

@@ -56,7 +56,7 @@ def test_list_shows_a_task_s_options(capsys):
         (f"--tasks {TASK} --metadata sed=1", "Did you mean 'seed'"),
         (f"--tasks {TASK} --metadata seed=1 control=blnd", "control='blnd'"),
         (f"--tasks {TASK} --metadata {{seed:1}}", "Invalid JSON"),
-        (f"--tasks {TASK}", "Set MEDTASKS_DATA"),
+        (f"--tasks {TASK}", "export MEDTASKS_DATA="),
         ("--tasks absent.yaml", "Cannot read absent.yaml"),
     ],
 )

@@ -24,17 +24,15 @@ def test_a_control_and_two_conditions(tmp_path, capsys):
         assert "not separated" in conditions
 
 
-def test_judged_scores_use_the_items_judged_in_both(sample, tmp_path, capsys):
+def test_a_score_with_too_many_gaps_is_not_compared_on_the_rest(sample, tmp_path, capsys):
     with stub(lambda text: "no idea" if "mumble" in text else "8 8" if "fine" in text else "8 4") as judge:
         prepared = prepare("gemex_open", sample("gemex", "mimic_cxr"), judge_url=judge.url, judge_model="j")
         some = {item.id for item in prepared.items[::3]}
         write_run(run_of(answered(prepared, lambda item: "fine" if item.id in some else "poor")), tmp_path / "a")
         write_run(run_of(answered(prepared, lambda item: "mumble" if item.id in some else "poor")), tmp_path / "b")
     [found] = json.loads(command(capsys, "compare", tmp_path / "a", tmp_path / "b", "--json").out)["comparisons"]
-    gap = found["differences"][0]
-    assert (gap["metric"], gap["items"]) == ("ar_score", len(prepared.items) - len(some))
-    assert (gap["first"], gap["second"]) == pytest.approx((50, 50))
-    assert "Warning: The judge left" in command(capsys, "score", tmp_path / "b").out
+    assert "ar_score is not compared" in " ".join(found["notes"])
+    assert [gap for gap in found["differences"] if gap["metric"] == "ar_score" and gap["difference"] is not None] == []
 
 
 @pytest.mark.parametrize(
