@@ -9,11 +9,13 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from contextlib import closing, suppress
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar
+
+from pydantic_core import to_json
 
 from medtasks.chat.address import is_loopback
 from medtasks.chat.completion import Completion, read_completion
@@ -28,6 +30,7 @@ FIRST_WAIT, LONGEST_WAIT = 0.5, 30.0  # seconds between attempts, where the serv
 LONGEST_RETRY_AFTER = 900
 _CONNECT_SECONDS = 10
 _MOST_HELD = 256  # calls that wait for their family's first; with more, a server would evict prefixes before their use
+_ACCOUNT = {"OPENAI_ORG_ID": "OpenAI-Organization", "OPENAI_PROJECT_ID": "OpenAI-Project"}
 _PASSING = (408, 409, 425, 429)  # and every 5xx
 _OF_ONE_REQUEST = (400, 413, 415, 422, 451)
 
@@ -85,23 +88,22 @@ class ChatClient:
         socket: Path | None = None,
     ) -> None:
         import httpx2
-        import openai
 
         self._key = next(filter(None, (os.environ.get(name, "").strip() for name in key_variables)), "")
         if not (self._key.isascii() and self._key.isprintable()):
             raise OptionError(f"The key in {' or '.join(key_variables)} has a character that no key has. Set it again.")
         self._model, self._timeout, self._attempts = model, timeout, attempts
-        self._openai = openai.OpenAI(
-            base_url=address,
-            api_key=self._key or "no-key",
-            timeout=openai.Timeout(timeout, connect=_CONNECT_SECONDS),
-            max_retries=0,  # its own would miss an error inside a 200, and could not be interrupted
+        headers = {name: os.environ[variable] for variable, name in _ACCOUNT.items() if os.environ.get(variable)}
+        unlimited = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
+        self._url = httpx2.URL(f"{address}/chat/completions")
+        self._http = httpx2.Client(
+            headers={"Authorization": f"Bearer {self._key or 'no-key'}", "Content-Type": "application/json", **headers},
+            timeout=httpx2.Timeout(timeout, connect=_CONNECT_SECONDS),
+            limits=unlimited,
+            transport=httpx2.HTTPTransport(uds=str(socket), limits=unlimited) if socket else None,
             # A proxy or a redirect would take the data to an address that the guard has not seen.
-            http_client=openai.DefaultHttpxClient(
-                trust_env=not is_loopback(address),
-                follow_redirects=False,
-                transport=httpx2.HTTPTransport(uds=str(socket), limits=httpx2.Limits()) if socket else None,
-            ),
+            trust_env=not is_loopback(address),
+            follow_redirects=False,
         )
         self._answered = 0
         self._accepted: set[str] = set()  # the fields that it has taken, and those that it has refused
@@ -113,7 +115,7 @@ class ChatClient:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._openai.close()
+        self._http.close()
 
     def stop(self) -> None:
         """End every wait, and start no further attempt. Those under way still finish."""
@@ -170,28 +172,23 @@ class ChatClient:
 
     def _attempt(self, messages: Turns, sent: dict[str, Any], headers: Mapping[str, str]) -> Completion:
         import httpx2
-        import openai
 
-        request, content = {"model": self._model, "messages": messages, **sent}, bytearray()
+        request, content = to_json({"model": self._model, "messages": messages, **sent}), bytearray()
         deadline = time.monotonic() + self._timeout
         try:
-            response = self._openai.post(
-                "/chat/completions", body=request, cast_to=httpx2.Response, options={"headers": headers}, stream=True
-            )
-            with closing(response):
+            with self._http.stream("POST", self._url, content=request, headers=headers) as response:
                 for chunk in response.iter_bytes():  # the library's timeout starts anew with every byte
                     content += chunk
                     if time.monotonic() > deadline:
                         raise httpx2.ReadTimeout("")
-        except openai.APIStatusError as error:
-            raise self._error_of(error.status_code, error.response.headers, _body(error.response.content)) from None
-        except (openai.APIConnectionError, httpx2.RequestError) as error:
-            cause = error if isinstance(error, httpx2.RequestError) else error.__cause__
-            is_late = isinstance(cause, httpx2.ReadTimeout | httpx2.WriteTimeout)
+        except httpx2.RequestError as error:
+            is_late = isinstance(error, httpx2.ReadTimeout | httpx2.WriteTimeout)
             failure = FailedError(f"no answer within {self._timeout:g} seconds" if is_late else "no connection")
-            failure.is_unreachable = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
+            failure.is_unreachable = isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
             raise failure from None
         body = _body(bytes(content))
+        if not response.is_success:
+            raise self._error_of(response.status_code, response.headers, body)
         try:
             return read_completion(body, sent)
         except ValueError:

@@ -56,6 +56,8 @@ class ReplyStore:
 
     def write(self, replies: Mapping[str, Any]) -> None:
         """Append a batch, and return once it is on the disk."""
+        with self._explained():
+            make_private_folder(self.folder)  # another process with the same work removes it when that is done
         with self._explained(), open(self._own, "a", encoding="ascii", opener=partial(os.open, mode=0o600)) as file:
             file.write(json.dumps({key: _encoded(reply) for key, reply in replies.items()}) + "\n")
             file.flush()

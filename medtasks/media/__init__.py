@@ -1,7 +1,7 @@
 """Files to pictures."""
 
 from medtasks.media import charts, eeg, panels, series  # noqa: F401 (they declare pictures)
-from medtasks.media.images import load_image, store_key
+from medtasks.media.images import load_image, plain_png, store_key
 from medtasks.media.pictures import render
 
-__all__ = ["load_image", "render", "store_key"]
+__all__ = ["load_image", "plain_png", "render", "store_key"]

@@ -18,6 +18,8 @@ from medtasks.media.pictures import picture
 
 # Pillow knows these by name, but needs another program to draw them.
 _NOT_DRAWN = frozenset({"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"})
+_EIGHT_BIT_GREY_OR_RGB = (b"\x08\x00", b"\x08\x02")  # a PNG's depth and colour type
+_NEVER_APPLIED = (b"cHRM", b"gAMA", b"iCCP", b"pHYs", b"sRGB", b"tIME")  # chunks that change nothing in `draw_page`
 _DARK = 72  # ink below this grey level is hard to see on black
 _QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
 
@@ -42,6 +44,25 @@ def draw_page(path: Path, page: int | None = None, window: tuple[float, float] |
         shown = (_flattened(shown.convert("RGBA")) if shown.has_transparency_data else shown).convert("RGB")
     shown.info = {}  # text chunks and EXIF can name the patient, and would follow the picture into an export
     return shown
+
+
+def plain_png(ref: ImageRef) -> bytes | None:
+    """Return a picture's own file without its metadata, if that is a PNG of exactly the pixels that would be drawn."""
+    if len(ref.files) != 1 or ref != ImageRef.of(load_image, *ref.files) or ref.files[0].suffix.lower() != ".png":
+        return None
+    with decoding(ref.files[0]):
+        data = ref.files[0].read_bytes()
+    kept, start = [data[:8]], 8
+    while data.startswith(b"\x89PNG") and data[24:26] in _EIGHT_BIT_GREY_OR_RGB:
+        end, name = start + 12 + int.from_bytes(data[start : start + 4]), data[start + 4 : start + 8]
+        if name in (b"IHDR", b"IDAT", b"IEND"):
+            kept.append(data[start:end])
+        elif name not in _NEVER_APPLIED:
+            break
+        if name == b"IEND":
+            return b"".join(kept)
+        start = end
+    return None
 
 
 def page_count(path: Path) -> int:

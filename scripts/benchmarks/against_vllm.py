@@ -31,6 +31,7 @@ WEIGHED = [f"Does this chest radiograph show {label.lower()}? Answer Yes or No."
 ASKED = ["Describe this image in detail.", "What kind of image is this?", "Is the heart enlarged?"]
 LOCAL = {"VLLM_NO_USAGE_STATS": "1", "HF_HUB_OFFLINE": "1", "VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
 ON_A_CPU = {"VLLM_CPU_KVCACHE_SPACE": "1", "VLLM_CPU_OMP_THREADS_BIND": f"0-{os.cpu_count() - 1}"}
+RELEASED = "medtasks.harness.backends"  # where release 0.2 has its back ends
 INSTANT = (
     b'{"choices": [{"message": {"content": "No"}, "finish_reason": "length", "logprobs": {"content": [{"token": "No", '
     b'"top_logprobs": [{"token": "No", "logprob": -0.5}, {"token": "Yes", "logprob": -1}]}]}}]}'
@@ -39,7 +40,8 @@ INSTANT = (
 
 def timed(lm, prompts, generation=None):
     """Return the seconds that a back end takes for (question, image) pairs, and its replies or log-probabilities."""
-    served, requests = import_module(type(lm).__module__.rpartition(".")[0] + ".served"), []
+    is_released = type(lm).__module__.startswith(RELEASED)
+    served, requests = import_module("medtasks.harness.served" if is_released else "medtasks.backends.served"), []
     for number, (question, path) in enumerate(prompts):
         turns = lm.apply_chat_template([{"role": "user", "content": f"<image>{question}"}])
         messages = served.Messages.of(turns, [ImageRef.of(load_image, path)])
@@ -163,10 +165,7 @@ def against_release(release, paths):
     with ThreadingHTTPServer(("127.0.0.1", 0), Instant) as server:
         multiprocessing.get_context("fork").Process(target=server.serve_forever, daemon=True).start()
         url, here = f"http://127.0.0.1:{server.server_port}/v1", Path(__file__).parents[2]
-        rounds = [
-            (release and seconds("medtasks.harness.backends", release), seconds("medtasks.backends", here))
-            for _ in range(ROUNDS)
-        ]
+        rounds = [(release and seconds(RELEASED, release), seconds("medtasks.backends", here)) for _ in range(ROUNDS)]
     print(f"our side alone: {ROUNDS * (len(paths) - 1) / sum(ours for _, ours in rounds):.1f} images a second")
     return [not release or compared("against release 0.2's medtasks-api", rounds, 3)]
 

@@ -1,5 +1,14 @@
-import pytest
+import base64
+from io import BytesIO
 
+import numpy as np
+import pytest
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
+
+from medtasks.backends.api.calls import Picture
+from medtasks.core.images import ImageRef
+from medtasks.media import load_image
 from medtasks.runs.storage import read_run
 from tests.support.launching import DIAGNOSIS, QUICK, REPORT, SOURCES
 from tests.support.running import evaluate, prepare
@@ -9,6 +18,23 @@ from tests.support.servers import pixels, received, served, stub
 def through(url, task, root, out=None, model="stub", concurrent=1, **arguments):
     model_args = {"base_url": f"{url}/chat/completions", "model": model, "num_concurrent": concurrent}
     return evaluate("local-chat-completions", [task], root, QUICK, out, model_args=model_args, **arguments)
+
+
+NAMED, TURNED = PngInfo(), Image.Exif()
+NAMED.add_text("Patient", "Doe")
+TURNED[0x0112] = 6
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "RGBA", "P", "I;16"])
+@pytest.mark.parametrize("saving", [{}, {"dpi": (9, 9)}, {"pnginfo": NAMED}, {"exif": TURNED}, {"format": "TIFF"}])
+def test_a_picture_is_sent_as_it_is_drawn_and_with_nothing_else_of_its_file(tmp_path, mode, saving):
+    noise = Image.fromarray(np.random.default_rng(0).integers(256, size=(5, 7, 4), dtype=np.uint8))
+    (noise.convert("L") if mode == "I;16" else noise).convert(mode).save(path := tmp_path / "a.png", **saving)
+    path.write_bytes(path.read_bytes() + b"Doe")
+    png = base64.b64decode(Picture(ImageRef.of(load_image, path), "", None).part["image_url"]["url"].partition(",")[2])
+    sent = Image.open(BytesIO(png))
+    np.testing.assert_array_equal(sent.convert("RGB"), load_image(path))
+    assert (sent.info, b"Doe" in png) == ({}, False)
 
 
 def test_each_turn_brings_its_own_images_in_order(sample):

@@ -131,7 +131,7 @@ def test_no_server_outlives_its_run(vllm, tiny_model, sample, sent):
 def test_a_thought_that_the_template_opens_gets_room_and_is_closed_for_a_likelihood(run, vllm, family, tmp_path):
     folder = shutil.copytree(family("qwen2_vl"), tmp_path / "thinker")
     (folder / "chat_template.jinja").write_text((files("trl") / "chat_templates/qwen3_6.jinja").read_text())
-    run(DIAGNOSIS, LIKELIHOOD, model=folder, limit=1)
+    assert run(DIAGNOSIS, LIKELIHOOD, model=folder, limit=1).results[DIAGNOSIS]["unclosed_reasoning"] == 1
     [writing] = [request.fields for request in vllm.requests() if "logprobs" not in request.fields]
     assert writing["max_tokens"] > 8192
     arguments = next(r.fields for r in vllm.requests() if "logprobs" in r.fields)["chat_template_kwargs"]
@@ -188,7 +188,12 @@ def test_an_adapter_with_layers_that_the_model_lacks_is_refused(run, tuned):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [({"host": "0.0.0.0"}, "sets host itself"), ({"enable_lora": True}, "peft="), ({"vllm": "absent"}, "vllm=PATH")],
+    [
+        ({"host": "0.0.0.0"}, "sets host itself"),
+        ({"enable_lora": True}, "peft="),
+        ({"vllm": "absent"}, "vllm=PATH"),
+        ({"hf_token": "s3cret"}, "HF_TOKEN"),
+    ],
 )
 def test_an_argument_that_it_cannot_honour_is_refused(vllm, tiny_model, arguments, message):
     with pytest.raises(OptionError, match=message):

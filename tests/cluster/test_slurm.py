@@ -15,7 +15,7 @@ import pytest
 
 from medtasks.cluster.jobs import Shard, Slurm, sbatch_options
 from medtasks.runs.storage import read_run
-from tests.support import slurm
+from tests.support import slurm, vllm_stand_in
 from tests.support.launching import (
     AWKWARD,
     DIAGNOSIS,
@@ -135,6 +135,21 @@ def test_three_shards_survive_a_cancel_and_a_requeue_and_equal_one_process(clust
     assert 0 < merged.results[RETRIEVAL]["i2r_r5"] < 1
     assert not [path for path in out.glob("*.json*") if "s3cret" in path.read_text()]
     assert not list(out.rglob("*.pkl"))
+
+
+def test_a_pre_empted_job_leaves_no_vllm_behind_and_resumes(cluster, sample, tiny_model, tmp_path):
+    vllm = vllm_stand_in.install(tmp_path / "environment")
+    vllm.script(hang_after=2)
+    line = [Path(sys.executable).with_name("medtasks"), "launch", "--shards", "1", "--gpus", "0", "--cpus", "1"]
+    line += ["--out", tmp_path / "run", "--", "--model", "medtasks-vllm", "--tasks", DIAGNOSIS, "--limit", "4"]
+    line += ["--model_args", f"pretrained={tiny_model},vllm={vllm.path},concurrency=1"]
+    with launched([*line, "--metadata", f"data_dir={sample(*SOURCES)}"], tmp_path / "log") as launch:
+        wait_until(lambda: vllm.hangs() or launch.poll() is not None)
+        vllm.script()
+        cluster.call("scancel", "--signal=USR2", *cluster.jobs())
+        assert launch.wait(600) == 0
+    assert (len(vllm.starts()), read_run(tmp_path / "run").config["replies_reused"]) == (2, 2)
+    assert vllm.has_ended()
 
 
 def test_resources_that_the_cluster_lacks_are_explained(cluster, sample, tmp_path, capsys):

@@ -124,7 +124,7 @@ class MedtasksAPI(LM):
             done = self._answer(distinct.values(), store, checked=True)
             done |= self._whole_thoughts(distinct, done, store)
         except MedtasksError as error:
-            if store and any(store.folder.iterdir()):
+            if store and any(store.folder.glob("*")):
                 error.add_note("The replies so far are stored, and the same command asks only for the rest.")
             raise
         by_task: dict[str, list[tuple[Instance, Call]]] = defaultdict(list)
@@ -174,9 +174,7 @@ class MedtasksAPI(LM):
         A default budget is for the answer alone, so such a call is made again with room for the thought. A thought
         that the chat template opened gets its opening tag, or one that was cut would be read as an answer.
         """
-        cut = [
-            call for key, call in calls.items() if call.is_ours and not call.answers and done[key].finish == "length"
-        ]
+        cut = [c for key, c in calls.items() if done[key].finish == "length" and c.is_ours and not c.answers]
         untagged = [call for call in cut if done[call.key].text.strip() and not thought_start(done[call.key].text)]
         if untagged and self.opens_thought is None:
             self.opens_thought = _opens_thought(done.values())
@@ -197,10 +195,8 @@ class MedtasksAPI(LM):
         for key in (call.key for call in thoughts):
             whole = again[roomier[key].key] if key in roomier else _REFUSAL
             whole = done[key] if whole is _REFUSAL else whole
-            is_open = self.opens_thought and whole.finish == "length" and not thought_start(whole.text)
-            better[key] = whole.model_copy(
-                update={"text": "<think>" * bool(is_open) + whole.text, "sent": done[key].sent}
-            )
+            opening = "<think>" if self.opens_thought and not thought_start(whole.text) else ""
+            better[key] = whole.model_copy(update={"text": opening + whole.text, "sent": done[key].sent})
         return better
 
     def _refuse_unanswered(self, task: str, asked: Sequence[tuple[Instance, Call]], done: Completions) -> None:
@@ -235,6 +231,7 @@ class MedtasksAPI(LM):
 
 def _opens_thought(completions: Collection[Completion]) -> bool | None:
     """Return whether replies show that the chat template opens a thought, or None if they do not tell."""
-    starts = {thought_start(completion.text) for completion in completions}
-    has_ended = any(completion.finish in ("stop", "unknown") for completion in completions)
-    return "prompt" in starts if has_ended or starts - {None} else None
+    starts = [
+        start for each in completions if (start := thought_start(each.text)) or each.finish in ("stop", "unknown")
+    ]
+    return starts.count("prompt") > len(starts) / 2 if starts else None

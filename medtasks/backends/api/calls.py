@@ -14,13 +14,13 @@ from lm_eval.models.api_models import JsonChatStr
 from lm_eval.models.utils import resize_image
 
 from medtasks.backends.budgets import THINKING, DefaultBudget
-from medtasks.backends.served import API, Messages, Part, image_part, is_for_a_server
+from medtasks.backends.served import API, Messages, Part, as_png, image_part, is_for_a_server
 from medtasks.chat.client import Turns
 from medtasks.core.errors import OptionError
 from medtasks.core.hashing import digest
 from medtasks.core.images import ImageRef
 from medtasks.core.messages import progress
-from medtasks.media import render, store_key
+from medtasks.media import plain_png, render, store_key
 
 Fields = Mapping[str, Any]
 
@@ -60,15 +60,15 @@ class Picture:
         with self._lock:
             if not self._part:
                 with _DRAWING:
-                    self._part = self._encoded()
+                    self._part = image_part((not self._max_side and plain_png(self._image)) or self._encoded())
         return self._part
 
-    def _encoded(self) -> Part:
+    def _encoded(self) -> bytes:
         """Encode a grey image as one channel, which has the same pixels in less than half the bytes."""
-        image = resize_image(render(self._image), max_dimension=self._max_side)
+        image = resize_image(render(self._image).convert("RGB"), max_dimension=self._max_side)
         first, *others = image.split()
         grey = first.tobytes()
-        return image_part(first if all(other.tobytes() == grey for other in others) else image)
+        return as_png(first if all(other.tobytes() == grey for other in others) else image)
 
 
 def calls_of(instances: Sequence[Instance], fields_of: Callable[[Fields, Sequence[str]], Fields]) -> list[Call]:

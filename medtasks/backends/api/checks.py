@@ -9,7 +9,7 @@ from PIL import Image
 from medtasks.backends.api import first_token
 from medtasks.backends.api.calls import Call, Fields, families
 from medtasks.backends.api.server import Server
-from medtasks.backends.served import image_part
+from medtasks.backends.served import as_png, image_part
 from medtasks.chat.client import CallError, ChatClient, RefusedError
 from medtasks.chat.completion import Completion
 from medtasks.core.errors import OptionError
@@ -111,7 +111,7 @@ def _moves_images(client: ChatClient, fields: Fields) -> bool:
     def listed(*parts: dict[str, Any]) -> object:
         return client.complete([{"role": "user", "content": list(parts)}], fields).top_tokens
 
-    image = image_part(Image.new("RGB", (224, 224), "gray"))
+    image = image_part(as_png(Image.new("RGB", (224, 224), "gray")))
     one, other = ({"type": "text", "text": text} for text in ("Here is a picture.", PROBE))
     if not listed(one, image, other):  # this also fills the prefix cache, which changes the rounding
         return False

@@ -132,7 +132,7 @@ class Server:
         [[(_, given)]], [[(_, small)]] = (families([call], side) for side in (self.options.image_max_side, _SMALL))
         parts = [picture.part for picture in small]
         with suppress(CallError):
-            if len(str(parts)) < len(str([picture.part for picture in given])):
+            if len(str(parts)) < 0.8 * len(str([picture.part for picture in given])):
                 return ask(client, call, parts).finish != "refused"
         return False
 

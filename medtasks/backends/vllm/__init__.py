@@ -26,6 +26,7 @@ from medtasks.core.arguments import argument_role, without_keys
 from medtasks.core.errors import MedtasksError, OptionError, install_command, some
 from medtasks.core.hashing import digest
 from medtasks.core.item import Item
+from medtasks.parsing.reasoning import thought_start
 
 _RIGHT = {"interleave_mm_strings": True, "generation_config": "vllm", "max_model_len": "auto"}
 _VERBATIM = {"skip_special_tokens": False, "spaces_between_special_tokens": False}  # tags of thoughts and boxes stay
@@ -61,8 +62,10 @@ class MedtasksVLLM(MedtasksAPI):
         given = {name: value for name, value in arguments.items() if name not in FROM_THE_HARNESS}
         if reserved := [name for name in given if name.replace("-", "_") in (*_RESERVED, *_ITS_LORA)]:
             raise OptionError(f"{VLLM} sets {some(reserved)} itself. Give pretrained=MODEL, and peft= for an adapter.")
+        if without_keys(given) != given:
+            raise OptionError("Put the hub's token in HF_TOKEN. Other users can read a program's arguments.")
         self._program = _program(vllm)
-        self._given = without_keys({"pretrained": pretrained, "revision": revision, "peft": peft, **given})
+        self._given = {"pretrained": pretrained, "revision": revision, "peft": peft, **given}
         self._base = Files.of(str(pretrained), str(revision) if revision else None)
         self._adapter = Files.of(str(peft), None) if peft else None
         self._trusts_code = bool(arguments.get("trust_remote_code"))
@@ -87,7 +90,8 @@ class MedtasksVLLM(MedtasksAPI):
         if not isinstance(self.processor.chat_template, str):
             raise OptionError(f"{pretrained} has no chat template, which vLLM's chat route needs. Use medtasks-hf.")
         self._prompter = Prompter(None, self._rendered, False)
-        self.enable_thinking = self.opens_thought = self._prompter.opens_thought
+        self.enable_thinking = self._prompter.opens_thought  # this raises the budget
+        self.opens_thought = self.enable_thinking and not engine.get("reasoning_parser")  # which would add the tags
         self._most_images = 1
         self._weighing: dict[Sequence[str], Fields] = {}
 
@@ -117,10 +121,14 @@ class MedtasksVLLM(MedtasksAPI):
 
     def _completions(self, requests: Sequence[Instance]) -> list[tuple[Call, Completion]]:
         try:
-            return super()._completions(requests)
+            answered = super()._completions(requests)
         except BaseException:
             self.server.close()
             raise
+        for call, completion in answered if self.opens_thought else ():
+            if call.is_ours and not call.answers and completion.finish == "stop" and not thought_start(completion.text):
+                completion.text = f"<think>{completion.text}"  # it ended within its thought
+        return answered
 
     def _weights(self) -> Sequence[object]:
         shaping = {name: value for name, value in self._engine.items() if argument_role(name) in ("replies", None)}
