@@ -19,7 +19,7 @@ from PIL.PngImagePlugin import putchunk
 
 from medtasks.core.images import ImageRef
 from medtasks.core.item import IMAGE_MARK
-from medtasks.core.messages import warn_once
+from medtasks.core.notices import notify
 from medtasks.core.reply import Reply
 from medtasks.media import render
 
@@ -97,17 +97,19 @@ def warn_of_stock_backend(lm: Any, generation: Mapping[str, Any]) -> None:
     """Warn of what one of the harness's own served back ends does in silence. Any other back end gets no warning."""
     if not is_stock_served(lm):
         return
-    warn_once(
+    notify(
+        "backend",
         "On this back end one bad request ends the run, an error can pass for an empty reply, and nothing checks "
-        f"where credentialed data goes. Use --model {API}: see docs/servers.md."
+        f"where credentialed data goes. Use --model {API}: see docs/servers.md.",
     )
     # The payload is built and not sent: the back end alone knows for which names it overrules the temperature.
     turns = [{"role": "user", "content": "?"}]
     payload = lm._create_payload(turns, generate=True, gen_kwargs=dict(generation))
     if (sent := payload.get("temperature")) and sent != generation.get("temperature"):
-        warn_once(
+        notify(
+            "backend",
             f"This back end samples {lm.model} at temperature {sent}, whatever is asked for, so scores change from "
-            f"run to run. --model {API} decodes greedily."
+            f"run to run. --model {API} decodes greedily.",
         )
 
 

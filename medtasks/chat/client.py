@@ -21,7 +21,8 @@ from medtasks.chat.address import is_loopback
 from medtasks.chat.completion import Completion, read_completion
 from medtasks.core.arguments import HIDDEN
 from medtasks.core.errors import OptionError
-from medtasks.core.messages import say, warn_once
+from medtasks.core.messages import say
+from medtasks.core.notices import notify
 
 T = TypeVar("T")
 Turns = Sequence[Mapping[str, Any]]
@@ -142,7 +143,9 @@ class ChatClient:
         self._unsupported.update(without)
         for name in without:
             if consequence := _FALLBACKS[name][1]:
-                warn_once(f"The server of {self._model} refuses the field `{name}`. It is left out, {consequence}.")
+                notify(
+                    "backend", f"The server of {self._model} refuses the field `{name}`. It is left out, {consequence}."
+                )
         return completion
 
     def _retried(self, messages: Turns, sent: dict[str, Any], headers: Mapping[str, str]) -> Completion:
@@ -150,7 +153,7 @@ class ChatClient:
         failure, failed, wait, answered = FailedError("stopped before it was sent"), 0, 0.0, self._answered
         while failed < self._attempts and not self._stopped.wait(max(wait, self._paused_until - time.monotonic())):
             if failed == 3:
-                warn_once(f"The server of {self._model} keeps failing ({failure.reason}). Still trying.")
+                notify("backend", f"The server of {self._model} keeps failing ({failure.reason}). Still trying.")
             try:
                 return self._attempt(messages, sent, headers)
             except FailedError as error:

@@ -24,7 +24,6 @@ from medtasks.core.errors import MedtasksError, OptionError
 from medtasks.core.folders import cache_folder
 from medtasks.core.hashing import digest
 from medtasks.core.item import Item
-from medtasks.core.messages import warn_once
 from medtasks.core.notices import Notice, notify
 from medtasks.core.store import Receive, ReplyStore, answer_missing
 from medtasks.parsing.reasoning import thought_start
@@ -141,7 +140,7 @@ class MedtasksAPI(LM):
         if options.reply_store is False:
             return None
         if not all(call.is_repeatable for call in calls.values()):
-            warn_once("Sampled replies are stored only if they have a seed. Add seed=N to --gen_kwargs.")
+            notify("backend", "Sampled replies are stored only if they have a seed. Add seed=N to --gen_kwargs.")
         root = cache_folder("replies") if options.reply_store is True else Path(options.reply_store).expanduser()
         names = [*self._weights(), *filter(None, [options.image_max_side])]
         store = ReplyStore(root, digest(*names) if options.revision else digest(*names, sorted(calls)))
@@ -210,7 +209,7 @@ class MedtasksAPI(LM):
                 f"{self.server.check}."
             )
         if refused:
-            warn_once(f"The server refused {len(refused):,} items of {task}, which count as wrong: {reasons}.")
+            notify("backend", f"The server refused {len(refused):,} items of {task}, which count as wrong: {reasons}.")
         ended = (done[call.key] for _, call in asked if not call.answers and done[call.key].finish == "stop")
         count = sum(each.text.startswith("<think>") and each.text.endswith("</think>") for each in ended)
         if count > items / 10:
@@ -226,7 +225,7 @@ class MedtasksAPI(LM):
         (commonest, _), *others = variants.most_common()
         self._sent[task] = json.loads(commonest)
         for fields, count in others:
-            warn_once(f"{task}: {count:,} requests were sent with {fields}, and most with {commonest}.")
+            notify("backend", f"{task}: {count:,} requests were sent with {fields}, and most with {commonest}.")
 
 
 def _opens_thought(completions: Collection[Completion]) -> bool | None:
