@@ -47,9 +47,8 @@ class Difference:
         return "not tested" if self.p_holm is None else "separated" if self.separates else "not separated"
 
     def negated(self) -> Self:
-        return replace(
-            self, difference=-self.difference, interval=self.interval and (-self.interval[1], -self.interval[0])
-        )
+        interval = self.interval and (-self.interval[1], -self.interval[0])
+        return replace(self, difference=0 - self.difference, interval=interval)  # a bare minus would print as -0.0
 
 
 @dataclass(frozen=True)
