@@ -116,7 +116,7 @@ def _notes(first: Outcome, second: Outcome, found: Sequence[Difference], table: 
         yield "The ids agree, but the wording, answers or files of the items do not."
     if stamps := sorted({*first.stamps, *second.stamps} - {"control"}):
         yield f"One or both are marked {', '.join(stamps)}."
-    if first.assessment.basis != second.assessment.basis:
+    if first.basis != second.basis:
         yield f"The scores rest on {first.assessment.basis} and on {second.assessment.basis}, so they are not alike."
     if outside := [each.metric for each in found if each.metric in first.assessment.outside]:
         yield f"Outside scores, which medtasks did not compute: {', '.join(outside)}."

@@ -17,6 +17,7 @@ from medtasks.runs.groups import group_estimate, group_weights
 from medtasks.runs.identity import differences
 from medtasks.runs.run import Run
 from medtasks.runs.task_run import TaskRun, estimates
+from medtasks.scoring.label_table import PROBABILITIES, RANKS
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +64,11 @@ class Outcome:
     def barred_by(self) -> tuple[str, ...]:
         """The kinds of the warnings that bar it from ranking. A group is barred by those of its tasks."""
         return barring_kinds(self.assessment.notices)
+
+    @property
+    def basis(self) -> str | None:
+        """What its scores rest on, for comparing. Ranking scores earn the same areas as probabilities."""
+        return PROBABILITIES if self.assessment.basis == RANKS else self.assessment.basis
 
     @property
     def fingerprints(self) -> tuple[str, ...]:

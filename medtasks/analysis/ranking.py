@@ -85,7 +85,7 @@ def _places(alike: Sequence[Outcome], metric: str, table: ComparisonTable) -> li
 
 
 def _shared_settings(outcome: Outcome) -> dict[str, Any]:
-    basis = {"basis": outcome.assessment.basis} if outcome.assessment.basis else {}
+    basis = {"basis": outcome.basis} if outcome.basis else {}
     return {key: value for key, value in outcome.settings.items() if key not in (*INFERENCE, _OF_A_MODEL)} | basis
 
 

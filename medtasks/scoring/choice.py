@@ -249,6 +249,8 @@ def _class_scores(golds: Sequence[Choice], answers: Sequence[str | None]) -> Sta
         return {}
     letters = (sorted(gold.options, key=gold.options.__getitem__) for gold in golds)
     scores = np.array([[own[k] if own else np.nan for k in keys] for own, keys in zip(given, letters, strict=True)])
+    if np.isin(scores[~np.isnan(scores)], (0, 1)).all():  # calls, which rank nothing
+        return {}
     scores = log_softmax(scores, axis=1) if (scores < 0).any() else scores
     truth = np.array([[text == gold.text for text in classes] for gold in golds])
     worst = np.where(truth, np.nanmin(scores) - 1, np.nanmax(scores) + 1)

@@ -177,6 +177,16 @@ def test_ranking_scores_earn_their_auroc_and_no_calibration(films, scale):
         assert "thresholds_from" in found.undefined["sensitivity"]
 
 
+def test_logits_are_ranked_with_probabilities_and_names_apart(tmp_path):
+    frame, task = cohort(tmp_path, 40, ["Mass"], split=False)
+    forms = {"probabilities": frame.prob_Mass, "logits": logit(frame.prob_Mass), "names": frame.prob_Mass.round()}
+    runs = [
+        medtasks.score(task, frame[["source_id"]].assign(Mass=scores), data_dir=tmp_path, name=name)
+        for name, scores in forms.items()
+    ]
+    assert ["Ranked apart" in medtasks.table([runs[0], other]) for other in runs[1:]] == [False, True]
+
+
 def test_a_column_of_truth_beside_the_probabilities_is_not_scored(films):
     truth, chance, score = films
     found = score(Effusion=truth, prob_Effusion=chance)
@@ -220,6 +230,7 @@ def test_classes_take_probabilities_or_logits(grades, names):
 def test_two_classes_take_one_probability_or_the_table_s_own_labels(grades):
     chance, truth = np.random.default_rng(0).random(10), np.arange(10) % 2
     assert grades(2, fracture=chance)["auroc"] == pytest.approx(metrics.roc_auc_score(truth, chance))
+    assert "auroc" not in grades(2, fracture=chance.round())
     assert grades(2, reply=truth)["accuracy"] == 100
 
 
