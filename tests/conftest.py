@@ -10,7 +10,6 @@ from filelock import FileLock
 from hypothesis import settings
 
 from medtasks.core.hashing import digest, file_digest
-from medtasks.core.messages import warn_once
 from medtasks.core.notices import notify
 from medtasks.harness.one_tile import save_one_tile_model
 from medtasks.sources import samples
@@ -97,7 +96,6 @@ def _isolated(monkeypatch, tmp_path_factory):
     """No test sees the user's data or caches, or another test's warnings."""
     monkeypatch.delenv("MEDTASKS_DATA", raising=False)
     monkeypatch.setenv("MEDTASKS_CACHE", str(tmp_path_factory.mktemp("cache")))
-    warn_once.cache_clear()
     notify.cache_clear()
 
 

@@ -4,7 +4,6 @@ import logging
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from typing import Any, TypeVar
 
 from tqdm import tqdm
@@ -12,13 +11,6 @@ from tqdm import tqdm
 T = TypeVar("T")
 
 log = logging.getLogger("medtasks")
-
-
-@cache
-def warn_once(message: str) -> None:
-    """Warn of something that the user should know, even under `silenced`."""
-    if log.getEffectiveLevel() <= logging.WARNING:
-        log.handle(log.makeRecord(log.name, logging.WARNING, __file__, 0, "medtasks: %s", (message,), None))
 
 
 def say(text: str) -> None:
