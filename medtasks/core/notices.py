@@ -52,7 +52,6 @@ KINDS = {
     "refused": Kind("refused items", "The server refused some items, which count as wrong."),
     "unanswered": Kind("many unanswered", "Many replies were refused, or cut in a thought.", bars_ranking=True),
     "missing_probabilities": Kind("missing probabilities", "Some probabilities are missing.", bars_ranking=True),
-    "answers_in_prose": Kind("answers in prose", "Many answers that count as wrong hold every word of the reference."),
     # The scores
     "scoring": Kind("about the scores", "How the replies were scored.", "note"),
     "undefined": Kind("undefined", "The score is undefined on these items."),

@@ -159,8 +159,8 @@ asides:
   - |-
     \b(?:indications?|history|reason for (?:the )?\w+|comparisons?|context|differentials?|recommend\w+|next steps
     |advice|follow-up|(?:look|check|watch) for|considerations?|limitations?|disclaimer|(?:possible|potential) \w+
-    |possibilities)(?: [\w/ ]{1,30}?)? ?:\s?(?:(?<=\n)(?:[-•]|\d\d?[.)]) [^\n]*|[^.:\n]*)
-    (?:\n(?![^\n]{0,20}(?:findings|impression|conclusion)s?:)(?:[-•]|\d\d?[.)]) [^\n]*)*+
+    |possibilities)(?: [\w/ ]{1,30}?)? ?:
+    (?:(?:\n(?![^\n]{0,20}(?:findings|impression|conclusion)s?:)(?:[-•]|\d\d?[.)]) [^\n]*)++|\s?[^.:\n]*)
   # "Opacities/Infiltrates:" only says what comes next, unless that is how they have changed.
   - |-
     ^(?:[-•] |\d\d?[.)] )?[\w -]{1,30}(?:/|,| or | and )[\w /,-]{1,60}:

@@ -33,6 +33,7 @@ class _Wanted:
     """What a reply must say to one question."""
 
     question: str
+    answer: str
     parts: list[Terms]  # each thing that the answer lists, without the words that go without saying
     own: frozenset[str]  # every term of the answer, and the broader ones
     kinds: frozenset[str | None]
@@ -89,7 +90,8 @@ def _wanted(answer: str, question: str) -> _Wanted:
         letter = ("a" in part[1:] and _WORDS["places"].isdisjoint(part)) or part[1:] in (("positive",), ("negative",))
         needed = tuple(term for term in part if term not in _WORDS["implied"] or (letter and term == "a")) or part
         parts.append(tuple(term for term in needed if term not in asked) or needed)
-    return _Wanted(question, sorted(parts, key=len, reverse=True), frozenset(implied(said)), kinds, asked, offered)
+    parts.sort(key=len, reverse=True)
+    return _Wanted(question, answer, parts, frozenset(implied(said)), kinds, asked, offered)
 
 
 def _offered(question: Terms) -> frozenset[str]:
@@ -152,7 +154,7 @@ def _readings(statement: str, wanted: _Wanted) -> list[str]:
     compared = {term for term in terms(claim) if kind(term) == "comparison"}
     if compared - wanted.asked and "comparison" in map(kind, wanted.asked):
         return rest  # "The liver is larger than the spleen" says which is smaller.
-    if not _PHRASES["neighbour"].search(wanted.question):
+    if not _PHRASES["neighbour"].search(f" {wanted.question} {wanted.answer}"):
         claim = _PHRASES["neighbour"].split(claim, maxsplit=1)[0]
     if (side := _SIDE.search("".join(rest))) and "side" in wanted.kinds - set(map(kind, terms(claim))):
         claim += side[0]  # "A pneumothorax, which is air around the lung, on the left side."

@@ -9,7 +9,7 @@ kinds:
     ct: [computed tomography, computerized tomography, computerised tomography, computed axial tomography, cat scan]
     mri: [magnetic resonance, magnetic resonance imaging, magnetic resonance image, mr, 核磁共振, 磁共振]
     xray: [x ray, xr, radiograph, radiography, plain film, roentgenogram, X光, X射线, X线]
-    ultrasound: [ultrasonography, sonography, sonogram, 超声]
+    ultrasound: [ultrasonography, sonography, sonogram, us, 超声]
     pet: [positron emission tomography]
     mammogram: [mammography]
   sequence:
@@ -149,6 +149,38 @@ same:
   kidney cell carcinoma: [rcc]
   gallbladder stone: [gallstone, cholelithiasis]
   kidney stone: [nephrolithiasis]
+  deep vein thrombosis: [dvt]
+  acute respiratory distress syndrome: [ards]
+  interstitial lung disease: [ild]
+  idiopathic lung fibrosis: [ipf]
+  ground glass opacity: [ggo]
+  coronary artery disease: [cad]
+  chronic kidney disease: [ckd]
+  urinary tract infection: [uti]
+  inflammatory bowel disease: [ibd]
+  transient ischemic attack: [tia]
+  epidural hematoma: [edh, extradural hematoma]
+  arteriovenous malformation: [avm]
+  atrial fibrillation: [af, afib]
+  multiple sclerosis: [ms]
+  glioblastoma: [gbm, glioblastoma multiforme]
+  squamous cell carcinoma: [scc]
+  basal cell carcinoma: [bcc]
+  ductal carcinoma in situ: [dcis]
+  choroidal neovascularization: [cnv]
+  diabetic macular edema: [dme]
+  anterior cruciate ligament: [acl]
+  common bile duct: [cbd]
+  optical coherence tomography: [oct]
+  echocardiogram: [echocardiography]
+  stroke: [cva, cerebrovascular accident]
+  hypertension: [htn, high blood pressure]
+  pneumoperitoneum: [free intraperitoneal air]
+  pleural effusion: [pleural fluid]
+  clavicle: [collarbone, collar bone]
+  scapula: [shoulder blade]
+  sternum: [breastbone]
+  patella: [kneecap]
   endotracheal tube: [ett, et tube]
   nasogastric tube: [ngt, ng tube]
   hematoxylin eosin: [h and e, hematoxylin and eosin]
@@ -230,12 +262,14 @@ words:
   weakening: >-
     absence lack neither nor never unlikely rule ruled excluded except normal clear intact spared maybe perhaps may
     might could possibly possible potential potentially either such various several wrong incorrect unclear
+    resolved history mimic mimicking
 
 # The turns of phrase around an answer, as regular expressions. Case and line breaks are ignored.
 phrases:
   # A greeting or disclaimer that opens a sentence.
   preamble: |-
-    (?:(?:sure|certainly|of course|okay|well|yes|so|therefore|thus|however|overall)\b[,!.]? ?|(?:I|as an AI|while
+    (?:(?:hello|absolutely|(?:good|great) question
+    |sure|certainly|of course|okay|well|yes|so|therefore|thus|however|overall)\b[,!.]? ?|(?:I|as an AI|while
     |although|it's (?:difficult|hard|not))\b[^.\n]{0,160}?, (?:but |however,? |(?=the |this |it ))|(?:based on
     |according to|looking at|given) [^,.\n]{0,80}, |(?:in|on|from) [^,.\n]{0,40}(?:imag(?:es?|ing)|pictures?|scans?
     |films?|x-?ray|radiograph|CT|MRI)[^,.\n]{0,12}, |I (?:think|believe|would say|can see|see)
@@ -255,7 +289,7 @@ phrases:
   # Where the claim ends and its explanation starts.
   elaboration: |-
     ,? (?:because|since|as (?:it|the|there|indicated|evidenced|shown|seen)|(?:characteri[sz]|evidenc|indicat)ed by
-    |based on|rather than|instead of|compared|causing)\b|(?<=[\w)]), (?:which|where|with|meaning|also (?:known|called)
+    |based on|rather than|instead of|compared|causing)\b|(?<=[\w)]), (?:which|where|while|whereas|with|meaning|also (?:known|called)
     |as(?! well)|not|an?(?= (?:\w+ ){4})|\w+ing(?= \w+ \w)|(?:\w+ly )?(?:used|located|seen|known|called|referred|filled|identifiable)
     |and (?:it|this|they))\b|(?<=\w) (?:that|which) (?:is used|uses|shows)\b|(?<=[a-z]) than\b(?! \.?\d)
     |(?:;| [-—]) (?=(?:\w+ ){3})
@@ -264,7 +298,7 @@ phrases:
   # It leads to a narrower answer.
   narrowing: ',? \(?(?:more )?(?:specifically|particularly|namely|likely(?<=, likely))\b,?'
   # It leads to something that is only close by.
-  neighbour: ',? \b(?:near|beside|next to|adjacent to|close to|behind|under(?= the))\b'
+  neighbour: ',? \b(?:near|beside|next to|adjacent to|close to|behind|(?:under|below|above)(?= the))\b|(?:(?<=to the left)|(?<=to the right)) of\b'
   # It leads to a rival answer.
   second_guess: '\b(?:(?:could|may|might) also be(?! (?:used|seen|caused))|alternatively)\b'
 

@@ -29,6 +29,7 @@ _CHINESE = re.compile(
     r"(?:(?<![^,.:;!\s])|答案[是为])(?:(?P<yes>[是有对對能会]|包含|存在|可以)|[不没沒](?:[是有对對能会]|包含|存在|可以)?|[否无無])"
     r"的?(?![^,.;!\s。])"
 )
+_CHINESE_QUESTION = re.compile(r"((?<![不没])(?:有(?!没)|包含|存在)[^吗?？]{1,20}+)")
 
 
 def parse_yes_no(reply: str, question: str = "") -> bool | None:
@@ -37,6 +38,9 @@ def parse_yes_no(reply: str, question: str = "") -> bool | None:
     Given the `question`, a reply that only restates it is read too: "The liver looks normal."
     """
     text = _in_english(plain(answer_field(reply)))
+    if asked := _CHINESE_QUESTION.search(question):  # 图中没有骨折 restates 有骨折吗.
+        restating = rf"(?:\A|图[中片像]中?)([不没]?){re.escape(asked[1])}(?=\.?\Z)"
+        text = re.sub(restating, lambda said: " no" if said[1] else " yes", text).strip()
     said = DIGITS.get(text.strip(), read_yes_no(text))
     if said is not None or _BOTH.search(text):
         return said

@@ -70,7 +70,7 @@ READINGS = {
         "A small effusion, not seen on the prior study.",
         "The pneumothorax has resolved but the effusion persists.", "Small effusion, no pneumothorax.",
         "The effusion persists and the edema has cleared.", "No pneumothorax, but a small effusion.",
-        "Pleural effusion: small, may be loculated.", "Scar and effusion: unchanged.",
+        "Pleural effusion: small, may be loculated.", "Scar and effusion: unchanged.", "Comparison: none\n- Effusion",
     ],
     ("Atelectasis",): [
         "Collapse of the right middle lobe.", "The left lower lobe is collapsed.", "Atelectasis versus scarring.",

@@ -70,3 +70,18 @@ def test_a_reply_that_restates_the_question(question, reply, answer):
 def test_a_tables_spellings_of_yes_and_no():
     cells = ["TRUE", "Yes.", " y", "False", "NO", "N", "no effusion", "1", ""]
     assert [as_yes_no(cell) for cell in cells] == [True] * 3 + [False] * 3 + [None] * 3
+
+
+@pytest.mark.parametrize(
+    ("reply", "said"),
+    [
+        ("是的。", True),
+        ("否", False),
+        ("图中有骨折。", True),
+        ("没有骨折", False),
+        ("没有积液", None),
+        ("可能有骨折", None),
+    ],
+)
+def test_chinese(reply, said):
+    assert parse_yes_no(reply, "图中有骨折吗?") is said
