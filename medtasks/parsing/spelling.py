@@ -15,6 +15,13 @@ import yaml
 
 from medtasks.parsing.answer import plain
 
+
+@cache
+def word_lists(name: str) -> dict[str, Any]:
+    """Return the content of one of the YAML files beside this module."""
+    return dict(yaml.safe_load(Path(__file__).with_name(f"{name}.yaml").read_text(encoding="utf-8")))
+
+
 WORD = re.compile(
     r"""
     [-+]ve\b | [^\W\d_]++
@@ -35,26 +42,11 @@ _SAME = {
     **{word: str(n) for n, word in enumerate(NUMBER_WORDS)},
     **{numeral: str(n) for n, numeral in enumerate(_ROMAN, 1)},
     **{numeral + part: f"{n} {part}" for n, numeral in enumerate(_ROMAN[:4], 1) for part in "abc"},
-    **dict.fromkeys(("+", "+ve", "pos"), "positive"),
-    **dict.fromkeys(("-", "-ve", "neg"), "negative"),
-    **dict.fromkeys(("millimeter", "millimetre"), "mm"),
-    **dict.fromkeys(("centimeter", "centimetre"), "cm"),
-    **dict.fromkeys(("milliliter", "millilitre", "cc"), "ml"),
-    **dict.fromkeys(("liter", "litre"), "l"),
-    **dict.fromkeys(("microgram", "mcg", "ug"), "μg"),
-    **dict.fromkeys(("yr", "yrs"), "year"),
-    **{"milligram": "mg", "gram": "g", "kilogram": "kg", "percent": "%", "degree": "°", "centre": "center"},
-    **{"<=": "≤", ">=": "≥", "×": "x"},
+    **{other: form for form, others in word_lists("terms")["forms"].items() for other in others},
 }
 _VARIANT = re.compile(r"[ao](?=e\w)|(?<=\wo)u(?=rs?$)|(?<=ss)es$|(?<=\w\w[^siu])s$|(?<=\w{4}a)e$")
 _ENDINGS = (("ie", "y"), ("us", "i"), ("sis", "se"))  # arteries, embolus and metastasis meet their other number
 _DECIMAL = re.compile(r"([-+]?)0*+(\d*+)(?:\.(\d++))?")
-
-
-@cache
-def word_lists(name: str) -> dict[str, Any]:
-    """Return the content of one of the YAML files beside this module."""
-    return dict(yaml.safe_load(Path(__file__).with_name(f"{name}.yaml").read_text(encoding="utf-8")))
 
 
 def words(phrase: str) -> tuple[str, ...]:

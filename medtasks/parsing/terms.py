@@ -14,7 +14,6 @@ _RESPELLINGS = [
     (re.compile(pattern, re.IGNORECASE), spelling) for pattern, spelling in word_lists("terms")["respellings"].items()
 ]
 _MARKS = re.compile(r"(?P<star>(?<!\*)\bT2\*(?!\*))|(?<=\d)[⁻⁰¹²³⁴⁵⁶⁷⁸⁹]")  # `plain` would drop or flatten these.
-_ORDINALS = {"third": "3", "fourth": "4", "fifth": "5", "sixth": "6", "seventh": "7", "eighth": "8", "ninth": "9"}
 _SUFFIX = re.compile(r"(?<=[a-z]{4})(?:ation|ment|ed|ing|al|ic|ous|um|[aeiy])$")  # sulcal, sulci
 _NUMBER = r"-?\d[\d.]*+"
 _UNIT = r"(?:[cm]m|m?l|[mkμ]?g|%|°|hu|bpm|year|month|week|day)(?: per \w++)?"
@@ -114,5 +113,5 @@ def _words(text: str) -> Terms:
         if found and found[-1] != "x" and (in_name or (found[-1][-1].isdigit() and word[0].lower() in ("w", "wi"))):
             found[-1] += "".join(forms(word))
         else:
-            found += (_ORDINALS.get(form, form) for form in forms(word))
+            found += (word_lists("terms")["ordinals"].get(form, form) for form in forms(word))
     return tuple(found)

@@ -234,6 +234,27 @@ narrower:
   dwi: [mri]
   mammogram: [xray]
 
+# The signs and units that every parser compares in one form.
+forms:
+  positive: ['+', +ve, pos]
+  negative: ['-', -ve, neg]
+  mm: [millimeter, millimetre]
+  cm: [centimeter, centimetre]
+  ml: [milliliter, millilitre, cc]
+  l: [liter, litre]
+  μg: [microgram, mcg, ug]
+  mg: [milligram]
+  g: [gram]
+  kg: [kilogram]
+  year: [yr, yrs]
+  '%': [percent]
+  °: [degree]
+  center: [centre]
+  ≤: ['<=']
+  ≥: ['>=']
+  x: [×]
+ordinals: {third: '3', fourth: '4', fifth: '5', sixth: '6', seventh: '7', eighth: '8', ninth: '9'}
+
 # Words by what they do in a reply.
 words:
   # They lead to a place.
