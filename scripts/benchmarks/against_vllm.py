@@ -26,7 +26,7 @@ from medtasks.core.images import ImageRef
 from medtasks.media import load_image
 from medtasks.sources.nih_chestxray14 import LABELS
 
-IMAGES, TOKENS, ROUNDS, ALONE = 6, 64, 3, 40
+TOKENS, FILMS = 64, 40
 WEIGHED = [f"Does this chest radiograph show {label.lower()}? Answer Yes or No." for label in LABELS]
 ASKED = ["Describe this image in detail.", "What kind of image is this?", "Is the heart enlarged?"]
 LOCAL = {"VLLM_NO_USAGE_STATS": "1", "HF_HUB_OFFLINE": "1", "VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
@@ -113,14 +113,15 @@ def against_offline(given, films, folder):
         try:
             timed(lm, warm_up)
             theirs(warm_up, first_token)
-            for _ in range(ROUNDS):
-                weighed = weighing([next(films) for _ in range(IMAGES)])
-                asked = [(ASKED[number % len(ASKED)], next(films)) for number in range(IMAGES)]
+            for _ in range(given.rounds):
+                weighed = weighing([next(films) for _ in range(given.images)])
+                asked = [(ASKED[number % len(ASKED)], next(films)) for number in range(given.images)]
                 with awake(lm.server.process.group):
                     ours = timed(lm, weighed), timed(lm, asked, {"max_gen_toks": TOKENS})
                 expected = theirs(weighed, first_token), theirs(asked, {"max_tokens": TOKENS})
                 for rounds, (their_seconds, _), (our_seconds, _) in zip(times, expected, ours, strict=True):
                     rounds.append((their_seconds, our_seconds))
+                    print(f"LLM.chat {their_seconds:.1f} s, medtasks-vllm {our_seconds:.1f} s", flush=True)
                 error = max(error, *(abs(a - b) for a, b in zip(ours[0][1], expected[0][1], strict=True)))
                 same += sum(a == b for a, b in zip(ours[1][1], expected[1][1], strict=True))
                 lengths += [reply.completion_tokens for reply in ours[1][1]]
@@ -157,7 +158,7 @@ def alone(package, url, *paths):
         print(timed(lm, weighing(others))[0])
 
 
-def against_release(release, paths):
+def against_release(release, paths, count):
     def seconds(package, checkout):
         line = [sys.executable, __file__, "--alone", package, url, *paths]
         return float(subprocess.check_output(line, env=os.environ | {"PYTHONPATH": str(checkout)}))
@@ -165,8 +166,8 @@ def against_release(release, paths):
     with ThreadingHTTPServer(("127.0.0.1", 0), Instant) as server:
         multiprocessing.get_context("fork").Process(target=server.serve_forever, daemon=True).start()
         url, here = f"http://127.0.0.1:{server.server_port}/v1", Path(__file__).parents[2]
-        rounds = [(release and seconds(RELEASED, release), seconds("medtasks.backends", here)) for _ in range(ROUNDS)]
-    print(f"our side alone: {ROUNDS * (len(paths) - 1) / sum(ours for _, ours in rounds):.1f} images a second")
+        rounds = [(release and seconds(RELEASED, release), seconds("medtasks.backends", here)) for _ in range(count)]
+    print(f"our side alone: {count * (len(paths) - 1) / sum(ours for _, ours in rounds):.1f} images a second")
     return [not release or compared("against release 0.2's medtasks-api", rounds, 3)]
 
 
@@ -176,14 +177,17 @@ def main(folder):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--vllm", default=shutil.which("vllm"))
     parser.add_argument("--release", type=Path)
-    parser.add_argument("--films", type=Path, help=f"a folder of {ALONE} PNG radiographs; by default they are drawn")
+    parser.add_argument("--films", type=Path, help=f"a folder of {FILMS} PNG radiographs; by default they are drawn")
     parser.add_argument("--model", help="a folder that holds the one-tile model already")
+    parser.add_argument("--images", type=int, default=6, help="for each piece of work")
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--gpu", action="store_true")
     given = parser.parse_args()
-    for number in range(0 if given.films else ALONE):
+    needed = max(FILMS, 1 + 2 * given.images * given.rounds)
+    for number in range(0 if given.films else needed):
         radiograph(str(number), size=1024).image.save(folder / f"{number}.png")
-    films = sorted((given.films or folder).glob("*.png"))[:ALONE]
-    met = against_release(given.release, films)
+    films = sorted((given.films or folder).glob("*.png"))[:needed]
+    met = against_release(given.release, films, given.rounds) if given.release or not given.vllm else []
     if not given.vllm:
         print("Skipped the comparison with LLM.chat: give --vllm.")
     return all(met + (against_offline(given, iter(films), folder) if given.vllm else []))

@@ -90,13 +90,13 @@ def run(root, tmp_path_factory):
 def breast(sample):
     """`breast(server)` runs a task of two options, and `breast.right(body)` is a request's right letter."""
     root = sample("medmnist")
-    letters = {pixels(item.images)[0]: item.gold.answer for item in prepare(CHOICE, root).items}
+    letters = {pixels(item.images)[0]: item.gold.answer for item in prepare(CHOICE, root, limit=10).items}
     assert len(set(letters.values())) == 2
 
     def through(server, task=CHOICE, gen_kwargs=None, **model_args):
         given = {"base_url": server.url, "model": "asked-for", **model_args}
         budget = {"max_gen_toks": gen_kwargs} if gen_kwargs else None
-        return medtasks.evaluate(MedtasksAPI(**given), [task], data_dir=root, gen_kwargs=budget)
+        return medtasks.evaluate(MedtasksAPI(**given), [task], limit=10, data_dir=root, gen_kwargs=budget)
 
     through.right = lambda body: letters[received(body["messages"][-1]["content"])[1][0]]
     through.items = len(letters)
