@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -43,6 +44,13 @@ def test_links_lead_to_files_and_headings(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_reference_is_fresh():
+    pages = runpy.run_path(str(CLONE / "scripts/write_reference.py"))["pages"]()
+    written = {page.name: page.read_text(encoding="utf-8") for page in CLONE.glob("docs/reference/*")}
+    stale = [name for name in {*pages, *written} if pages.get(name) != written.get(name)]
+    assert stale == [], "Run `python scripts/write_reference.py`."
 
 
 def test_every_page_that_a_message_names_exists():

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from medtasks.benchmarks.table import Table
 from medtasks.benchmarks.table.arguments import Name, TaskArguments
@@ -26,11 +26,13 @@ from medtasks.sources import layout
 
 class FolderArguments(TaskArguments):
     kind: Literal["choice"]
-    question: Name
-    test: Name | None = None
-    train: Name | None = None
-    val: Name | None = None
-    patient_pattern: re.Pattern[str] | None = None
+    question: Name = Field(description="the question about every image")
+    test: Name | None = Field(None, description="the test split's folder, if not the source's own")
+    train: Name | None = Field(None, description="the training split's folder")
+    val: Name | None = Field(None, description="the validation split's folder")
+    patient_pattern: re.Pattern[str] | None = Field(
+        None, description="a regular expression whose one group is the patient's id, in a file's name"
+    )
 
     @model_validator(mode="after")
     def _agree(self) -> Self:

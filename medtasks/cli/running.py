@@ -10,7 +10,7 @@ from medtasks.cli.flags import Commands, add_command, add_limits, add_list, add_
 
 def add(commands: Commands) -> None:
     parser = add_command(commands, "demo", _demo, "run SmolVLM-256M on a few sample items of every task")
-    parser.add_argument("--out", type=Path, default=Path("medtasks-demo"), metavar="DIR")
+    parser.add_argument("--out", type=Path, default=Path("medtasks-demo"), metavar="DIR", help="(%(default)s)")
     parser.add_argument("--model", metavar="NAME", help="another model that hf-multimodal loads")
 
     parser = add_command(commands, "stress", _stress, "run tasks under each control, with one load of the model")
@@ -18,9 +18,9 @@ def add(commands: Commands) -> None:
     add_mapping(parser, "--model_args", "the back end's arguments")
     add_mapping(parser, "--gen_kwargs", "generation arguments")
     parser.add_argument("--device", help="by default, a GPU if there is one")
-    parser.add_argument("--batch_size", type=_positive, default=1, metavar="N")
-    parser.add_argument("--system_instruction", metavar="TEXT")
-    parser.add_argument("--apply_chat_template", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--batch_size", type=_positive, default=1, metavar="N", help="as in lm_eval (%(default)s)")
+    parser.add_argument("--system_instruction", metavar="TEXT", help="a system prompt")
+    parser.add_argument("--apply_chat_template", action=argparse.BooleanOptionalAction, default=True, help="(on)")
     add_tasks(parser, required=True)
     add_limits(parser)
     add_list(parser, "--controls", "CONTROL", "by default: blind, swap, corrupt, rotate and reword")
@@ -74,7 +74,7 @@ def add(commands: Commands) -> None:
     parser.add_argument("lm_eval", nargs="*", metavar="LM_EVAL_ARGS", help="passed on unchanged")
     slurm = parser.add_argument_group("Slurm's resources for each job")
     slurm.add_argument("--minutes", type=_positive, default=240, metavar="N", help="its time limit (%(default)s)")
-    slurm.add_argument("--cpus", type=_positive, metavar="N")
+    slurm.add_argument("--cpus", type=_positive, metavar="N", help="by default, eight for each GPU")
     slurm.add_argument("--mem", metavar="SIZE", help="such as 64G")
     slurm.add_argument("--partition", metavar="NAME")
     slurm.add_argument("--account", metavar="NAME")

@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from medtasks.benchmarks.table.cells import attribute_name
-from medtasks.benchmarks.table.views import MAX_SLICES, Window, as_window
+from medtasks.benchmarks.table.views import MAX_SLICES, WINDOWS, Window, as_window
 from medtasks.core.errors import OptionError, did_you_mean
 from medtasks.protocol.spec import TaskSpec
 from medtasks.sources.tables import column_key
@@ -33,7 +33,7 @@ Cells = Annotated[
 ]
 
 # The kinds that take each of these keys. Any other kind would ignore it.
-_ONLY_FOR = {
+ONLY_FOR = {
     "classes": ("choice", "labels"),
     **dict.fromkeys(("choices", "ordered", "option_columns"), ("choice",)),
     **dict.fromkeys(("values", "captions"), ("labels",)),
@@ -57,15 +57,23 @@ class TaskArguments(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
-    kind: KindName
-    question: Name | None = None
-    classes: dict[Name, Name] = Field(default_factory=dict)  # from a label in the data to its words in the prompt
-    choices: int | None = Field(None, ge=2, le=len(ascii_uppercase))
-    ordered: bool = False
-    slices: Annotated[int, Field(ge=1, le=MAX_SLICES)] | tuple[NonNegativeInt, ...] | None = None
-    window: Annotated[Window | None, BeforeValidator(as_window)] = None
-    official_count: tuple[int, ...] = ()
-    test_share: float | None = Field(None, gt=0, lt=1)
+    kind: KindName = Field(description="the kind of answer")
+    question: Name | None = Field(None, description="one question for every row; for `labels`, it may hold `{label}`")
+    classes: dict[Name, Name] = Field(
+        {}, description="the labels, or their words: `{0: normal, 1: fracture}`; for `labels`, the columns' words"
+    )
+    choices: int | None = Field(
+        None, ge=2, le=len(ascii_uppercase), description="the options in each question, if not all the classes"
+    )
+    ordered: bool = Field(False, description="whether the classes run from lowest to highest; it adds `kappa`")
+    slices: Annotated[int, Field(ge=1, le=MAX_SLICES)] | tuple[NonNegativeInt, ...] | None = Field(
+        None, description=f"up to {MAX_SLICES}, evenly spread, or a list counted from 0; else the middle one"
+    )
+    window: Annotated[Window | None, BeforeValidator(as_window)] = Field(
+        None, description=f"`[level, width]`, or one of {', '.join(WINDOWS)}"
+    )
+    official_count: tuple[int, ...] = Field((), description="a list of the counts of images that a whole copy may have")
+    test_share: float | None = Field(None, gt=0, lt=1, description="test this share of the patients; train on the rest")
 
     @classmethod
     def of(cls, spec: TaskSpec, given: Mapping[str, Any]) -> Self:
@@ -101,8 +109,8 @@ class TaskArguments(BaseModel):
     @model_validator(mode="after")
     def _no_key_is_ignored(self) -> Self:
         given = {key for key in self.model_fields_set if getattr(self, key) is not None}
-        for key in given & _ONLY_FOR.keys():
-            if self.kind not in _ONLY_FOR[key]:
+        for key in given & ONLY_FOR.keys():
+            if self.kind not in ONLY_FOR[key]:
                 raise ValueError(f"`{key}` has no meaning for `kind: {self.kind}`. Leave it out")
         for first, second in _EXCLUSIVE:
             if {first, second} <= given:
@@ -113,26 +121,40 @@ class TaskArguments(BaseModel):
 class TableArguments(TaskArguments):
     """The arguments of a table with a row for each image or question."""
 
-    table: Name
-    sheet: Name | None = None
-    images: Name | None = None
-    image_column: Names = Field(("image",), min_length=1)
-    answer_column: Names = ()
-    label_column: Name | None = None
-    question_column: Name | None = None
-    option_columns: Names = Field((), max_length=len(ascii_uppercase))
-    kind_column: Name | None = None
-    id_column: Name | None = None
-    patient_column: Name | None = None
-    split_column: Name | None = None
-    test_values: Cells = ()  # the cells of `split_column` that mark a test row
-    hidden_rows: Literal["skip", "read"] | None = None
-    attribute_columns: dict[Name, Name] = Field(default_factory=dict)  # from an attribute to its column
-    values: dict[str, bool | None] = Field(default_factory=dict)  # what a label's cell means
-    subject: Name = "image"
-    captions: tuple[Name, Name] | None = None
-    box_format: Literal["xyxy", "xywh"] | None = None
-    box_units: Literal["pixels", "fractions"] = "pixels"
+    table: Name = Field(description="an `.xlsx`, CSV, TSV, JSON or Parquet file, or shards such as `test-*.parquet`")
+    sheet: Name | None = Field(None, description="the workbook's sheet")
+    images: Name | None = Field(None, description="the images' folder, if not the table's")
+    image_column: Names = Field(
+        ("image",), min_length=1, description="a path, a name, a series' folder or an embedded image; a list shows all"
+    )
+    answer_column: Names = Field((), description="the answers; else `label` for `choice`, and `answer` for the others")
+    label_column: Name | None = Field(None, description="another name for `answer_column`")
+    question_column: Name | None = Field(None, description="each row's question; else the column `question`")
+    option_columns: Names = Field(
+        (), max_length=len(ascii_uppercase), description="each row's options; an answer is one's text, letter or column"
+    )
+    kind_column: Name | None = Field(None, description="`closed` or `open`; else yes and no are closed")
+    id_column: Name | None = Field(None, description="by which predictions name a row; else its last image's cell")
+    patient_column: Name | None = Field(
+        None, description="for intervals and splits; else one such as `patient_id` or `mrn`, a study's id, or the image"
+    )
+    split_column: Name | None = Field(
+        None, description="`train`, `val` or `test`; it must be named if the table has one, and `null` tests every row"
+    )
+    test_values: Cells = Field((), description="the cells of `split_column` that mark a test row, such as `[1]`")
+    hidden_rows: Literal["skip", "read"] | None = Field(None, description="needed if the workbook hides rows")
+    attribute_columns: dict[Name, Name] = Field(
+        {}, description="for subgroups: a list, or a mapping such as `{sex: Geschlecht}`"
+    )
+    values: dict[str, bool | None] = Field({}, description="what a label's cell means: `{'': absent, 9: unknown}`")
+    subject: Name = Field("image", description="what the image is; reports on a `chest radiograph` earn `finding_f1`")
+    captions: tuple[Name, Name] | None = Field(
+        None, description="a dual encoder's captions for present and absent, each with `{label}`"
+    )
+    box_format: Literal["xyxy", "xywh"] | None = Field(
+        None, description="corners, unless the third column is named for the width"
+    )
+    box_units: Literal["pixels", "fractions"] = Field("pixels", description="the unit of the coordinates")
 
     @property
     def answer_columns(self) -> tuple[str, ...]:
