@@ -141,7 +141,10 @@ def test_no_mark_in_a_private_table_reaches_any_output(ward, kind):
     assert not marks_in(ward.published(*reversed(runs), flags=["--no-items"]))
     assert "Verified" in ward.run("verify", ward.out / "entry.json", "--tasks", ward.task)
     if kind == "choice":
-        assert "one patient's" in ward.tried("export", "--tasks", ward.task, "--hide-answers", "--out", ward.out).err
+        assert (
+            "one patient's"
+            in ward.tried("export", "--tasks", ward.task, "--hide-answers", "--out", ward.root / "c").err
+        )
     else:  # an entrant must be given the questions and their options
         ward.challenge()
         assert all(re.match(rf"{MARK}-[abq]\d", mark) for mark in marks_in(text_of(ward.root / "challenge")))
