@@ -1,9 +1,10 @@
 """The harness's `simple_evaluate` and `evaluate`, for a run that holds our tasks. Other tasks are left alone."""
 
+import gc
 import logging
 import subprocess
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from datetime import datetime
 from functools import partial
@@ -54,7 +55,8 @@ def from_command(
         name = f"{datetime.now():%Y-%m-%dT%H-%M}-{token_hex(3)}"
         tracker.output_path = str(cache_folder("runs") / name / "results.json")
     try:
-        results = simple_evaluate(original, call, is_only_ours, close_with)
+        with _quick_start() if is_only_ours else nullcontext():
+            results = simple_evaluate(original, call, is_only_ours, close_with)
     finally:
         if not config.output_path:
             with suppress(OSError):  # the harness makes it again when it saves
@@ -179,6 +181,23 @@ def _git_commit(_: object) -> str | None:
     except (subprocess.CalledProcessError, OSError):
         commit: str | None = get_commit_from_path(Path.cwd())
         return commit
+
+
+@contextmanager
+def _quick_start() -> Iterator[None]:
+    """Collect garbage seldom until the model has loaded. That takes a seventh of the time that the imports do."""
+    usual = gc.get_threshold()
+
+    def as_usual(evaluate: Callable[..., Any], **call: Any) -> Any:
+        gc.set_threshold(*usual)
+        return evaluate(**call)
+
+    gc.set_threshold(100_000)
+    try:
+        with wrapped(evaluator, "evaluate", as_usual):
+            yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 @contextmanager
