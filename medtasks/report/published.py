@@ -33,7 +33,7 @@ class _Table(BaseModel, extra="forbid"):
         if outcome.barred_by or outcome.stamps:
             yield f"the result is not of the whole test ({some(sorted({*outcome.barred_by, *outcome.stamps}))})"
         if outcome.assessment.values.get(metric) is None:
-            yield "they are judged, and the result had no judge"
+            yield "they are judged, and the result is not"
         for name, spec in outcome.specs.items():
             ours, options, kinds = catalog().tasks[name], outcome.settings, outcome.notice_kinds
             if kinds & {"unofficial_count", "other_split"} or options.get("split", "test") != "test":

@@ -16,7 +16,7 @@ from medtasks.scoring.protocols import Display, External
 
 REPLY, REFERENCE, RATIO_OF_MEANS = "judge_reply_rating", "judge_reference_rating", "judge_ratio_of_means"
 _ASK_AGAIN = "To ask again for only those, run `medtasks score RUN --metadata judge_url=URL`"
-_MOST_UNSCORED = 0.02  # of the replies. So few count as 0, and more leave the score undefined.
+MOST_UNSCORED = 0.02  # of the replies. So few count as 0, and more leave the score undefined.
 _MIDDLE_RATING = 5.5  # of 1 to 10. The references are right, so a sound judge puts them above it.
 
 _RATING = Metric(
@@ -132,7 +132,7 @@ def _fault(statistics: Statistics) -> str | None:
     if REPLY not in statistics:
         return None
     unscored, references = int(statistics["unscored"].sum()), statistics[REFERENCE]
-    if unscored > _MOST_UNSCORED * (asked := unscored + np.isfinite(statistics[REPLY]).sum()):
+    if unscored > MOST_UNSCORED * (asked := unscored + np.isfinite(statistics[REPLY]).sum()):
         return f"the judge gave no verdict on {unscored:,} of {asked:,} replies. {_ASK_AGAIN}"
     if np.isfinite(references).any() and (rating := np.nanmean(references)) < _MIDDLE_RATING:
         return f"the judge rates the right answers {rating:.1f} out of 10. Use a stronger judge"

@@ -25,6 +25,7 @@ from medtasks.parsing.reasoning import MAX_REPLY_CHARS
 from medtasks.parsing.report import parse_report
 from medtasks.scoring.base import Scorer, Statistics
 from medtasks.scoring.choice import Choice, choice_baselines
+from medtasks.scoring.judge import MOST_UNSCORED
 from medtasks.scoring.judge_client import MAX_JUDGED_CHARS, JudgeClient, JudgeOptions, Ratings
 from medtasks.scoring.protocols import Display, External, FittedBaselines, Verdict
 from medtasks.scoring.report import Report, ReportScorer
@@ -161,7 +162,7 @@ class ProtocolScorer(Scorer[Reference, str], Display[Reference, str], FittedBase
         return [
             f"Of the {len(ours):,} replies in {self.marked}, the protocol's rules credit {(theirs > ours).sum():,} "
             f"that medtasks' do not, and refuse {(theirs < ours).sum():,} that medtasks' credit."
-        ]
+        ] * bool((theirs != ours).any())
 
 
 def _if(counts: bool, score: float) -> float:
@@ -194,7 +195,7 @@ class MedEvalKitScorer(ProtocolScorer, External[Reference]):
             "accuracy",
             "Accuracy",
             "the figure that MedEvalKit publishes, for which a judge marks the open answers",
-            "it needs a judge: add --metadata judge_url=URL judge_model=NAME",
+            "it needs a judge's verdicts: add --metadata judge_url=URL judge_model=NAME",
         ),
         _CLOSED,
         _percent("open_accuracy", "Open accuracy", "the share of open questions that the judge credits"),
@@ -235,6 +236,8 @@ class MedEvalKitScorer(ProtocolScorer, External[Reference]):
         verdicts = judged_right(texts, self.options)
         right, lacking = self.statistics(golds, answers)[self.marked].copy(), np.zeros(len(items))
         right[asked], lacking[asked] = [100 * bool(each) for each in verdicts], [each is None for each in verdicts]
+        if lacking.sum() > MOST_UNSCORED * len(asked):
+            right[:] = np.nan
         closed = np.array([gold.closed for gold in golds])
         columns = right, np.where(closed, right, np.nan), np.where(closed, np.nan, right), lacking
         return dict(zip(self.external_names(golds), columns, strict=True))
@@ -246,7 +249,7 @@ class MedEvalKitScorer(ProtocolScorer, External[Reference]):
         return "graded" if answer and self.options.judge_url and self.is_judged(gold) else super().verdict(gold, answer)
 
     def notes(self, golds: Sequence[Reference], statistics: Statistics) -> list[str]:
-        if "no_verdict" not in statistics:
+        if "no_verdict" not in statistics or np.isnan(statistics["accuracy"]).all():
             judge = (
                 "MedEvalKit's published rows are judged, so these figures cannot be set beside them. For one that "
                 "can, run `medtasks score RUN --metadata judge_url=URL judge_model=NAME`."
@@ -261,8 +264,9 @@ class MedEvalKitScorer(ProtocolScorer, External[Reference]):
 
     def warnings(self, golds: Sequence[Reference], statistics: Statistics) -> list[Notice]:
         lacking = int(np.sum(statistics.get("no_verdict", 0)))
+        effect = "so accuracy is undefined" if np.isnan(statistics["accuracy"]).all() else "and count as wrong"
         message = (
-            f"{lacking:,} replies got no verdict, and count as wrong. To ask again for only those, run "
+            f"{lacking:,} replies got no verdict, {effect}. To ask again for only those, run "
             "`medtasks score RUN --metadata judge_url=URL`."
         )
         return [Notice.of("unjudged_replies", message)] if lacking else []

@@ -11,4 +11,4 @@ aggregate_metric_list:
   - {metric: accuracy, weight_by_size: false}
   - {metric: unjudged_accuracy, weight_by_size: false}
   - {metric: medtasks_accuracy, weight_by_size: false}
-metadata: {version: 1, title: MedEvalKit's mean}
+metadata: {version: 1, title: MedEvalKit}

@@ -151,8 +151,6 @@ def test_the_hub_s_vqa_rad_is_refused_where_its_ids_are_needed(sample, tmp_path)
 
 
 def judge(prompt):
-    if "chest" in prompt.partition("The user's answer")[0]:
-        return servers.error(400)
     return f"<think>So.</think>\n<judge>{int('head' not in prompt)}</judge>"
 
 
@@ -167,9 +165,16 @@ def test_the_judge_replaces_only_what_the_protocol_lets_it(sample, task, closed)
         values, answers = run.assessment.metrics, [item.gold.answer for item in run.items if not item.gold.closed]
     assert values["closed_accuracy"] == closed
     assert values["open_accuracy"] == pytest.approx(100 * answers.count("head") / len(answers))
-    assert (values["unjudged_open_accuracy"], values["no_verdict"]) == (0, answers.count("chest"))
-    assert "unjudged_replies" in [warning.kind for warning in run.assessment.warnings]
+    assert (values["unjudged_open_accuracy"], values["no_verdict"]) == (0, 0)
     assert any("The standard answer: head\n\nThe user's answer: " in request.text for request in server.requests)
+
+
+def test_a_judge_that_fails_gives_no_score(sample):
+    with servers.stub(lambda prompt: servers.error(400) if "chest" in prompt else judge(prompt)) as server:
+        prepared = prepare("medevalkit_slake", sample("slake"), judge_url=server.url, judge_model="judge")
+        found = answered(prepared, lambda item: item.target).assessment
+    assert (found.values["accuracy"], found.values["unjudged_accuracy"], found.counts["no_verdict"]) == (None, 100, 1)
+    assert "unjudged_replies" in [warning.kind for warning in found.warnings]
 
 
 @pytest.fixture
@@ -209,7 +214,7 @@ def test_published_rows_stand_only_beside_the_same_protocol(whole, monkeypatch):
     run = perfect(whole)
     assert (run.results["medevalkit"]["accuracy"], run.results["medevalkit"]["unjudged_accuracy"]) == (None, 100)
     assert reported(run).keys() == {name for name in SEVEN if not name.endswith(("rad", "slake", "path_vqa"))}
-    assert "the result had no judge" in medtasks.table(run, published=True)
+    assert "they are judged" in medtasks.table(run, published=True)
     for options in ({"limit": 4}, {"instruction": "A letter."}, {"control": "blind"}, {"shots": 1}):
         assert reported(perfect(whole, ["medevalkit_pmc_vqa"], **options)) == {}
     monkeypatch.undo()
