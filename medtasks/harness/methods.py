@@ -190,7 +190,7 @@ def method_type(spec: TaskSpec) -> type[Method]:
     for asking, kind in _METHODS[spec.method].items():
         if asking in scorer_type(spec).methods:
             return kind
-    raise OptionError(f"{spec.name}: `method: {spec.method}` cannot serve {spec.scorer}. See docs/backends.md.")
+    raise OptionError(f"{spec.name}: `method: {spec.method}` cannot serve {spec.scorer}. See docs/models.md.")
 
 
 def _with(request: Arguments, shown: Sequence[dict[str, Any]]) -> Arguments:

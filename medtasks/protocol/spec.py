@@ -36,7 +36,7 @@ class TaskSpec(BaseModel):
     access: Access = "private"  # of those that hold the user's own data; a known source declares its own
     licences: dict[str, str] = {}  # of each source
     shots: int = Field(0, ge=0)
-    max_gen_toks: int = Field(1024, gt=0)  # docs/replies.md has the lengths of real replies
+    max_gen_toks: int = Field(1024, gt=0)  # docs/models.md says why
     demo_items: int = Field(2, gt=0)  # a few tasks get more, to fill the charts of the demo's report
     group_weight: str | None = None  # in a weighted group, the task weighs the items that count for this metric
 

@@ -54,7 +54,7 @@ def check_clinical(options: ClinicalOptions) -> None:
     """Score one pair with each model, so that a fault shows before inference."""
     for model, folder in options.weights.items():
         if lacking := [name for name in _FILES[model] if not (folder / name).exists()]:
-            raise OptionError(f"{model}_weights: {folder} lacks {some(lacking)}. See docs/findings.md for its files.")
+            raise OptionError(f"{model}_weights: {folder} lacks {some(lacking)}. See docs/reference/options.md.")
         if model == "radgraph" and folder.name not in _RADGRAPHS:
             raise OptionError(f"radgraph_weights: name the folder {folder} after its model: {some(_RADGRAPHS)}.")
         _run(model, folder, [("No effusion.", "Small effusion.")])

@@ -249,7 +249,7 @@ def test_a_mistaken_command_downloads_nothing(server, capsys, source, message):
 
 
 def test_the_routes_are_well_formed_and_every_source_is_documented():
-    page = (Path(__file__).parents[2] / "docs/data.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/sources.md").read_text()
     assert [name for name in SOURCES if f"`{name}`" not in page] == []
     for download in (step for source in SOURCES.values() for step in source.route if isinstance(step, Download)):
         assert download.url.startswith("https://")
