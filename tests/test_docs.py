@@ -67,7 +67,10 @@ def test_the_reference_is_fresh():
 
 
 def test_the_architecture_names_real_files_and_every_folder():
-    named = set(re.findall(r"`(\w+/(?:[\w/]+\.py)?)`", (CLONE / "docs/architecture.md").read_text())) - {"tasks/", "medtasks/"}
+    named = set(re.findall(r"`(\w+/(?:[\w/]+\.py)?)`", (CLONE / "docs/architecture.md").read_text())) - {
+        "tasks/",
+        "medtasks/",
+    }
     assert [name for name in named if not (CLONE / "medtasks" / name).exists()] == []
     assert {f"{file.parent.name}/" for file in CLONE.glob("medtasks/*/__init__.py")} <= named
 
