@@ -133,8 +133,7 @@ def _notes(first: Outcome, second: Outcome, found: Sequence[Difference], table: 
     for run, control in (first, second), (second, first):
         if effect := ControlEffect.of(table, run, control):
             gain = effect.gain
-            share = "" if effect.share is None else f", or {effect.share:.0%} of the score"
-            yield f"The gain over the {effect.control} control is {gain.difference:.4g} {gain.metric}{share}."
+            yield f"The gain over the {effect.control} control is {gain.difference:.4g} {gain.metric}."
             yield effect.meaning
         elif reason := why_no_effect(run, control):
             yield reason

@@ -68,12 +68,6 @@ class ControlEffect:
         return self.change if self.run.metric(self.change.metric).lower_is_better else self.change.negated()
 
     @property
-    def share(self) -> float | None:
-        """The gain as a fraction of the score. None unless that is positive, and higher is better."""
-        score, metric = self.change.second, self.run.metric(self.change.metric)
-        return self.gain.difference / score if score > 0 and not metric.lower_is_better else None
-
-    @property
     def meaning(self) -> str:
         """One plain sentence on what the figures show."""
         given, tests, removes_input = CONTROLS[self.control]

@@ -35,6 +35,12 @@ def tables(runs: Sequence[Run], shown: Callable[[str], str] = str) -> list[Table
     return [crossmed.score_table(runs, shown), crossmed.model_table(runs, shown)]
 
 
+def findings(made: Sequence[Table]) -> list[str]:
+    """Return the answer to each paper's own question, from what `tables` returned."""
+    _, by_model = made
+    return list(crossmed.findings(by_model))
+
+
 def charts(runs: Sequence[Run]) -> list[Chart]:
     """Return the charts that these runs call for, with all their models together. One run is enough."""
     return list(crossmed.charts(runs))

@@ -215,7 +215,6 @@ class PublicResult(Outcome):
                 interval=None
                 if group.why_no_interval(metric)
                 else self._ends(metric, group.estimates[metric].interval),
-                baseline=self.rounded(metric, group.baselines.get(metric)),
                 items=group.items,
                 patients=group.patients,
                 gap=self.rounded(metric, gap and gap.difference),

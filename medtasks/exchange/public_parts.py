@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ FEWEST_IN_A_BIN = 10
 _STEPS = 200  # along a ROC curve: finer than its pixels
 _BINS = 10
 
-ClassCounts = Counter[tuple[str, str | None]]  # by true and named class; None is an unread reply
+ClassCounts = Counter[tuple[str, str | None]]  # by true and named class, in the classes' order; None is unread
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,12 @@ class Disclosed:
     contents: Sequence[str]
     gold_boxes: Sequence[Box]
     answer_boxes: Sequence[Box]
+    missed: Sequence[str]  # the gold's labels, findings or class that the answer lacks
+    added: Sequence[str]  # those that only the answer has
+    named_class: str | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Row:
     """One model's reply to one item. Of a private item, it has only a verdict, under an alias."""
 
@@ -82,7 +86,7 @@ class Row:
     def is_shareable(self) -> bool:
         return self._item.shareable and not self._run.setup.challenge
 
-    @property
+    @cached_property
     def verdict(self) -> Verdict:
         return self._run.scored.display.verdict(self._item.gold, self._answer)
 
@@ -101,25 +105,17 @@ class Row:
         return {name: value for name, value in values.items() if not math.isnan(value)}
 
     @property
-    def labels(self) -> Sequence[str]:
-        """The gold's labels, findings or class."""
-        return self._missed(None)
-
-    @property
-    def missed(self) -> Sequence[str]:
-        """Those of the gold's labels that the answer lacks."""
-        return self._missed(self._answer)
-
-    @property
     def stance(self) -> object:
         """What two models must share to agree on the item. Written answers agree if they miss the same findings."""
-        cell = self._run.scored.display.classes(self._item.gold, self._answer) if self.is_open else None
-        return self.verdict, cell and cell.named, tuple(self.missed)
+        shown = self.disclosed
+        return self.verdict, shown and (shown.named_class, tuple(shown.missed))
 
+    @cached_property
     def disclosed(self) -> Disclosed | None:
         if not self.is_open:
             return None
         display, item, answer = self._run.scored.display, self._item, self._answer
+        cell = display.classes(item.gold, answer)
         return Disclosed(
             *(item.patient, item.source_id, item.attributes, item.prompt, len(item.examples)),
             display.show_reply(self._run.replies[self._position]),
@@ -128,6 +124,9 @@ class Row:
             item.images,
             item.contents,
             *display.boxes(item.gold, answer),
+            [cell.truth] * (cell.named != cell.truth) if cell else display.missed(item.gold, answer),
+            () if answer is None else display.added(item.gold, answer),
+            cell and cell.named,
         )
 
     @property
@@ -137,14 +136,6 @@ class Row:
     @property
     def _answer(self) -> Any:
         return self._run.scored.answers[self._position]
-
-    def _missed(self, answer: Any) -> Sequence[str]:
-        display, gold = self._run.scored.display, self._item.gold
-        if not self.is_open:
-            return ()
-        if cell := display.classes(gold, answer):
-            return [cell.truth] * (cell.named != cell.truth)
-        return display.missed(gold, answer)
 
 
 @dataclass(frozen=True)
@@ -163,7 +154,6 @@ class Curves:
 class SubgroupScore:
     value: float | None
     interval: Interval | None
-    baseline: float | None
     items: int
     patients: int
     gap: float | None  # to the reference subgroup
@@ -212,7 +202,10 @@ def class_counts(task: TaskRun, fewest_offered: int | None) -> Iterator[tuple[st
             named = {text for text, patients in offers.items() if patients >= fewest_offered}
         shown = {text: text if text in named else WITHHELD for text in offers}
         if named and len(offers) <= MOST_CLASSES:
-            yield part, Counter((shown[c.truth], None if c.named is None else shown[c.named]) for _, c in cells)
+            counts = Counter((shown[c.truth], None if c.named is None else shown[c.named]) for _, c in cells)
+            scale = [shown[text] for text in cells[0][1].scale if text in shown]
+            used = {name for pair in counts for name in pair if name is not None}
+            yield part, Counter({(name, None): 0 for name in (*scale, *sorted(used))} | counts)
 
 
 def curves_of(task: TaskRun, is_coarse: bool) -> Iterator[tuple[str, Curves]]:

@@ -1,131 +1,117 @@
-"""The items that the page has room for, each with its pictures and every model's reply."""
+"""Every item with each model's reply, as the data that the page's script filters and lays out."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import chain, islice, repeat, zip_longest
-from typing import NamedTuple, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, repeat
+from typing import Any, Self
 
 from medtasks.core.messages import progress, say
 from medtasks.exchange.public_parts import Disclosed, Row
+from medtasks.parsing.reasoning import final_answer
 from medtasks.report.contents import Contents
 from medtasks.report.entries import Entry
-from medtasks.report.glossary import counted
+from medtasks.report.formats import cell_text
+from medtasks.report.glossary import counted, words
 from medtasks.report.pictures import Omission, Pictures
 
-MOST_ITEMS = 600
-MOST_BYTES = 14_000_000  # of the items' markup and pictures
 MOST_CHARACTERS = 4000  # of one text
+ALL_CHARACTERS = 30_000_000  # of all the replies, which are cut shorter where they are many
+FEWEST_CHARACTERS = 500
 MOST_BOXES = 50
 MOST_PICTURES = 32  # of one item
 
-_Rows = Mapping[Entry, Row]  # every model's row for one item
-
-
-class Answer(NamedTuple):
-    entry: Entry
-    row: Row
-    shown: Disclosed | None
-    missed: Sequence[str]
-
-
-@dataclass(frozen=True)
-class Card:
-    answers: Sequence[Answer]  # the first is the one whose prompt, gold and pictures are shown
-    pictures: Sequence[str | Omission]
-
-    @classmethod
-    def of(cls, rows: _Rows, pictures: Pictures) -> Self:
-        pairs = sorted(rows.items(), key=lambda pair: pair[1].is_control)
-        if not all(row.is_open for row in rows.values()):
-            return cls([Answer(entry, row, None, ()) for entry, row in pairs], ())
-        answers = [
-            Answer(entry, row, _clipped(shown), row.missed) for entry, row in pairs if (shown := row.disclosed())
-        ]
-        entry, row, shown, _ = answers[0]
-        images = zip(shown.images[:MOST_PICTURES], chain(shown.contents, repeat(None)), strict=False) if shown else ()
-        return cls(answers, [pictures.draw(ref, entry.outcomes[row.task], contents) for ref, contents in images])
-
-    @property
-    def is_disputed(self) -> bool:
-        """Whether the models disagree. A control is no model's own answer."""
-        return len({row.stance for _, row, *_ in self.answers if not row.is_control}) > 1
+Card = dict[str, Any]  # page.js reads its fields; an empty one is left out
 
 
 @dataclass(frozen=True)
 class Browser:
     cards: Sequence[Card]
-    markup: Sequence[str]  # of each card
-    total: int
-    unshareable: int  # of the total
+    texts: Sequence[str]  # the prompts, which cards name by position since many share one
+    unshareable: int  # of the cards
+    omissions: Sequence[str]  # how many pictures are left out, for each reason
+    folder: str  # of the pictures, if they are not in the page
 
     @classmethod
-    def of(cls, contents: Contents, pictures: Pictures, marked_up: Callable[[Card], str], room: int) -> Self:
-        """Take items until they fill `room` bytes or `MOST_BYTES`."""
+    def of(cls, contents: Contents, pictures: Pictures) -> Self | None:
+        """Return the items, or None if none may be listed."""
         items: dict[object, dict[Entry, Row]] = defaultdict(dict)
-        for entry, row in contents.rows:
+        for entry, row in sorted(contents.rows, key=lambda pair: pair[1].is_control):
             items[row.key][entry] = row
-        cards, markup, left = [], [], min(room, MOST_BYTES)
-        for rows in progress(list(islice(_varied(items.values()), MOST_ITEMS)), "Drawing items"):
-            text = marked_up(card := Card.of(rows, pictures))
-            if (left := left - len(text.encode())) < 0:
-                break
-            cards.append(card)
-            markup.append(text)
-        unshareable = sum(not all(row.is_shareable for row in rows.values()) for rows in items.values())
-        browser = cls(cards, markup, len(items), unshareable)
-        for sentence in browser.omissions:
+        room = min(MOST_CHARACTERS, max(FEWEST_CHARACTERS, ALL_CHARACTERS // (len(contents.rows) or 1)))
+        prompts: dict[str, int] = {}
+        cards = [_card(rows, room, prompts) for rows in progress(items.values(), "Listing items")]
+        addresses = iter(pictures.addresses([each for card in cards for each in card.get("pictures", ())]))
+        reasons = Counter[Omission]()
+        for card in (card for card in cards if "pictures" in card):
+            found = [next(addresses) for _ in card["pictures"]]
+            card["pictures"] = [each if isinstance(each, str) else {"omitted": each.value} for each in found]
+            reasons.update(each for each in found if isinstance(each, Omission))
+        omissions = [f"The page leaves out {counted(count, 'picture')}: {why.value}." for why, count in reasons.items()]
+        for sentence in omissions:
             say(f"medtasks: {sentence}")
-        return browser
-
-    @property
-    def omissions(self) -> list[str]:
-        """How many pictures are left out, for each reason."""
-        reasons = Counter(each for card in self.cards for each in card.pictures if isinstance(each, Omission))
-        return [f"The page leaves out {counted(count, 'picture')}: {why.value}." for why, count in reasons.items()]
+        unshareable = sum(not all(row.is_shareable for row in rows.values()) for rows in items.values())
+        folder = pictures.folder.name * pictures.folder.exists()
+        return cls(cards, list(prompts), unshareable, omissions, folder) if cards else None
 
     @property
     def missed(self) -> dict[str, list[str]]:
         """The labels that some model misses in each task."""
         found: dict[str, set[str]] = defaultdict(set)
-        for answer in (answer for card in self.cards for answer in card.answers if answer.missed):
-            found[answer.row.task].update(answer.missed)
-        return {task: sorted(labels) for task, labels in sorted(found.items())}
+        for card in self.cards:
+            found[card["task"]].update(label for reply in card["replies"] for label in reply.get("missed", ()))
+        return {task: sorted(labels) for task, labels in sorted(found.items()) if labels}
 
 
-def _varied(items: Iterable[_Rows]) -> Iterator[_Rows]:
-    """Take the tasks in turn, and in each its kinds of item in turn. Items with nothing to show come last."""
-    shown: dict[str, list[_Rows]] = defaultdict(list)
-    withheld: dict[str, list[_Rows]] = defaultdict(list)
-    for rows in items:  # in the order of their ids, which are hashes
-        (shown if all(row.is_open for row in rows.values()) else withheld)[_first(rows).task].append(rows)
-    return chain.from_iterable(_in_turns(map(_by_kind, tasks.values())) for tasks in (shown, withheld))
+def _card(rows: Mapping[Entry, Row], room: int, prompts: dict[str, int]) -> Card:
+    """Return one item. Its prompt, gold and pictures are those of the first row."""
+    entry, first = next(iter(rows.items()))
+    item = first.disclosed if all(row.is_open for row in rows.values()) else None
+    card: Card = {"task": first.task, "id": first.id, "replies": [_reply(*each, item, room) for each in rows.items()]}
+    card["disputed"] = len(rows) > 1 and len({row.stance for row in rows.values() if not row.is_control}) > 1
+    if item is None:
+        return _filled(card)
+    facts = (f"{name} {value if isinstance(value, str) else f'{value:g}'}" for name, value in item.attributes.items())
+    images = zip(item.images[:MOST_PICTURES], chain(item.contents, repeat(None)), strict=False)
+    card |= {
+        "source_id": item.source_id,
+        "facts": [f"patient {item.patient}", *facts],
+        "examples": item.examples,
+        "gold": _clipped(item.gold, MOST_CHARACTERS),
+        "boxes": item.gold_boxes,
+        "pictures": [(ref, entry.outcomes[first.task], contents) for ref, contents in images],
+    }
+    return _filled(card) | {"prompt": prompts.setdefault(_clipped(item.prompt, MOST_CHARACTERS), len(prompts))}
 
 
-def _by_kind(items: Sequence[_Rows]) -> Iterator[_Rows]:
-    """An item's kind is its verdicts and its rarest label, so that disagreements and rare labels appear."""
-    labels = [_first(rows).labels for rows in items]
-    frequency, kinds = Counter(chain.from_iterable(labels)), defaultdict(list)
-    is_class = len(frequency) < len(items) / 2  # and not each question's own answer
-    for rows, own in zip(items, labels, strict=True):
-        rarest = min(own, key=frequency.__getitem__, default=None) if is_class else None
-        kinds[frozenset(row.verdict for row in rows.values()), rarest].append(rows)
-    return _in_turns(kinds.values())
+def _reply(entry: Entry, row: Row, item: Disclosed | None, room: int) -> Card:
+    outcome, verdict = entry.outcomes[row.task], row.verdict
+    reply: Card = {"verdict": verdict, "control": row.is_control}
+    reply["ending"] = {"length": "truncated", "refused": "refused"}.get(row.finish)
+    if verdict == "graded" or (item and item.gold_boxes) or outcome.assessment.outside:
+        reply["scores"] = " · ".join(f"{outcome.metric(name).label} {cell_text(v)}" for name, v in row.scores.items())
+    if item and (shown := row.disclosed):
+        final = final_answer(shown.reply) or ""
+        has_thought = len(shown.reply) - len(final) > 40  # more than a few control tokens
+        is_plain = shown.answer == final or len(shown.answer) >= 200
+        errors = {"Missed": () if shown.named_class else shown.missed, "Wrongly called": shown.added}
+        reply |= {
+            "reason": " ".join(f"{kind}: {', '.join(map(words, each))}." for kind, each in errors.items() if each),
+            "missed": shown.missed,
+            "text": _clipped(final if has_thought else shown.reply, room),
+            "thought": _clipped(shown.reply, room) * has_thought,
+            "answer": "" if is_plain else shown.answer,
+            "boxes": shown.answer_boxes[:MOST_BOXES] if shown.images == item.images else (),
+            "other_pictures": shown.images != item.images,
+        }
+        if (shown.prompt, shown.gold) != (item.prompt, item.gold):
+            reply["own"] = _clipped(f"Gold: {shown.gold}\n\n{shown.prompt}", room)
+    return _filled(reply) | {"model": entry.number}
 
 
-def _first(rows: _Rows) -> Row:
-    return next(iter(rows.values()))
+def _filled(card: Card) -> Card:
+    return {name: value for name, value in card.items() if value}
 
 
-def _in_turns(queues: Iterable[Iterable[_Rows]]) -> Iterator[_Rows]:
-    return filter(None, chain.from_iterable(zip_longest(*queues)))
-
-
-def _clipped(shown: Disclosed) -> Disclosed:
-    def clipped(text: str) -> str:
-        more = len(text) - MOST_CHARACTERS
-        return f"{text[:MOST_CHARACTERS]}… ({more:,} more characters)" if more > 0 else text
-
-    prompt, reply, answer, gold = map(clipped, (shown.prompt, shown.reply, shown.answer, shown.gold))
-    boxes = shown.answer_boxes[:MOST_BOXES]
-    return replace(shown, prompt=prompt, reply=reply, answer=answer, gold=gold, answer_boxes=boxes)
+def _clipped(text: str, room: int) -> str:
+    return f"{text[:room]}… ({len(text) - room:,} more characters)" if len(text) > room else text

@@ -111,6 +111,10 @@ class Contents:
         return list(map(public_table, studies.tables(self._studied, public_name)))
 
     @property
+    def study_findings(self) -> list[str]:
+        return studies.findings(self.study_tables)
+
+    @property
     def study_charts(self) -> list[Chart]:
         return studies.charts(self._studied)
 

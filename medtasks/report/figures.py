@@ -1,24 +1,20 @@
-"""Draws a report's figures with matplotlib, as PDF and SVG files of a journal's page width."""
+"""Draws each chart with matplotlib, at a journal's page width. The page embeds the same SVG that a paper gets."""
 
+import io
 import math
 import textwrap
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib import figure, style
 from matplotlib.axes import Axes
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 
-from medtasks.core.files import written_whole
-from medtasks.core.messages import progress
-from medtasks.report.confusion import Confusion
-from medtasks.report.entries import COLOURS, MARKERS, Entry, printable
-from medtasks.report.glossary import words
-from medtasks.report.overview import Overview
-from medtasks.report.plots import Figure, Panel, Trace, cautions_among, scores_figure, subgroups_figure
-from medtasks.report.tasks import TaskView
+from medtasks.report.entries import COLOURS, MARKERS, printable
+from medtasks.report.plots import Confusion, Figure, Panel, Trace
 
 WIDTH = 7.0  # inches
 _DASHES = ("-", "--", "-.", ":")
@@ -49,32 +45,20 @@ _STYLE = {
 _UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}  # so that the same runs give the same bytes
 
 
-def write_figures(
-    overview: Overview, tasks: Sequence[TaskView], studies: Sequence[Figure], folder: Path, public: bool
-) -> list[Path]:
-    paths = []
-    with style.context(["default", _STYLE]):
-        for name, sheet in progress(_sheets(overview, tasks, studies), "Drawing figures"):
-            sheet.draw_without_rendering()
-            sheet.set_layout_engine("none")
-            for kind, metadata in _UNDATED.items():
-                paths.append(folder / f"{name}.{kind}")
-                with written_whole(paths[-1], public) as scratch:
-                    sheet.savefig(scratch, metadata=metadata, bbox_inches="tight", pad_inches=0.04)
-    return paths
-
-
-def _sheets(
-    overview: Overview, tasks: Sequence[TaskView], studies: Sequence[Figure]
-) -> Iterator[tuple[str, figure.Figure]]:
-    plots = [scores_figure(overview), *studies]
-    for task in tasks:
-        splits, _ = task.subgroups
-        plots += [*task.curves, *([subgroups_figure(splits, task.results)] if splits else [])]
-        for number, matrices in enumerate(task.confusions, start=1):
-            name = f"confusion_{task.name}" + f"_{number}" * (len(task.confusions) > 1)
-            yield name, _confusions(matrices, cautions_among(task.results))
-    yield from ((plot.name, _plotted(plot)) for plot in plots)
+def drawn(chart: Figure | Confusion, kinds: Sequence[str]) -> dict[str, bytes]:
+    """Return a chart as a file of each kind: "svg" or "pdf"."""
+    files = {}
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        if "pdf" not in kinds:  # An SVG's text is drawn by its viewer, who has more fonts.
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+        sheet = _plotted(chart) if isinstance(chart, Figure) else _confusions(chart)
+        ConstrainedLayoutEngine().execute(sheet)
+        sheet.set_layout_engine("none")
+        bounds = sheet.get_tightbbox().padded(0.04)
+        for kind in kinds:
+            sheet.savefig(file := io.BytesIO(), format=kind, metadata=_UNDATED[kind], bbox_inches=bounds)
+            files[kind] = file.getvalue()
+    return files
 
 
 def _plotted(plot: Figure) -> figure.Figure:
@@ -87,7 +71,8 @@ def _plotted(plot: Figure) -> figure.Figure:
     height = 0.13 * max(title.count("\n") for title in titles)
     if plot.sideways:
         points = len(legend) if names_models else max(len(p.categories) * (len(legend) + 1) for p in plot.panels)
-        height += 0.8 + min(7, points * (0.13 if names_models else 0.08))
+        names = [_wrapped(each.label, 40) for each in legend] if names_models else []
+        height += 0.8 + points * (0.13 * _most_lines(names) if names_models else 0.08)
     else:
         height += 0.15 + min(2, WIDTH / columns) + 0.3 * any(len(panel.categories) > 2 for panel in plot.panels)
     sheet, grid = _grid(count, columns, min(WIDTH, 1.4 + 2.2 * columns), height)
@@ -134,7 +119,9 @@ def _lines(axes: Axes, panel: Panel, labels_y: bool, labels_x: bool) -> None:
     axes.set(xlim=(panel.x.low - x_margin, panel.x.high + x_margin), xlabel=panel.x_label * labels_x)
     axes.set(ylim=(panel.y.low - y_margin, panel.y.high + y_margin), ylabel=panel.y_label * labels_y)
     if names := panel.categories:
-        axes.set_xticks(range(len(names)), map(printable, names), **(_TURNED if len(names) > 2 else {}))
+        axes.set_xticks(
+            range(len(names)), [_wrapped(name, 20) for name in names], **(_TURNED if len(names) > 2 else {})
+        )
 
 
 def _forest(axes: Axes, panel: Panel, models: Sequence[str], is_first: bool) -> None:
@@ -164,29 +151,27 @@ def _forest(axes: Axes, panel: Panel, models: Sequence[str], is_first: bool) -> 
         axes.axhline(boundary + 0.5, color="#e8e8e8", linewidth=0.5)
 
 
-def _confusions(matrices: Confusion, cautions: Sequence[str]) -> figure.Figure:
-    size, count = len(matrices.classes), len(matrices.counts)
-    side = max(1.1, 0.19 * (size + 1))
-    columns = math.ceil(count / math.ceil(count / max(1, int((WIDTH - 1.2) / side))))
-    side = min(side, (WIDTH - 1.2) / columns)
-    sheet, grid = _grid(count, columns, 1.2 + columns * side, side + (0.4 if count > columns else 1))
+def _confusions(matrices: Confusion) -> figure.Figure:
+    names, count = [_wrapped(name, 34) for name in matrices.classes], len(matrices.counts)
+    side = max(1.1, (0.07 + 0.12 * _most_lines(names)) * (len(names) + 1))
+    margin = 0.5 + 0.055 * max(len(line) for name in names for line in name.split("\n"))
+    columns = math.ceil(count / math.ceil(count / max(1, int((WIDTH - margin) / side))))
+    numbered = count > columns or margin > 1.3
+    sheet, grid = _grid(count, columns, min(WIDTH, margin + columns * side), side + (0.5 if numbered else 1))
     for number, (axes, entry) in enumerate(zip(grid, matrices.counts, strict=True)):
-        _matrix(axes, matrices, entry, number % columns == 0, numbered=count > columns)
+        _matrix(axes, np.array(matrices.rows(entry)), names, number % columns == 0, numbered)
         axes.set_title(_wrapped(entry.label, int(16 * side)))
-    about = "Counts of items, shaded by their share of the row." + " U is an unread reply." * (count > columns)
-    _foot(sheet, [f"{words(matrices.part).capitalize()}." * bool(matrices.part), about, *cautions])
+    _foot(sheet, [matrices.about, "U is an unread reply." * numbered, *matrices.cautions])
     return sheet
 
 
-def _matrix(axes: Axes, matrices: Confusion, entry: Entry, labels_y: bool, numbered: bool) -> None:
+def _matrix(axes: Axes, counts: np.ndarray, names: Sequence[str], labels_y: bool, numbered: bool) -> None:
     """Draw one model's matrix. If `numbered`, a column bears the number of its class's row in place of its name."""
-    counts = np.array(matrices.rows(entry))
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=0.5)
     for row, column in np.argwhere(counts):
         colour = "white" if shares[row, column] > 0.55 else "black"
         axes.text(column + 0.5, row + 0.5, counts[row, column], ha="center", va="center", color=colour, fontsize=6)
-    names = [_wrapped(name, 28) for name in matrices.classes]
     columns, turned = [*names, "(unread)"], _TURNED
     if numbered:
         names = [f"{name}  {number}" for number, name in enumerate(names, start=1)]
@@ -220,3 +205,7 @@ def _look(trace: Trace, **changes: Any) -> dict[str, Any]:
 
 def _wrapped(text: str, width: int) -> str:
     return textwrap.fill(printable(text), width, max_lines=3, placeholder="…")
+
+
+def _most_lines(texts: Sequence[str]) -> int:
+    return 1 + max(text.count("\n") for text in texts)

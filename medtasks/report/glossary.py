@@ -1,5 +1,7 @@
 """Plain titles and meanings for the names that runs record. A name that is not listed is shown as its words."""
 
+from collections.abc import Iterable
+
 ABOUT_THE_BASELINE = ("baseline_not_beaten", "near_baseline")
 
 FIDELITIES = {
@@ -18,7 +20,7 @@ _SETTINGS = {
     "basis": "scored from",
     "items": "set of items",
 }
-_VALUES = {("regime", "zero_shot"): "no", ("regime", "finetuned"): "yes"}
+_VALUES = {("regime", "zero_shot"): "not declared", ("regime", "finetuned"): "yes"}
 
 
 def words(name: str) -> str:
@@ -27,6 +29,11 @@ def words(name: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(things: Iterable[str]) -> str:
+    *most, last = [*things] or [""]
+    return f"{', '.join(most)} and {last}" if most else last
 
 
 def setting_in_words(name: str, value: str) -> tuple[str, str]:

@@ -10,8 +10,9 @@ from medtasks.exchange.public import public_texts
 from medtasks.protocol.catalog import catalog
 from medtasks.report.contents import Contents, Result
 from medtasks.report.entries import Entry
-from medtasks.report.glossary import counted
+from medtasks.report.glossary import counted, listed
 from medtasks.report.overview import Overview, cautions_of
+from medtasks.report.scores import patients
 from medtasks.report.settings import in_words
 from medtasks.runs.task_run import RELEASE
 from medtasks.sources.catalog import SOURCES
@@ -33,8 +34,9 @@ class Methods:
         tasks = list(_tasks(contents, results, references))
         count = counted(len({outcome.name for _, outcome in results}), "task")
         sentences = [
-            f"We evaluated {_listed(map(_model, contents.entries))} on {count}: {'; '.join(tasks)}.",
+            f"We evaluated {listed(map(_model, contents.entries))} on {count}: {'; '.join(tasks)}.",
             *_settings(contents, results),
+            *_training(contents),
             *_statistics(contents, overview),
             *_cautions(contents, results),
             _versions(contents),
@@ -66,12 +68,12 @@ def _tasks(contents: Contents, results: Sequence[Result], references: list[str])
         known = ((name, SOURCES.get(name)) for name in outcome.sources)
         data = [source.title + cited(source.citation) if source else name for name, source in known]
         if data and "sample" in outcome.stamps:
-            data = [f"a sample that stands in for {_listed(data)}"]
-        size = f"{counted(assessment.items, 'item')} from {counted(assessment.patients, 'patient')}"
-        said = [f"{spec.name} version {spec.version}", spec.fidelity, size + f" of {_listed(data)}" * bool(data)]
+            data = [f"a sample that stands in for {listed(data)}"]
+        size = f"{counted(assessment.items, 'item')} from {patients(outcome)}"
+        said = [f"{spec.name} version {spec.version}", spec.fidelity, size + f", in {listed(data)}" * bool(data)]
         said.append(f"scored by {outcome.metric(assessment.headline).label}")
         if len(same) < len(contents.results[outcome.name]):
-            said.append(f"for {_listed(entry.label for entry, _ in same)}")
+            said.append(f"for {listed(entry.label for entry, _ in same)}")
         yield f"{title} ({', '.join(said)})"
 
 
@@ -113,17 +115,32 @@ def _stated(result: Result, is_recorded: bool) -> dict[str, str]:
     return in_words(said)
 
 
+def _training(contents: Contents) -> Iterator[str]:
+    for entry in contents.entries:
+        if said := [f"{source} {answer}" for source, answer in entry.seen.items()]:
+            yield f"Seen in training, as the submitter of {entry.label} states: {', '.join(said)}."
+    if unknown := [entry.label for entry in contents.entries if not entry.seen]:
+        yield f"Whether {listed(unknown)} saw these data in training is unknown."
+
+
 def _statistics(contents: Contents, overview: Overview) -> Iterator[str]:
     yield "A reply from which no answer could be read was scored as wrong."
-    if any(outcome.assessment.intervals for each in contents.results.values() for _, outcome in each):
-        yield "The 95% intervals come from a jackknife over the patients, with Wilson's formula for bounded scores."
-    if any(place.tested for board in contents.ranking[0] for place in board.places):
+    if any(outcome.assessment.intervals for outcome in contents.outcomes):
         yield (
-            "Models were compared on the same resamples by two-sided paired tests, with Holm's correction over all "
-            "pairs within a task, at the 0.05 level."
+            "The 95% intervals come from a jackknife over the patients, with Wilson's formula for bounded scores. "
+            "Where the data names no patients, an image or a study stands in for one."
+        )
+    tested = {board.name for board in contents.ranking[0] if any(place.tested for place in board.places)}
+    if tested:
+        titles = (title for name, title in contents.titles.items() if name in tested)
+        yield (
+            f"Models were compared{f' on {listed(titles)}' * (len(tested) < len(contents.titles))} by two-sided paired "
+            "t-tests with the jackknife's error, at the 0.05 level, with Holm's correction over the pairs of models "
+            "on one task and metric."
         )
     if overview.mean_ranks:
-        yield f"Across tasks we give the mean rank on the {len(overview.ranked_columns)} that rank all the models."
+        count, models = len(overview.ranked_columns), listed(row.label for row in overview.mean_ranks)
+        yield f"The mean rank is over the {count} tasks on which {models} are ranked together."
     for kind in dict.fromkeys(f"{len(each.runs)} {each.kind}" for each in contents.replicates):
         yield f"Replicates are summarised by the mean and the sample standard deviation over {kind}."
 
@@ -135,13 +152,13 @@ def _cautions(contents: Contents, results: Sequence[Result]) -> Iterator[str]:
             whose = f" for {len(some)} of the {len(results)} results"
         yield f"Caution{whose}: {caution[0].lower()}{caution[1:]}"
     if outside := sorted({name for _, outcome in results for name in outcome.assessment.outside}):
-        yield f"These scores were computed outside medtasks: {_listed(outside)}."
+        yield f"These scores were computed outside medtasks: {listed(outside)}."
 
 
 def _versions(contents: Contents) -> str:
     versions = {each for outcome in contents.outcomes for each in outcome.versions} - {("medtasks", RELEASE)}
     used = {f"{_LIBRARIES[name]} {version}" for name, version in versions if name in _LIBRARIES}
-    made_with = f", from runs made with {_listed(sorted(used))}" if used else ""
+    made_with = f", from runs made with {listed(sorted(used))}" if used else ""
     return f"All scores were computed by medtasks {RELEASE}{made_with}."
 
 
@@ -151,12 +168,12 @@ def _where(contents: Contents, some: Sequence[Result], among: Sequence[Result]) 
         return ""
     tasks, by_model = dict.fromkeys(o.name for _, o in some), _grouped(some, (entry for entry, _ in some))
     if sum(outcome.name in tasks for _, outcome in among) == len(some):
-        return f" on {_listed(contents.titles[name] for name in tasks)}"
+        return f" on {listed(contents.titles[name] for name in tasks)}"
     phrases = []
     for own in by_model.values():
         is_whole = len(own) == sum(entry is own[0].entry for entry, _ in among)
-        phrases.append(own[0].entry.label + f" on {_listed(contents.titles[o.name] for _, o in own)}" * (not is_whole))
-    return f" for {_listed(phrases)}"
+        phrases.append(own[0].entry.label + f" on {listed(contents.titles[o.name] for _, o in own)}" * (not is_whole))
+    return f" for {listed(phrases)}"
 
 
 def _grouped(results: Sequence[Result], keys: Iterable[object]) -> dict[object, list[Result]]:
@@ -164,8 +181,3 @@ def _grouped(results: Sequence[Result], keys: Iterable[object]) -> dict[object, 
     for key, result in zip(keys, results, strict=True):
         found[key].append(result)
     return found
-
-
-def _listed(things: Iterable[str]) -> str:
-    *most, last = [*things] or [""]
-    return f"{', '.join(most)} and {last}" if most else last

@@ -1,5 +1,6 @@
 """The table of models by tasks, which opens the page and which `medtasks table` prints."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,6 +17,7 @@ from medtasks.analysis.replicates import Spread
 from medtasks.core.errors import OptionError, did_you_mean
 from medtasks.core.metric import Metric
 from medtasks.core.notices import declared_kind
+from medtasks.exchange.public import PublicResult
 from medtasks.metrics.intervals import Interval
 from medtasks.report.contents import Contents
 from medtasks.report.entries import Entry, told_apart
@@ -35,7 +37,7 @@ class Row:
     label: str
     entries: Sequence[Entry]
 
-    def outcomes(self, task: str) -> list[Outcome]:
+    def outcomes(self, task: str) -> list[PublicResult]:
         return [entry.outcomes[task] for entry in self.entries if task in entry.outcomes]
 
 
@@ -98,20 +100,30 @@ class Overview:
 
     @cached_property
     def ranked_columns(self) -> list[Column]:
-        """The tasks on which all the models that are ranked anywhere are ranked together."""
-        ranked = {row for column in self.columns for row in column.ranks}
-        common = [each for each in self.columns if not each.is_group and len(each.ranks) == len(ranked) > 1]
-        tasks = [column.task for column in common]
-        return common if len(set(tasks)) == len(tasks) > 1 else []  # a task with several columns would count twice
+        """The tasks of the mean rank: those on which a set of models is ranked together, for the most scores."""
+        firsts = {each.task: each for each in reversed(self.columns) if not each.is_group and len(each.ranks) > 1}
+        columns = [each for each in self.columns if firsts.get(each.task) is each]
+        choices = ([each for each in columns if each.ranks.keys() >= least.ranks.keys()] for least in columns)
+        sized = [(len(_common(each)), each) for each in choices if len(each) > 1]
+        return max(sized, key=lambda each: (each[0] * len(each[1]), each[0]), default=(0, []))[1]
 
     @cached_property
     def mean_ranks(self) -> dict[Row, float]:
-        columns = self.ranked_columns
-        return {row: fmean(column.ranks[row] for column in columns) for row in (columns[0].ranks if columns else ())}
+        rows = _common(self.ranked_columns)
+        ranks = [_ranks({row: -column.ranks[row] for row in rows}) for column in self.ranked_columns]
+        return {row: fmean(each[row] for each in ranks) for row in rows}
 
     @property
     def best_first(self) -> list[Row]:
-        return sorted(self.rows, key=lambda row: self.mean_ranks.get(row, len(self.rows) + 1))
+        """The rows by mean rank. The others follow, those ranked anywhere first, by the places of their scores."""
+        places = [_ranks(_scores(column.cells, column.metric)) for column in self.columns]
+
+        def order(row: Row) -> tuple[float, bool, float]:
+            own = [each[row] / (len(each) + 1) for each in places if row in each]
+            is_ranked = any(row in column.ranks for column in self.columns)
+            return self.mean_ranks.get(row, math.inf), not is_ranked, fmean(own or [1])
+
+        return sorted(self.rows, key=order)
 
     @property
     def cells(self) -> list[Cell]:
@@ -154,7 +166,7 @@ class Overview:
             "The baseline is the best score of a strategy that uses no model and sees no image.": any(
                 column.baseline for column in self.columns
             ),
-            f"Mean rank is over the {len(self.ranked_columns)} tasks on which these models are ranked together; "
+            f"Mean rank is over the {len(self.ranked_columns)} tasks on which its models are ranked together; "
             "1 is best.": bool(self.mean_ranks),
             "A dash is a task or a metric that a run lacks.": any(
                 len(each.cells) < len(self.rows) for each in self.columns
@@ -165,6 +177,21 @@ class Overview:
     def cell_marks(self, row: Row, column: Column) -> str:
         """Return all that is raised after a score."""
         return ",".join(filter(None, ("†" * (column.cells[row].standing == "not told apart"), self.marks(row, column))))
+
+
+def _common(columns: Sequence[Column]) -> list[Row]:
+    return [row for first in columns[:1] for row in first.ranks if all(row in each.ranks for each in columns)]
+
+
+def _scores(cells: Mapping[Row, Cell], metric: Metric) -> dict[Row, float]:
+    """Return the defined scores, signed so that more is better."""
+    return {row: round(c.value, 9) * (-1) ** metric.lower_is_better for row, c in cells.items() if c.value is not None}
+
+
+def _ranks(scores: Mapping[Row, float]) -> dict[Row, float]:
+    """Return each row's rank, from 1 for the highest score. Equal scores share their ranks."""
+    rivals = list(scores.values())
+    return {row: sum(each > own for each in rivals) + (1 + rivals.count(own)) / 2 for row, own in scores.items()}
 
 
 def _shared(cells: Sequence[Cell]) -> list[str]:
@@ -202,13 +229,12 @@ def _column(
     }
     cells = {row: _cell(outcomes, metric) for row, outcomes in held.items()}
     shown = next(iter(held.values()))[0].metric(metric)
-    scores = {row: round(c.value, 9) * (-1) ** shown.lower_is_better for row, c in cells.items() if c.value is not None}
+    scores = _scores(cells, shown)
     ranks: dict[Row, float] = {}
     classes = _classes(contents.boards(task), rows, {row: held[row] for row in scores})
     for board, members in classes:
         if board is classes[0][0]:
-            rivals = [scores[row] for row in members]
-            ranks = {r: sum(s > scores[r] for s in rivals) + (1 + rivals.count(scores[r])) / 2 for r in members}
+            ranks = _ranks({row: scores[row] for row in members})
         else:
             settings = in_words(apart_from(board, [classes[0][0]]) or {"headline": board.metric})
             caution = f"Ranked apart, with {'; '.join(map(': '.join, settings.items()))}."

@@ -1,19 +1,22 @@
 """The table of models by tasks for a paper, as LaTeX, Markdown or CSV."""
 
-import math
-import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from medtasks.analysis import tables
 from medtasks.core.errors import OptionError, some
 from medtasks.report.contents import Contents
-from medtasks.report.formats import LATEX_NEEDS, as_csv, latex_table, latex_text, markdown_table, markdown_text
+from medtasks.report.formats import (
+    LATEX_NEEDS,
+    as_csv,
+    latex_floats,
+    latex_text,
+    markdown_table,
+    markdown_text,
+    stacked,
+)
 from medtasks.report.overview import Cell, Column, Overview, Row
 from medtasks.runs.run import Run
-
-_COLUMNS_A_TABLE = 8
-_ROWS_A_TABLE = 16
 
 
 @dataclass(frozen=True)
@@ -65,39 +68,29 @@ def _as_markdown(overview: Overview) -> str:
     )
     head = ["Model", *titles, *["Mean rank"] * ranked]
     body = [[joined(*cell) for cell in _line(overview, row, columns, ranked, _MARKDOWN)] for row in overview.rows]
-    body += _references(overview, columns, ranked, _MARKDOWN)
+    body += ([markdown_text(label), *cells] for label, *cells in _references(overview, ranked, _MARKDOWN))
     table = markdown_table(head, body, [bool(position) for position in range(len(head))])
     return "\n".join([table, *(f"{each}\n" for each in _notes(overview, _MARKDOWN))])
 
 
 def _as_latex(overview: Overview) -> str:
-    """Give each model two lines, with the intervals on the second. A large table continues in further floats."""
+    """Put each interval under its score."""
 
-    def stacked(column: Column) -> str:
-        lines = textwrap.wrap(column.title, 13, break_long_words=False, break_on_hyphens=False)
-        title = _LATEX.marked(r" \\ ".join(map(latex_text, lines)), overview.marks(column=column))
-        return rf"\begin{{tabular}}[b]{{@{{}}c@{{}}}}{title}\end{{tabular}}"
+    def named(text: str, width: int, marks: str) -> list[str]:
+        *lines, last = stacked(text, width) or [""]
+        return [*lines, _LATEX.marked(last, marks)]
 
-    floats: list[str] = []
-    size = math.ceil(len(overview.columns) / math.ceil(len(overview.columns) / _COLUMNS_A_TABLE))
-    for left in range(0, len(overview.columns), size):
-        columns = overview.columns[left : left + size]
-        ranked = bool(overview.mean_ranks) and left + size >= len(overview.columns)
-        head = [
-            ["", *map(stacked, columns), *["Mean"] * ranked],
-            ["Model", *(rf"{{\scriptsize {latex_text(c.metric.heading)}}}" for c in columns), *["rank"] * ranked],
-        ]
-        for top in range(0, len(overview.rows), _ROWS_A_TABLE):
-            body: list[list[str]] = []
-            for row in overview.rows[top : top + _ROWS_A_TABLE]:
-                values, spreads = zip(*_line(overview, row, columns, ranked, _LATEX), strict=True)
-                body.append([rf"\addlinespace[2pt]{values[0]}" if body else values[0], *values[1:]])
-                if any(spreads):
-                    body.append([r"\noalign{\vskip-2pt}", *(rf"{{\scriptsize {each}}}" for each in spreads[1:])])
-            caption = "Scores by model and task" + (" (continued)." if floats else ".")
-            blocks = head, body, _references(overview, columns, ranked, _LATEX)
-            notes = " ".join(_notes(overview, _LATEX))
-            floats.append(latex_table(caption, "l" + "c" * (len(columns) + ranked), blocks, notes))
+    columns, ranked = overview.columns, bool(overview.mean_ranks)
+    titles = (named(c.title, 13, overview.marks(column=c)) + stacked(c.metric.heading, 13) for c in columns)
+    head, body = [["Model"], *titles, *[["Mean", "rank"]] * ranked], []
+    for row in overview.rows:
+        _, *cells = _line(overview, row, columns, ranked, _LATEX)
+        body.append([named(row.label, 24, overview.marks(row)), *(list(filter(None, each)) for each in cells)])
+    foot = [
+        [stacked(label, 24), *([each] for each in cells)] for label, *cells in _references(overview, ranked, _LATEX)
+    ]
+    notes, alignment = " ".join(_notes(overview, _LATEX)), "l" + "c" * (len(head) - 1)
+    floats = latex_floats("Scores by model and task", alignment, head, body, foot, notes=notes)
     return "\n".join([LATEX_NEEDS, *floats])
 
 
@@ -150,13 +143,13 @@ def _line(
         yield f"{overview.mean_ranks[row]:.2f}" if row in overview.mean_ranks else "", ""
 
 
-def _references(overview: Overview, columns: Sequence[Column], ranked: bool, markup: _Markup) -> list[list[str]]:
-    """Return the papers' rows and the baseline's."""
+def _references(overview: Overview, ranked: bool, markup: _Markup) -> list[list[str]]:
+    """Return the papers' rows and the baseline's. Their labels are plain text."""
+    columns = overview.columns
     rows = [(label, [own.get((c.task, c.metric.name)) for c in columns]) for label, own in overview.reported]
     rows.append(("Baseline", [column.baseline[1] if column.baseline else None for column in columns]))
     return [
-        [markup.text(label), *("" if v is None else markup.number(c, v) for c, v in zip(columns, row, strict=True))]
-        + [""] * ranked
+        [label, *("" if v is None else markup.number(c, v) for c, v in zip(columns, row, strict=True))] + [""] * ranked
         for label, row in rows
         if any(value is not None for value in row)
     ]

@@ -3,23 +3,31 @@
 import base64
 import io
 import json
+import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from enum import Enum
 from functools import cache
+from itertools import count
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from medtasks.core.errors import MedtasksError
 from medtasks.core.images import ImageRef
+from medtasks.core.messages import progress
 from medtasks.exchange.public import PublicResult
-from medtasks.media import render
+from medtasks.media import load_image, render
 from medtasks.sources.catalog import SOURCES
 from medtasks.sources.questions import read_parquet
 from medtasks.sources.root import DataRoot
 
+MOST_IN_THE_PAGE = 300
 SIDES = (1024, 704)  # a grainy picture takes the second, or it would fill the room of several items
+_STARTS = {".png": re.compile(rb"\x89PNG.{20}\x08[\x00\x02]", re.DOTALL), ".jpg": re.compile(rb"\xff\xd8\xff")}
 _USUAL_BYTES = 60_000
 _LARGEST = {"side": 4096, "rows": 16, "columns": 16}  # of the keywords that set a picture's size
 _LONGEST = {"genes": 500, "levels": 500, "sequence": 10_000, "masks": 16}
@@ -38,13 +46,47 @@ class Omission(Enum):
 
 
 class Pictures:
-    def __init__(self, root: DataRoot, restricted: bool) -> None:
-        self._root, self._restricted = root, restricted
-        self._drawn = cache(_data_address)
-        self._extracted = cache(self._extract)
+    """Up to `MOST_IN_THE_PAGE` pictures go into the page. More than that all go into `folder`, beside it."""
 
-    def draw(self, ref: ImageRef, result: PublicResult, contents: str | None = None) -> str | Omission:
-        """Return a picture as a data address, or why it is left out. `contents` is the run's hash of its files."""
+    def __init__(self, root: DataRoot, restricted: bool, folder: Path) -> None:
+        self._root, self._restricted, self.folder = root, restricted, folder
+        self._extracted, self._source = cache(self._extract), cache(DataRoot.source)
+
+    def addresses(self, wanted: Sequence[tuple[ImageRef, PublicResult, str | None]]) -> list[str | Omission]:
+        """Return each picture's address, or why it is left out. Each comes with the run's hash of its files."""
+        self._clear()
+        are_many = len({ref for ref, _, _ in wanted}) > MOST_IN_THE_PAGE
+        found = [self._own_ref(*each, trusts_names=are_many) for each in wanted]
+        refs = {ref: result for ref, (_, result, _) in zip(found, wanted, strict=True) if isinstance(ref, ImageRef)}
+        if are_many and refs:
+            self.folder.mkdir(0o700 if self._restricted else 0o777, parents=True, exist_ok=True)
+            self.folder.chmod(self.folder.stat().st_mode & (0o700 if self._restricted else 0o777))
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            made = pool.map(self._filed, refs, refs.values(), count()) if are_many else pool.map(_data_address, refs)
+            drawn = dict(zip(refs, progress(made, "Drawing pictures", len(refs)), strict=True))
+        return [drawn[each] if isinstance(each, ImageRef) else each for each in found]
+
+    def _clear(self) -> None:
+        """Remove an earlier report's pictures, which this one's readers may not be meant to see."""
+        for path in self.folder.glob("picture-*"):
+            path.unlink()
+        with suppress(OSError):
+            self.folder.rmdir()
+
+    def _filed(self, ref: ImageRef, result: PublicResult, number: int) -> str | Omission:
+        """Link a release's own file where a browser shows it as the model saw it, and draw any other."""
+        if _is_released(result) and (suffix := _browser_suffix(ref)):
+            (path := self.folder / f"picture-{number}{suffix}").symlink_to(ref.files[0].absolute())
+        elif isinstance(encoded := _encoded(ref), bytes):
+            (path := self.folder / f"picture-{number}.webp").write_bytes(encoded)
+        else:
+            return encoded
+        return quote(f"{self.folder.name}/{path.name}")
+
+    def _own_ref(
+        self, ref: ImageRef, result: PublicResult, contents: str | None, trusts_names: bool
+    ) -> ImageRef | Omission:
+        """Return a picture as drawn from the reader's files. With `trusts_names`, a release's files are not hashed."""
         files = []
         for path in ref.files:
             if isinstance(found := self._own_copy(path, result), Omission):
@@ -54,12 +96,13 @@ class Pictures:
             return Omission.UNDRAWABLE
         own = replace(ref, files=tuple(files))
         # Without a hash, only a release's names are known to mean the same files under every root.
-        is_same = own == ref or result.sources.keys() <= SOURCES.keys()
+        is_same = own == ref or _is_released(result)
+        contents = None if trusts_names and _is_released(result) else contents
         try:
             is_same = own.files_digest() == contents if contents and files else is_same
         except OSError:
             return Omission.UNDRAWABLE
-        return self._drawn(own) if is_same else Omission.OTHER_FILE
+        return own if is_same else Omission.OTHER_FILE
 
     def _own_copy(self, path: Path, result: PublicResult) -> Path | Omission:
         if self._root.path is None:
@@ -69,7 +112,7 @@ class Pictures:
         root, source, own = found
         if own != path and root.is_sample(source) != ("sample" in result.stamps):
             return Omission.OTHER_DATA  # the sample's invented files may bear real files' names
-        return own if self._restricted or root.source(source).shareable else Omission.RESTRICTED
+        return own if self._restricted or self._source(root, source).shareable else Omission.RESTRICTED
 
     def _candidates(self, root: Path, path: Path, result: PublicResult) -> Iterator[tuple[DataRoot, str, Path]]:
         """Yield each of the reader's files that a path may stand for, after its source's root and name.
@@ -115,7 +158,25 @@ def _is_absurd(parameters: Mapping[str, Any]) -> bool:
     return is_long or any(exceeds(*each) for each in parameters.items())
 
 
+def _is_released(result: PublicResult) -> bool:
+    return result.sources.keys() <= SOURCES.keys()
+
+
+def _browser_suffix(ref: ImageRef) -> str | None:
+    """Return the suffix of a picture that is one opaque 8-bit PNG or JPEG file, or else None."""
+    if len(ref.files) == 1 and ref == ImageRef.of(load_image, *ref.files):
+        with suppress(OSError), ref.files[0].open("rb", buffering=0) as file:
+            file_start = file.read(26)
+            return next((suffix for suffix, start in _STARTS.items() if start.match(file_start)), None)
+    return None
+
+
 def _data_address(ref: ImageRef) -> str | Omission:
+    encoded = _encoded(ref)
+    return f"data:image/webp;base64,{base64.b64encode(encoded).decode()}" if isinstance(encoded, bytes) else encoded
+
+
+def _encoded(ref: ImageRef) -> bytes | Omission:
     try:
         image = render(ref).copy()
     except (MedtasksError, OSError, ValueError, TypeError, LookupError, ArithmeticError):  # a keyword may hold anything
@@ -125,4 +186,4 @@ def _data_address(ref: ImageRef) -> str | Omission:
         image.save(encoded := io.BytesIO(), "WEBP", quality=70, method=1)
         if encoded.tell() <= _USUAL_BYTES:
             break
-    return f"data:image/webp;base64,{base64.b64encode(encoded.getvalue()).decode()}"
+    return encoded.getvalue()

@@ -1,27 +1,44 @@
-"""Figures as data, with all the models in each panel. The page draws them as SVG, and `figures` with matplotlib."""
+"""Figures as data, with all the models in each panel. `figures` draws them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from medtasks.analysis.tables import Chart, Point
 from medtasks.core.errors import some
 from medtasks.exchange.public import public_name
-from medtasks.exchange.public_parts import FEWEST_IN_A_BIN
+from medtasks.exchange.public_parts import FEWEST_IN_A_BIN, ClassCounts
 from medtasks.metrics.intervals import MIN_PATIENTS
 from medtasks.report.contents import Contents, Result
-from medtasks.report.entries import Look
+from medtasks.report.entries import Entry, Look
 from medtasks.report.glossary import counted, words
 from medtasks.report.overview import Overview, cautions_of
-from medtasks.report.scores import Axis, Reading
+from medtasks.report.scores import Reading
 from medtasks.report.subgroups import Split
 
 _READERS = Look(colour=4, marker=8)  # black stars
-_UNIT = Axis(0, 1)
 _BARS = "Bars are 95% intervals, where there are enough patients."
+
+
+@dataclass(frozen=True)
+class Axis:
+    low: float = 0
+    high: float = 1
+
+    @classmethod
+    def around(cls, marks: Iterable[float], is_percentage: bool = False) -> Self:
+        """Return an axis from 0, or from -1 for a correlation, so that no difference looks larger than it is."""
+        least, most = min(spread := [0, 100 * is_percentage, *marks]), max(spread)
+        high = next((end for end in (1, 2, 5, 10, 20, 50, 100, 200) if most <= end + 1e-9), most)
+        return cls(min(-1, least) if least < -1e-9 else 0, high)
+
+    @property
+    def ticks(self) -> list[float]:
+        return [self.low + (self.high - self.low) * step / 4 for step in range(5)]
 
 
 @dataclass(frozen=True)
@@ -51,7 +68,7 @@ class Panel:
     x_label: str
     y_label: str
     traces: Sequence[Trace]
-    y: Axis = _UNIT
+    y: Axis = Axis()
     subtitle: str = ""
     level: float | None = None  # a baseline
     diagonal: bool = False
@@ -66,7 +83,7 @@ class Panel:
     def x(self) -> Axis:
         if self.categories:
             return Axis(-0.5, len(self.categories) - 0.5)
-        return _UNIT if self.diagonal else Axis.around(float(p.x) for trace in self.traces for p in trace.points)
+        return Axis() if self.diagonal else Axis.around(float(p.x) for trace in self.traces for p in trace.points)
 
     def across(self, trace: Trace, point: Point) -> float:
         """Return a point's x as a number. The traces that share a category stand side by side in it."""
@@ -92,11 +109,40 @@ class Figure:
         return list({trace.label: trace for panel in self.panels for trace in panel.traces}.values())
 
 
+@dataclass(frozen=True)
+class Confusion:
+    """Which class each model named for each true class."""
+
+    name: str  # of its file
+    about: str
+    classes: Sequence[str]
+    counts: Mapping[Entry, ClassCounts]
+    cautions: Sequence[str]
+    title = "Confusion matrices"
+
+    def rows(self, entry: Entry) -> list[list[int]]:
+        """Return a row for each true class. The unread replies come last in it."""
+        return [[self.counts[entry][truth, named] for named in (*self.classes, None)] for truth in self.classes]
+
+
+def confusions_of(results: Sequence[Result]) -> Iterator[Confusion]:
+    """Yield the matrices of each of a task's questions."""
+    parts: dict[str, dict[Entry, ClassCounts]] = defaultdict(dict)
+    for entry, outcome in results:
+        for part, counts in outcome.class_counts().items():
+            parts[part][entry] = counts
+    for number, (part, matrices) in enumerate(sorted(parts.items()), start=1):
+        name = f"confusion_{results[0].outcome.name}" + f"_{number}" * (len(parts) > 1)
+        about = f"{words(part).capitalize()}. " * bool(part) + "Counts of items, shaded by their share of the row."
+        classes = dict.fromkeys(truth for counts in matrices.values() for truth, _ in counts)
+        yield Confusion(name, about, list(classes), matrices, cautions_among(results))
+
+
 def scores_figure(overview: Overview) -> Figure:
     panels = []
     for column in overview.columns:
         traces, shown = [], [column.baseline[1]] if column.baseline else []
-        for row in overview.rows:
+        for row in overview.best_first:
             cell, points = column.cells.get(row), []
             if cell and cell.value is not None:
                 spread = cell.interval if cell.sd is None else (cell.value - cell.sd, cell.value + cell.sd)
@@ -157,7 +203,9 @@ def subgroups_figure(splits: Sequence[Split], results: Sequence[Result]) -> Figu
             )
             for e, row in split.scores.items()
         ]
-        panels.append(Panel(f"By {words(split.attribute)}", "", split.metric.heading, traces, split.axis))
+        marks = (mark for trace in traces for each in trace.points for mark in (each.value, *(each.interval or ())))
+        axis = Axis.around(marks, split.metric.is_percentage)
+        panels.append(Panel(f"By {words(split.attribute)}", "", split.metric.heading, traces, axis))
     about = f"{_BARS} n counts patients."
     return Figure(f"subgroups_{splits[0].task}", "Subgroups", about, panels, cautions_among(results), sideways=True)
 

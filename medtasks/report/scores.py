@@ -1,6 +1,5 @@
-"""A score with its interval and baseline, ready to print and to draw."""
+"""A score with its interval and baseline, ready to print."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,6 +9,8 @@ from medtasks.exchange.public import PublicResult
 from medtasks.metrics.intervals import Interval
 from medtasks.protocol.catalog import catalog
 from medtasks.report.entries import printable
+from medtasks.report.glossary import counted
+from medtasks.sources.catalog import SOURCES
 
 
 @dataclass(frozen=True)
@@ -33,35 +34,6 @@ class Reading:
             assessment.undefined.get(metric) or assessment.no_interval.get(metric, ""),
         )
 
-    @property
-    def marks(self) -> list[float]:
-        return [each for each in (self.value, *(self.interval or ()), *(self.baseline or ())[1:]) if each is not None]
-
-
-@dataclass(frozen=True)
-class Axis:
-    low: float
-    high: float
-
-    @classmethod
-    def around(cls, marks: Iterable[float], is_percentage: bool = False) -> Self:
-        """Return an axis from 0, or from -1 for a correlation, so that no difference looks larger than it is."""
-        least, most = min(spread := [0, 100 * is_percentage, *marks]), max(spread)
-        high = next((end for end in (1, 2, 5, 10, 20, 50, 100, 200) if most <= end + 1e-9), most)
-        return cls(min(-1, least) if least < -1e-9 else 0, high)
-
-    @classmethod
-    def of(cls, readings: Sequence[Reading]) -> Self:
-        return cls.around((mark for each in readings for mark in each.marks), readings[0].metric.is_percentage)
-
-    @property
-    def ticks(self) -> list[float]:
-        return [self.low + (self.high - self.low) * step / 4 for step in range(5)]
-
-    def at(self, value: float) -> float:
-        """Return a value's place, from 0 to 100."""
-        return round(100 * min(max((value - self.low) / (self.high - self.low), 0), 1), 1)
-
 
 def main_metrics(outcome: Outcome) -> list[str]:
     """Return the headline, and then the other main metrics."""
@@ -80,3 +52,10 @@ def title_of(outcome: PublicResult) -> str:
 def fidelity(outcome: PublicResult) -> str:
     """Return a task's fidelity, or those of a group's tasks."""
     return ", ".join(sorted({spec.fidelity for spec in outcome.specs.values()}))
+
+
+def patients(outcome: PublicResult) -> str:
+    """Return how many patients a result rests on. Unless its sources are known to name them, an image may stand in."""
+    count = outcome.assessment.patients
+    are_named = all(name in SOURCES and SOURCES[name].names_patients for name in outcome.sources)
+    return counted(count, "patient") + f" or {'stand-in' if count == 1 else 'stand-ins'}" * (not are_named)

@@ -8,7 +8,6 @@ from medtasks.core.metric import Metric
 from medtasks.exchange.public_parts import SubgroupScore
 from medtasks.report.contents import Result
 from medtasks.report.entries import Entry
-from medtasks.report.scores import Axis
 
 
 @dataclass(frozen=True)
@@ -26,12 +25,6 @@ class Split:
     def subgroups(self) -> Mapping[str, SubgroupScore]:
         """The first model's scores, whose sizes are every model's."""
         return next(iter(self.scores.values()))
-
-    @property
-    def axis(self) -> Axis:
-        scores = (each for row in self.scores.values() for each in row.values())
-        marks = (mark for each in scores for mark in (each.value, *(each.interval or ())) if mark is not None)
-        return Axis.around(marks, self.metric.is_percentage)
 
 
 def splits_of(results: Sequence[Result]) -> tuple[list[Split], list[str]]:

@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from medtasks.analysis.outcomes import Outcome
 from medtasks.analysis.tables import Cell, Table
+from medtasks.core.notices import KINDS, declared_kind
 from medtasks.metrics.intervals import Interval
 from medtasks.report.contents import Contents
+from medtasks.report.glossary import words
 from medtasks.report.scores import Reading, fidelity, main_metrics
 from medtasks.report.settings import class_of
 from medtasks.report.subgroups import Split
@@ -16,8 +18,9 @@ _RELEASED_FLAGS = {
     "near_baseline": "near floor",
     "baseline_not_beaten": "floor not beaten",
     "unclosed_reasoning": "cut short",
-    "unjudged_replies": "unjudged",
 }
+_BY_FLAG = {_RELEASED_FLAGS.get(name, kind.title): kind for name, kind in KINDS.items()}
+_HEADINGS = {"floor": "baseline", "stamps": "not ranked", "flags": "warnings", "p_holm": "corrected p"}
 
 
 def summaries(contents: Contents) -> list[Table]:
@@ -47,12 +50,29 @@ def summaries(contents: Contents) -> list[Table]:
     ]
 
 
+def in_plain_words(table: Table) -> Table:
+    """Return a table for print. Each warning gets its title, with its sentence in the notes, and empty columns go."""
+    rows = []
+    for record in table.records():
+        notes = [record.pop("notes", "")]
+        for name in (each for each in ("stamps", "flags", "unranked") if record.get(each)):
+            kinds = [_BY_FLAG.get(each) or declared_kind(each) for each in record[name].split(", ")]
+            record[name] = ", ".join(kind.title for kind in kinds)
+            notes += [f"{kind.title.capitalize()}: {kind.sentence}" for kind in kinds if kind in KINDS.values()]
+        rows.append({**record, "notes": "\n".join(filter(None, notes))})
+    kept = [name for name in rows[0] if name == "notes" or any(row[name] not in (None, "") for row in rows)]
+    headings = [_HEADINGS.get(name, words(name)) for name in kept]
+    return Table(table.name, table.caption, headings, [[row[name] for name in kept] for row in rows])
+
+
 def every_score(contents: Contents) -> Table:
     return _scores(contents, lambda outcome: outcome.assessment.metrics)
 
 
 def every_item(contents: Contents) -> Table:
-    return _table("items", "Items", "run task id verdict scores withheld patient gold answer reply", _items(contents))
+    return _table(
+        "items", "Items", "run task id verdict scores withheld patient gold answer reply source_id", _items(contents)
+    )
 
 
 def every_subgroup(splits: Iterable[Split]) -> Table:
@@ -134,10 +154,10 @@ def _spreads(contents: Contents) -> _Rows:
 
 def _items(contents: Contents) -> _Rows:
     for entry, row in contents.rows:
-        shown = row.disclosed()
+        shown = row.disclosed
         texts = ("no", shown.patient, shown.gold, shown.answer, shown.reply) if shown else ("yes", "", "", "", "")
         scores = _listed({metric: f"{value:.4g}" for metric, value in row.scores.items()})
-        yield entry.label, row.task, row.id, row.verdict, scores, *texts
+        yield entry.label, row.task, row.id, row.verdict, scores, *texts, shown.source_id if shown else None
 
 
 def _cells(outcome: Outcome, metric: str | None = None) -> tuple[Cell, ...]:

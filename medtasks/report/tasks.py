@@ -11,11 +11,10 @@ from medtasks.analysis.ranking import Board, Place
 from medtasks.analysis.tables import Cell
 from medtasks.core.metric import Metric
 from medtasks.exchange.public import PublicResult, public_texts
-from medtasks.report.confusion import Confusion, confusions_of
 from medtasks.report.contents import Contents, Result
 from medtasks.report.entries import Entry
-from medtasks.report.plots import Figure, curve_figures
-from medtasks.report.scores import Axis, Reading, main_metrics
+from medtasks.report.plots import Confusion, Figure, confusions_of, curve_figures, subgroups_figure
+from medtasks.report.scores import Reading, main_metrics
 from medtasks.report.settings import apart_from, in_words, shared_and_differing
 from medtasks.report.subgroups import Split, splits_of
 
@@ -38,10 +37,6 @@ class Standings:
     @property
     def metric(self) -> Metric:
         return self.lines[0].reading.metric
-
-    @property
-    def axis(self) -> Axis:
-        return Axis.of([line.reading for line in self.lines])
 
 
 @dataclass(frozen=True)
@@ -150,6 +145,11 @@ class TaskView:
     @cached_property
     def subgroups(self) -> tuple[list[Split], list[str]]:
         return splits_of(self.results)
+
+    @cached_property
+    def by_subgroup(self) -> list[Figure]:
+        splits, _ = self.subgroups
+        return [subgroups_figure(splits, self.results)] if splits else []
 
     def _board(self, board: Board, boards: Sequence[Board]) -> Standings:
         lines = [Line(self.contents.entry(p.outcome.run), p.outcome, Reading.of(p.outcome), p) for p in board.places]

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
@@ -10,20 +11,28 @@ from medtasks.core.errors import OptionError, did_you_mean
 from medtasks.metrics.intervals import MIN_PATIENTS, Estimate
 from medtasks.runs.assessment import strongest_baseline
 from medtasks.runs.task_run import TaskRun, estimates_of
+from medtasks.scoring.scored import Scored
 
 MISSING = "missing"
 AGE_BANDS = ((18, "0-17"), (40, "18-39"), (60, "40-59"), (80, "60-79"), (float("inf"), "80+"))
 MAX_SUBGROUPS = 100
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Subgroup:
     name: str
     items: int
     patients: int
     values: Mapping[str, float | None]  # of each metric; None where it is undefined in this subgroup
     estimates: Mapping[str, Estimate]
-    baselines: Mapping[str, float]
+    _whole: Scored
+    _kept: np.ndarray
+
+    @cached_property
+    def baselines(self) -> dict[str, float]:
+        floors, metrics = self._whole.floors(self._kept), self._whole.metrics
+        best = {m: strongest_baseline(floors, m, metrics[m].lower_is_better) for m in self.values}
+        return {metric: found[1] for metric, found in best.items() if found}
 
     @property
     def is_too_small(self) -> bool:
@@ -83,13 +92,12 @@ def _subgroup(task: TaskRun, name: str, kept: np.ndarray, metrics: Collection[st
         m: None if np.isnan(value) else value
         for m, value in (dict.fromkeys(scored.values, np.nan) | part.values).items()
     }
-    floors = scored.floors(kept)
-    best = {m: strongest_baseline(floors, m, scored.metrics[m].lower_is_better) for m in values}
     return Subgroup(
         name=name,
         items=int(kept.sum()),
         patients=len({item.patient for item in compress(task.items, kept)}),
         values=values,
         estimates=estimates_of(part, metrics or {*task.assessment.main, *scored.ceiling, *task.outside}),
-        baselines={metric: found[1] for metric, found in best.items() if found},
+        _whole=scored,
+        _kept=kept,
     )

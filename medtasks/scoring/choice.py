@@ -79,7 +79,9 @@ class Choice:
         return "unread" if letter is None else "right" if self.accepts(letter) else "wrong"
 
     def classes(self, letter: str | None, part: str = "") -> Classes:
-        return Classes(part, list(self.options.values()), self.text, self.options[letter] if letter else None)
+        return Classes(
+            part, list(self.options.values()), self.text, self.options[letter] if letter else None, self.scale
+        )
 
     def shown(self, letter: str) -> str:
         return f"{letter}. {self.options[letter]}"

@@ -267,6 +267,10 @@ class LabelScorer(
         called = self._called(answer or {})
         return [label for label, has in gold.present.items() if has and called is not None and label not in called]
 
+    def added(self, gold: Labels, answer: Findings) -> Sequence[str]:
+        called = self._called(answer) or ()
+        return [label for label, has in gold.present.items() if label in called and has is not None and not has]
+
     def label_scores(self, statistics: Statistics) -> dict[str, LabelScores]:
         table = LabelTable.of(statistics)
         columns = zip(table.labels, table.names("auroc"), table.truth.T, table.score.T, strict=False)

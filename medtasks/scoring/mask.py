@@ -38,7 +38,7 @@ class Pick:
         return next((m.iou for key, m in zip(self.choice.options, self.masks, strict=True) if key == letter), 0.0)
 
 
-_TOP1 = replace(ACCURACY, name="top1_acc", undefined="no item is a classification item")
+TOP1 = replace(ACCURACY, name="top1_acc", undefined="no item is a classification item")
 _IOU = Metric(
     "iou",
     "IoU",
@@ -46,7 +46,7 @@ _IOU = Metric(
     "fraction",
     undefined="no item is a segmentation item",
 )
-_CIOU = replace(_IOU, name="ciou", label="Class-mean IoU", meaning=f"{_IOU.meaning}, averaged by class")
+CIOU = replace(_IOU, name="ciou", label="Class-mean IoU", meaning=f"{_IOU.meaning}, averaged by class")
 _QUARTERS: tuple[Box, ...] = ((0, 0, 0.5, 0.5), (0.5, 0, 1, 0.5), (0, 0.5, 0.5, 1), (0.5, 0.5, 1, 1))
 _PLACES: dict[str, Callable[[Candidate], float]] = {
     "the highest mask": lambda mask: -mask.y,
@@ -59,10 +59,10 @@ _PLACES: dict[str, Callable[[Candidate], float]] = {
 class MaskScorer(Scorer[Pick, str], Display[Pick, str], Likelihood[Pick], FittedBaselines[Pick, str]):
     gold_type = Pick
     methods = ("generation", "options")
-    metrics = (_TOP1, _CIOU, _IOU)
+    metrics = (TOP1, CIOU, _IOU)
 
     def describe(self, golds: Sequence[Pick], statistics: Statistics) -> Sequence[Metric]:
-        by_domain = [each.of(domain) for domain in {gold.domain for gold in golds} for each in (_TOP1, _CIOU)]
+        by_domain = [each.of(domain) for domain in {gold.domain for gold in golds} for each in (TOP1, CIOU)]
         return [*self.metrics, *by_domain, *map(_IOU.of, {gold.region for gold in golds if gold.region})]
 
     def parse(self, reply: str, gold: Pick) -> str | None:

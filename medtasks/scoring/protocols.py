@@ -23,6 +23,7 @@ class Classes(NamedTuple):
     offered: Sequence[str]
     truth: str
     named: str | None  # None if the reply was unread
+    scale: Sequence[str] = ()  # all the classes from the lowest, if they are ordered
 
 
 class LabelScores(NamedTuple):
@@ -42,6 +43,10 @@ class Display(ABC, Generic[G, A]):
 
     def missed(self, gold: G, answer: A | None) -> Sequence[str]:
         """Return the labels or findings that the gold has and the answer lacks."""
+        return ()
+
+    def added(self, gold: G, answer: A) -> Sequence[str]:
+        """Return those that the answer has and the gold lacks."""
         return ()
 
     def classes(self, gold: G, answer: A | None) -> Classes | None:

@@ -195,7 +195,13 @@ class ReportScorer(
         return {"findings": counts.rows("finding", FINDINGS, ("f1", "sensitivity", "ppv"))} if self.of_the_chest else {}
 
     def missed(self, gold: Report, answer: str | None) -> Sequence[str]:
-        return sorted(label_report(self._labelled_text(gold.text)) - label_report(as_written(answer)))
+        return sorted(self._findings(self._labelled_text(gold.text)) - self._findings(as_written(answer)))
+
+    def added(self, gold: Report, answer: str) -> Sequence[str]:
+        return sorted(self._findings(as_written(answer)) - self._findings(self._labelled_text(gold.text)))
+
+    def _findings(self, text: str) -> frozenset[str]:
+        return frozenset(label_report(text) if self.of_the_chest else ())
 
     def notes(self, golds: Sequence[Report], statistics: Statistics) -> list[str]:
         notes = [f"Replies and references had the `{self.options.cleaning}` cleaning."]

@@ -20,6 +20,7 @@ class Source:
     where: str
     holds: str
     shareable: bool = False  # whether its terms let a report pass on its images and text
+    names_patients: bool = False  # otherwise an image, a study or an article may stand in for a patient
     licence: str = ""
     citation: str = ""
     publisher: str = "its authors"
@@ -45,6 +46,7 @@ SOURCES = {
             "registration",
             "https://stanfordmlgroup.github.io/competitions/chexpert/",
             "train.csv, valid.csv, valid/, and train/ or Stanford's three training batches",
+            names_patients=True,
             licence="Stanford's Research Use Agreement",
             citation="Irvin et al., CheXpert, AAAI 2019",
             publisher="Stanford AIMI",
@@ -73,6 +75,7 @@ SOURCES = {
             "registration",
             "https://www.med.upenn.edu/cbica/brats2020/data.html",
             "name_mapping.csv and the BraTS20_Training_NNN folders",
+            names_patients=True,
             licence="research use, after registration",
             citation="Menze et al., 2015, and the other papers that its page names",
             publisher="CBICA, University of Pennsylvania",
@@ -86,6 +89,7 @@ SOURCES = {
             "open",
             "https://mosmed.ai/en/datasets/covid191110/",
             "studies/CT-0 to studies/CT-4",
+            names_patients=True,
             licence="CC BY-NC-ND 3.0",
             citation="Morozov et al., MosMedData, arXiv:2005.06465, 2020",
             publisher="MosMed",
@@ -101,6 +105,7 @@ SOURCES = {
             "https://nihcc.app.box.com/v/ChestXray-NIHCC",
             "Data_Entry_2017_v2020.csv, test_list.txt and images/",
             shareable=True,
+            names_patients=True,
             licence="unrestricted, with credit to the NIH Clinical Center",
             citation="Wang et al., CVPR 2017",
             publisher="NIH Clinical Center",
@@ -114,6 +119,7 @@ SOURCES = {
             "credentialed",
             "https://physionet.org/content/mimic-cxr-jpg/ and https://physionet.org/content/mimic-cxr/",
             "the mimic-cxr-2.0.0-*.csv.gz tables, files/ and the reports",
+            names_patients=True,
             licence=_PHYSIONET,
             citation="Johnson et al., MIMIC-CXR-JPG, arXiv:1901.07042, 2019",
             publisher="PhysioNet",
@@ -142,6 +148,7 @@ SOURCES = {
             "credentialed",
             "https://github.com/Awenbocc/GEMeX-Project",
             "the four *_question.jsonl files, and sub_training_data.json for training",
+            names_patients=True,
             licence=f"not stated; its rows quote MIMIC-CXR, under the {_PHYSIONET}",
             citation="Liu et al., GEMeX, arXiv:2411.16778, 2024",
             terms=_PHYSIONET_TERMS,
@@ -334,6 +341,7 @@ SOURCES = {
             "open",
             "https://www.kaggle.com/datasets/paultimothymooney/kermany2018",
             "train/ and test/, each with CNV, DME, DRUSEN and NORMAL",
+            names_patients=True,
             licence="CC BY 4.0",
             citation="Kermany et al., Cell, 2018",
             publisher="Kermany et al., at Mendeley Data",
@@ -392,6 +400,7 @@ SOURCES = {
             "https://physionet.org/content/eegmmidb/1.0.0/",
             "the folders S001 to S109",
             shareable=True,
+            names_patients=True,
             licence="ODC-By 1.0",
             citation="Schalk et al., BCI2000, IEEE Transactions on Biomedical Engineering 51(6), 2004",
             publisher="PhysioNet",

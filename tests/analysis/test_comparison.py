@@ -77,7 +77,7 @@ def test_the_image_earns_what_its_own_control_loses():
         return ControlEffect.of(table, *table.results)
 
     found = gain(control="blind")
-    assert (found.gain.difference, found.share) == pytest.approx((20, 0.25))
+    assert found.gain.difference == pytest.approx(20)
     assert [gain(), gain(control="rotate"), gain("other", control="blind")] == [None] * 3
 
 

@@ -1,5 +1,5 @@
-from medtasks.report.confusion import confusions_of
 from medtasks.report.contents import Contents
+from medtasks.report.plots import confusions_of
 from medtasks.scoring.choice import Choice
 from tests.support.report import shareable
 from tests.support.results import made_task, run_of
@@ -27,3 +27,9 @@ def test_one_patients_restricted_option_is_not_named():
 def test_answers_to_different_questions_make_no_matrix():
     task = made_task([Choice.lettered([f"a{n}", f"b{n}"], 0) for n in range(20)], ["A"] * 20)
     assert [confusions(task, restricted=restricted) for restricted in (False, True)] == [[], []]
+
+
+def test_ordered_classes_keep_their_own_order():
+    scale = ("none", "mild", "severe", "fatal")
+    golds = [Choice(dict(zip("ABCD", sorted(scale), strict=True)), letter, scale) for letter in "ABCD" * 2]
+    assert confusions(made_task(golds, ["A"] * 8))[0].classes == list(scale)

@@ -24,7 +24,7 @@ def test_the_page_opens_on_one_table_whose_columns_lead_to_the_tasks(report):
 def test_a_tasks_ranks_follow_the_score_with_the_places_that_the_tests_allow(report):
     runs = [scoring(30, "weak"), scoring(80, "best"), scoring(78, "close"), scoring(90, "tuned", regime="finetuned")]
     written = report(*runs, scoring(99, "cut", stamps=("limited",)))
-    ranked = r"task no .* 1 could be 1–2 best .* 2 could be 1–2 close .* 3 weak .* task yes .* 1 alone tuned"
+    ranked = r"task not declared .* 1 could be 1–2 best .* 2 could be 1–2 close .* 3 weak .* task yes .* 1 alone tuned"
     assert re.search(f"{ranked} .* Not ranked .* cut .* some items only", written.words("tasks"))
     names = "rank", "rank_best", "rank_worst", "tested", "tied_with", "unranked"
     ranks = {row["run"]: tuple(map(row.get, names)) for row in written.table("leaderboard")}
@@ -47,7 +47,7 @@ def test_the_released_tables_keep_their_columns(report):
         "scores": "run task metric value low high floor items patients fidelity stamps flags",
         "controls": "run task metric control value control_value gain low high stamps p_holm changed notes",
         "seeds": "runs varying task metric mean sd stamps",
-        "items": "run task id verdict scores withheld patient gold answer reply",
+        "items": "run task id verdict scores withheld patient gold answer reply source_id",
     }
     released["leaderboard"] += " rank_best rank_worst tested"
     assert {name: " ".join(written.table(name)[0]) for name in released} == released
@@ -70,7 +70,7 @@ def test_boards_name_what_keeps_them_apart(report):
 
 def test_one_run_has_its_score_interval_baseline_and_warnings(report):
     written = report(scoring(20))
-    shown = re.search(r"Accuracy \(%\) 20.0 (\S+) to (\S+) .* 25.0 baseline not beaten", written.words("overview"))
+    shown = re.search(r"Accuracy \(%\) 20.0 (\S+) to (\S+) 25.0 baseline not beaten", written.words("overview"))
     assert tuple(map(float, shown.groups())) == pytest.approx((13.3, 28.9), abs=1)  # Wilson's, for 20 of 100
     assert re.search(r'class="baseline" x1="25.0%".*?<use href="#m0" x="20.0%"', written.page, re.DOTALL)
     assert not re.search("floor|regime|stamp", written.words("overview") + written.words("tasks"))
@@ -116,7 +116,7 @@ def test_the_first_releases_runs_of_every_scorer_make_a_page(report):
 
 def test_the_gain_over_a_control_is_what_the_control_loses(report):
     written = report(scoring(80), scoring(60, control="blind", stamps=("control",)), scoring(70, "other"))
-    assert re.search(r"60.0 blind 80.0 25% is lost -20.0 \S+ to \S+ differs 20.0% With blank", written.words("gains"))
+    assert re.search(r"60.0 blind 80.0 -20.0 \S+ to \S+ differs 20.0% With blank", written.words("gains"))
     assert [(row["run"], float(row["gain"])) for row in written.table("controls")] == [("org/model", 20)]
 
 
@@ -145,7 +145,6 @@ def test_the_lower_brier_score_wins_and_is_the_gain(report):
     assert float(written.table("controls")[0]["gain"]) == pytest.approx(0.25 - 0.01)
     flags = {row["run"]: row["flags"] for row in written.table("scores") if row["metric"] == "brier"}
     assert flags == {"dull": "", "sharp": "", "sharp (blind)": "floor not beaten"}
-    assert '<rect class="under" x="25.0%" y="3" width="75.0%"' in written.page
 
 
 def test_seeds_of_one_model_are_averaged_and_other_models_only_when_asked(report):

@@ -23,8 +23,9 @@ def perfect(task, **options):
         ),
     ],
 )
-def test_the_heading_names_the_part(sample, task, source, options, heading):
-    header = medtasks.table(perfect(task, data_dir=sample(source), **options)).splitlines()[0]
+def test_the_heading_names_the_part(sample, tmp_path, task, source, options, heading):
+    (tmp_path / source).symlink_to(sample(source) / source)
+    header = medtasks.table(perfect(task, data_dir=tmp_path, **options)).splitlines()[0]
     assert heading in header.replace("\\", "")
 
 

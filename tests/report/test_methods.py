@@ -13,10 +13,11 @@ def test_the_paragraph_gives_the_data_counts_settings_versions_and_citations(rep
     words = report(run_of(task, config=config, lm_eval_version="0.4.13")).words("methods")
     for said in (
         "org/model (revision abc123, float16, back end hf)",
-        "A quiz [1] (quiz version 1, own task, 24 items from 12 patients of VQA-RAD",
+        "A quiz [1] (quiz version 1, own task, 24 items from 12 patients or stand-ins, in VQA-RAD",
         "examples in the prompt = 2",
         "temperature: 0.7",
         f"medtasks {RELEASE}, from runs made with lm-evaluation-harness 0.4.13",
+        "Whether org/model saw these data in training is unknown.",
         "[1] Its paper.",
         " ".join(SOURCES["vqa_rad"].citation.split()),
     ):
@@ -33,5 +34,16 @@ def test_it_claims_nothing_that_predictions_do_not_record(report):
 def test_it_says_where_a_setting_or_a_caution_holds(report):
     runs = on_tasks("a", 50, 60), on_tasks("b", 40, 30), on_tasks("c", 1, 2, regime="finetuned", stamps=("limited",))
     words = report(*runs).words("methods")
-    assert "tuned for the task = yes for c, otherwise no" in words
+    assert "tuned for the task = yes for c, otherwise not declared" in words
     assert "Caution for c: only some of the task's items were run" in words
+
+
+def test_it_names_patients_and_tests_only_where_there_are_some(report):
+    def run(model, right):
+        tasks = quiz([right] * 30, name="many"), quiz([right] * 6, name="few")
+        named = {"sources": {"nih_chestxray14": "open"}}
+        return run_of(*(replace(task, setup=task.setup.model_copy(update=named)) for task in tasks), model=model)
+
+    words = report(run("a", True), run("b", False)).words("methods")
+    assert "30 items from 30 patients, in NIH" in words
+    assert "Models were compared on many by" in words

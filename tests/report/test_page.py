@@ -13,7 +13,6 @@ from tests.support.running import answered, prepare
 
 pytestmark = pytest.mark.slow
 
-COLOURS = "(all) => all.map((each) => getComputedStyle(each).color)"
 MARKUP = [
     "<script>document.title = 'ran'</script>",
     "</script></dd></article><img src=missing.png onerror=\"document.title = 'ran'\">",
@@ -39,7 +38,8 @@ def written(sample, tmp_path_factory):
     second = shareable(by_sex(quiz([True] * 28 + [False] * 2))), shareable(forecasts([0.2] * 40, name="films"))
     runs = [run_of(*first, *common, model='<b>"first"'), run_of(*second, *common, model="second")]
     runs.append(run_of(shareable(quiz([False] * 30, control="blind", stamps=("control",))), model="second"))
-    return write_report(runs, tmp_path_factory.mktemp("page") / "report.html", data_dir=root)[0]
+    folder = tmp_path_factory.mktemp("page")
+    return write_report(runs, folder / "report.html", data_dir=root, figures=folder)[0]
 
 
 @pytest.fixture
@@ -95,16 +95,32 @@ def test_filters_survive_a_reload_and_can_be_linked(page, chromium):
         assert matching(other) == 75
 
 
-def test_the_table_leads_to_a_tasks_figures_and_on_to_its_items(page):
+def test_the_table_leads_to_a_tasks_figures_and_on_to_its_items(page, written):
     page.click("#overview >> text=films")
-    page.wait_for_selector("#task-films .plot")
-    colours = page.locator("#task-films .plot").first.locator(".trace").evaluate_all(COLOURS)
-    assert len(set(colours)) == 2
-    assert set(colours) < set(page.locator("#overview .marker").evaluate_all(COLOURS))
+    with page.expect_download() as download:
+        page.locator("#task-films .save").first.click()
+    assert download.value.path().read_bytes() == (written.parent / download.value.suggested_filename).read_bytes()
     page.click("#task-films .to-items")
     assert matching(page) == 40
     page.go_back()
     assert matching(page) == 75
+
+
+def test_an_item_has_a_link_and_back_returns_from_it(page):
+    assert matching(page, task="quiz", agreement="all_wrong") == 2
+    page.locator(".item a").first.click()
+    page.reload()
+    assert matching(page) == 1
+    page.go_back()
+    assert matching(page) == 2
+
+
+def test_the_overview_sorts_by_a_task(page):
+    button, names = page.get_by_label("Sort by quiz"), page.locator("#overview tbody th")
+    button.click()
+    assert [each[:6] for each in names.all_inner_texts()] == ["second", '<b>"fi', "second"]
+    button.click()
+    assert "blind" in names.first.inner_text()
 
 
 def test_a_picture_is_enlarged_and_closed_by_keyboard(page):
@@ -125,6 +141,7 @@ def test_a_picture_is_enlarged_and_closed_by_keyboard(page):
 
 
 def test_boxes_that_coincide_differ_in_width_and_dashes(page):
+    matching(page, task="gemex_closed")
     gold, answer = (f".picture .{kind} .edge" for kind in ("gold", "answer"))
     assert (style(page, gold, "strokeDasharray"), style(page, answer, "strokeDasharray")) == ("none", "8px, 6px")
     widths = [float(style(page, each, "strokeWidth")[:-2]) for each in (gold, ".picture .answer .casing")]
@@ -132,14 +149,15 @@ def test_boxes_that_coincide_differ_in_width_and_dashes(page):
 
 
 def test_markup_in_a_reply_stays_text(page):
+    matching(page, task="odd")
     assert sorted(page.locator("[data-task=odd] .written").all_text_contents()) == sorted(MARKUP * 2)
-    assert (page.title(), page.locator("script").count()) == ("3 runs compared · medtasks", 1)
+    assert (page.title(), page.locator("script").count()) == ("3 runs compared · medtasks", 2)
 
 
 def test_pictures_load_no_request_leaves_and_no_other_script_runs(page, events, written):
     matching(page, task="gemex_closed")
     page.locator(".item img").last.scroll_into_view_if_needed()
-    assert page.evaluate("Promise.all([...document.images].map((image) => image.decode().then(() => 1)))") == [1] * 2
+    assert page.locator(".item img").evaluate_all("(all) => Promise.all(all.map((it) => it.decode()))") == [None] * 2
     assert [event for event in events if not str(event).startswith("data:")] == [written.as_uri()]
     page.evaluate("document.body.append(Object.assign(document.createElement('script'), {text: 'window.ran = 1'}))")
     assert page.evaluate("window.ran") is None
@@ -159,7 +177,8 @@ def test_the_page_is_dark_on_a_dark_screen_and_light_and_unfolded_on_paper(page,
     assert (style(page, ".panel", "backgroundColor"), page.is_visible("nav")) == (light, False)
     if shutil.which("pdftotext"):
         page.pdf(path=tmp_path / "page.pdf")
-        assert b"Observed share" in subprocess.check_output(["pdftotext", tmp_path / "page.pdf", "-"])
+        printed = subprocess.check_output(["pdftotext", tmp_path / "page.pdf", "-"])
+        assert all(text in printed for text in (b"Observed share", b"Specificity"))
         assert page.locator(".fold[open]").count() == 0
 
 

@@ -122,11 +122,12 @@ def test_the_latex_compiles_within_the_page_and_prints_names_as_they_are(report,
     runs = [on_tasks(name, *range(50 + n, 60 + n), stamps=("limited",) * (n == 2)) for n, name in enumerate(names)]
     beside = report(*runs).path.with_suffix(".tables.tex").read_text()
     assert beside.startswith(paper_table(runs, "latex"))
-    preamble = rf"\documentclass[{options}]{{article}}\usepackage{{booktabs,graphicx}}"
+    preamble = rf"\documentclass[{options}]{{article}}\usepackage{{booktabs}}"
     (tmp_path / "paper.tex").write_text(rf"{preamble}\begin{{document}}Text.{beside}\end{{document}}")
     for line in ["pdflatex", "-halt-on-error", "-interaction=batchmode", "paper.tex"], ["pdftotext", "paper.pdf"]:
         done = subprocess.run(line, cwd=tmp_path, capture_output=True, check=False)
         assert done.returncode == 0, (tmp_path / "paper.log").read_text(errors="replace")[-2000:]
     assert not re.search("Overfull|Float too large", (tmp_path / "paper.log").read_text(errors="replace"))
+    assert not re.search("resizebox|scriptsize|tiny", beside)
     printed = (tmp_path / "paper.txt").read_text()
     assert all(text in printed for text in ("[1] 50% & $x", "#{a}", "β--[U+6A21]", "quiz9", "Baseline"))

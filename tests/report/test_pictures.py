@@ -34,7 +34,7 @@ def film(path):
 
 
 def drawn(root, ref, restricted=False):
-    found = Pictures(DataRoot(root), restricted).draw(ref, SETUP)
+    [found] = Pictures(DataRoot(root), restricted, cache_folder("pictures")).addresses([(ref, SETUP, None)])
     return found if isinstance(found, Omission) else found.startswith("data:image/webp")
 
 
@@ -81,9 +81,13 @@ def test_another_file_of_the_same_name_is_left_out(tmp_path, control):
 
 
 def test_a_run_with_no_hashes_shows_a_users_own_files_only_where_it_read_them(root):
-    setup, pictures = SETUP.model_copy(update={"sources": {"own": "own"}}), Pictures(DataRoot(root), True)
-    assert pictures.draw(film(saved(root / "own/a.png")), setup).startswith("data:")
-    assert pictures.draw(film(root.parent / "theirs/own/a.png"), setup) == Omission.OTHER_FILE
+    setup, pictures = (
+        SETUP.model_copy(update={"sources": {"own": "own"}}),
+        Pictures(DataRoot(root), True, root / "pictures"),
+    )
+    paths = saved(root / "own/a.png"), root.parent / "theirs/own/a.png"
+    own, other = pictures.addresses([(film(path), setup, None) for path in paths])
+    assert (own[:5], other) == ("data:", Omission.OTHER_FILE)
 
 
 def test_the_terms_are_those_of_the_readers_source(root):
@@ -123,13 +127,14 @@ def test_a_file_cannot_be_named_as_a_keyword(root):
     assert drawn(root, ref) == Omission.UNDRAWABLE
 
 
-def test_the_page_counts_what_it_leaves_out_and_never_uses_the_runs_own_root(report, root, monkeypatch, caplog):
+def test_the_page_counts_what_it_leaves_out_and_never_uses_the_runs_own_root(report, root, monkeypatch, capsys):
     task = quiz([True] * 3, data_dir=str(root.parent))
     task = shareable(task, images=(film(root / "vqa_rad/a.png"), film(root.parent / "private/b.png")))
     run = run_of(replace(task, setup=task.setup.model_copy(update={"sources": SETUP.sources})))
     assert "leaves out 6 pictures: no data root is set" in report(run).page
     monkeypatch.setenv("MEDTASKS_DATA", str(root))
     written = report(run)
-    assert written.page.count("data:image") == 3
-    assert all("leaves out 3 pictures: the file is not under your" in text for text in (written.page, caplog.text))
+    assert written.page.count("data:image/webp") == 3
+    said = written.page, capsys.readouterr().err
+    assert all("leaves out 3 pictures: the file is not under your" in text for text in said)
     assert str(root.parent) not in written.everything

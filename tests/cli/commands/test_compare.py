@@ -16,7 +16,7 @@ def test_a_control_and_two_conditions(tmp_path, capsys):
     write_run(run_of(task(20, name="related", control="blind")), tmp_path / "blind")
     control = command(capsys, "compare", tmp_path / "plain", tmp_path / "blind", "--tasks", "related").out
     assert "accuracy 80.0 against 40.0: difference 40.0, 95% interval" in control
-    assert "gain over the blind control is 40 accuracy, or 50% of the score" in control
+    assert "gain over the blind control is 40 accuracy." in control
     for runs in [tmp_path / "plain"], [tmp_path / "plain"] * 2:
         conditions = command(capsys, "compare", *runs).out
         assert conditions.count("against") == 2

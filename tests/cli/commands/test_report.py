@@ -42,7 +42,7 @@ def test_pictures_come_from_the_root_that_the_reader_names(capsys, sample, saved
     root = ["--metadata", f"data_dir={sample('vqa_rad')}"]
     for flags, has_pictures in ([], False), (root, True), ([*root, "--no-items"], False):
         assert command(capsys, *line, *flags).code == 0
-        assert ("data:image" in page.read_text()) == has_pictures
+        assert ("data:image/webp" in page.read_text()) == has_pictures
 
 
 @pytest.mark.slow

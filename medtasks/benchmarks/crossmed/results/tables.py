@@ -5,7 +5,8 @@ Everything is by target, because a pool depends on the target, and so does what 
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, groupby
+from operator import itemgetter
 from typing import NamedTuple, get_args
 
 from medtasks.analysis.differences import ComparisonTable
@@ -23,12 +24,21 @@ from medtasks.benchmarks.crossmed.results.models import (
     task_of,
 )
 from medtasks.benchmarks.crossmed.triplets import COMPARED, TRIPLETS, Condition, Triplet
+from medtasks.core.notices import declared_kind
 from medtasks.metrics.intervals import Interval
 from medtasks.runs.run import Run
 from medtasks.runs.task_run import estimates
+from medtasks.scoring.mask import CIOU, TOP1
 
 _HEADLINES = {"classification": "top1_acc", "segmentation": "ciou"}
 _UNITS = "top-1 accuracy (%) for classification, cIoU for segmentation"
+_METRICS = {each.name: each for each in (TOP1, CIOU)}
+_WHOSE = itemgetter("model", "learning")
+_VERDICTS = {
+    "separated": "a paired test agrees",
+    "not separated": "this may be chance",
+    "not tested": "not tested",
+}
 _FIGURES = {
     "crossmed_conditions": ("CrossMed: each target's score by what the model learned from", "condition"),
     "crossmed_low_data": ("CrossMed with little data: 0% is the zero-shot score", "share of the pool (%)"),
@@ -128,6 +138,24 @@ def model_table(runs: Sequence[Run], shown: Callable[[str], str] = str) -> Table
         [*columns, "notes"],
         [(*map(row.get, columns), " ".join(dict.fromkeys(notes))) for row in rows if is_called_for],
     )
+
+
+def findings(by_model: Table) -> Iterator[str]:
+    """Say what each model loses from Related to Zero-Overlap: on all targets of a kind if it has them, else on each."""
+    drops = [row for row in by_model.records() if row["drop"] is not None]
+    for _, rows in groupby(sorted(drops, key=_WHOSE), _WHOSE):
+        own, said = list(rows), []
+        whole = {row["metric"] for row in own if row["target"] not in TRIPLETS}
+        for row in own:
+            if row["target"] not in TRIPLETS or row["metric"] not in whole:
+                metric = _METRICS[row["metric"]]
+                sign = -1 if row["drop"] < 0 else 1
+                ends = sorted(sign * row[end] for end in ("low", "high") if row[end] is not None)
+                span = f"95% interval {' to '.join(map(metric.text, ends))}; " * bool(ends)
+                size = metric.text(abs(row["drop"])) + " points" * metric.is_percentage
+                change = f"{'gains' if sign < 0 else 'loses'} {size} of {metric.label[0].lower()}{metric.label[1:]}"
+                said.append(f"{change} on {row['target'].replace('_', ' ')} ({span}{_VERDICTS[row['verdict']]})")
+        yield f"From Related to Zero-Overlap, {own[0]['model']} ({own[0]['learning']}) {', and '.join(said)}."
 
 
 def charts(runs: Sequence[Run]) -> Iterator[Chart]:
@@ -240,4 +268,4 @@ def _order(training: TrainingCondition) -> tuple[str, int, float]:
 
 def _marks(found: Sequence[Family]) -> list[str]:
     stamps = sorted({stamp for family in found for result in family.results for stamp in result.stamps})
-    return [f"Some of these runs are marked: {', '.join(stamps)}."] if stamps else []
+    return [declared_kind(stamp).sentence for stamp in stamps]

@@ -3,15 +3,14 @@
 import csv
 import re
 
-from medtasks.report import browser, write_report
+from medtasks.report import write_report
 from medtasks.report.contents import Contents
 from medtasks.report.entries import entries_of
 from medtasks.report.plots import study_figures
 from tests.support.crossmed import GRADE, TARGETS
 
 
-def test_the_report_has_the_conditions_and_the_low_data_curve(tuned, untuned, tmp_path, monkeypatch):
-    monkeypatch.setattr(browser, "MOST_ITEMS", 0)
+def test_the_report_has_the_conditions_and_the_low_data_curve(tuned, untuned, tmp_path):
     runs = [tuned(GRADE), tuned(GRADE, lambda item: "", "zero_overlap"), tuned(GRADE, lambda item: "", fraction=0.1)]
     contents = Contents.of([*runs, untuned])
     conditions, low_data = (
@@ -25,7 +24,10 @@ def test_the_report_has_the_conditions_and_the_low_data_curve(tuned, untuned, tm
 
     page = write_report([*runs, untuned], tmp_path / "report.html")[0]
     [section] = re.findall(r'<section id="studies">(.*?)</section>', page.read_text(), re.DOTALL)
-    assert all(words in section for words in ("<polyline", "zero overlap", "CrossMed by target and condition"))
+    assert all(
+        words in section
+        for words in ("loses 100.0 points of accuracy", "zero overlap", "CrossMed by target and condition")
+    )
     rows = list(csv.DictReader(page.with_suffix(".crossmed.csv").read_text().splitlines()))
     assert " ".join(rows[0]) == "model target learning condition fraction value low high chance zero_shot items notes"
     write_report([untuned], page)
@@ -40,6 +42,6 @@ def test_the_runs_of_a_conditions_targets_are_merged(tuned, whole):
 
 def test_a_mask_is_marked_by_its_quarter_of_the_panel(tuned):
     run = tuned("xray_chest_segmentation", lambda item: "B")
-    shown = [row.disclosed() for _, row in Contents.of([run]).rows]
+    shown = [row.disclosed for _, row in Contents.of([run]).rows]
     assert {tuple(each.answer_boxes) for each in shown} == {((0.5, 0, 1, 0.5),)}
     assert {tuple(each.gold_boxes) for each in shown if each.gold.startswith("C")} == {((0, 0.5, 0.5, 1),)}
