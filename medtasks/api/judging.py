@@ -15,8 +15,7 @@ from medtasks.core.messages import silenced
 from medtasks.core.options import refuse_unknown
 from medtasks.metrics.arrays import Floats, weighted_mean
 from medtasks.metrics.confusion import quadratic_kappa
-from medtasks.metrics.intervals import Estimate, Evidence
-from medtasks.metrics.resampling import resample
+from medtasks.metrics.intervals import Estimate, Evidence, resample
 from medtasks.runs.frames import frame
 from medtasks.scoring.judge import ratings_of
 from medtasks.scoring.judge_client import Brief, JudgeClient, JudgeOptions

@@ -6,8 +6,7 @@ the point estimate, or a row for each resample. It returns a (B,) array, which i
 
 from pathlib import Path
 
-from medtasks.metrics.findings import finding_scores
-from medtasks.metrics.reports import report_scores
+from medtasks.metrics.reports import finding_scores, report_scores
 from medtasks.metrics.structure import tm_score
 
 EVALUATE_MODULE = str(Path(__file__).with_name("evaluate_module.py"))

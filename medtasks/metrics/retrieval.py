@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from medtasks.metrics.arrays import Floats, Indices, MetricInputError, ratio
-from medtasks.metrics.ngrams import count_ngrams, text_ids
+from medtasks.metrics.overlap import count_ngrams, text_ids
 
 Similarity = Callable[[slice], Floats]
 """Those images' scores against every report. `matrix.__getitem__` is one."""

@@ -7,8 +7,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from medtasks.core.notices import Notice, barring_kinds
-from medtasks.metrics.intervals import Estimate, Evidence, ExampleSets
-from medtasks.metrics.resampling import resample
+from medtasks.metrics.intervals import Estimate, Evidence, ExampleSets, resample
 from medtasks.protocol.catalog import catalog
 from medtasks.protocol.spec import GroupMetric, GroupSpec
 from medtasks.runs.assessment import Assessment

@@ -12,7 +12,7 @@ from medtasks.core.errors import DataError, OptionError, some
 from medtasks.core.files import validated
 from medtasks.metrics.arrays import Floats
 from medtasks.metrics.intervals import MIN_PATIENTS
-from medtasks.metrics.operating_points import against_reader
+from medtasks.metrics.ranking import against_reader
 from medtasks.runs.rows import Rows, matches
 from medtasks.runs.task_run import TaskRun
 from medtasks.scoring.label_table import NAMES

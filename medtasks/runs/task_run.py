@@ -13,8 +13,7 @@ import numpy as np
 from medtasks.core.errors import DataError, OptionError, some
 from medtasks.core.item import Item
 from medtasks.core.notices import Notice
-from medtasks.metrics.intervals import Estimate, Evidence, ExampleSets
-from medtasks.metrics.resampling import resample, resample_patients
+from medtasks.metrics.intervals import Estimate, Evidence, ExampleSets, resample, resample_patients
 from medtasks.protocol.pipeline import Prepared
 from medtasks.protocol.setup import Setup, scorer_type
 from medtasks.runs.assessment import Assessment, baselines_of

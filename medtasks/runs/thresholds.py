@@ -7,7 +7,7 @@ import numpy as np
 
 from medtasks.core.errors import OptionError, some
 from medtasks.core.item import Item
-from medtasks.metrics.operating_points import threshold_at
+from medtasks.metrics.ranking import threshold_at
 from medtasks.protocol.setup import Setup, scorer_type
 from medtasks.runs.task_run import TaskRun
 from medtasks.scoring.label_table import NAMES

@@ -14,7 +14,7 @@ from medtasks.core.metric import Metric
 from medtasks.core.reply import Reply
 from medtasks.metrics.arrays import Floats, weighted_mean
 from medtasks.metrics.confusion import BALANCED_ACCURACY, balanced_mean, mean_of_defined, quadratic_kappa
-from medtasks.metrics.ngrams import text_ids
+from medtasks.metrics.overlap import text_ids
 from medtasks.metrics.ranking import AUROC, Ranking
 from medtasks.parsing import parse_choice
 from medtasks.parsing.probabilities import parse_scores

@@ -15,7 +15,7 @@ from medtasks.core.notices import notify
 from medtasks.core.options import Options, option
 from medtasks.metrics.arrays import Floats, weighted_mean
 from medtasks.metrics.confusion import Confusion, outcomes
-from medtasks.metrics.findings import f1_scores
+from medtasks.metrics.reports import f1_scores
 from medtasks.scoring import radeval_worker
 from medtasks.scoring.base import Statistics
 

@@ -9,8 +9,7 @@ import numpy as np
 from medtasks.core.item import Item
 from medtasks.core.metric import Metric
 from medtasks.metrics.arrays import Floats
-from medtasks.metrics.ngrams import bleu, bleu_statistics, count_ngrams
-from medtasks.metrics.overlap import rouge_l, token_recall
+from medtasks.metrics.overlap import bleu, bleu_statistics, count_ngrams, rouge_l, token_recall
 from medtasks.metrics.reports import BLEUS, ROUGE_L
 from medtasks.parsing import final_answer, parse_choice
 from medtasks.scoring.base import Statistics

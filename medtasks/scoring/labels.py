@@ -21,9 +21,8 @@ from medtasks.core.options import Options, option
 from medtasks.metrics.arrays import Floats, Indices
 from medtasks.metrics.calibration import calibration_bias
 from medtasks.metrics.confusion import BALANCED_ACCURACY, RATES, mean_of_defined
-from medtasks.metrics.intervals import Correction
+from medtasks.metrics.intervals import Aggregate, Correction
 from medtasks.metrics.ranking import AUPRC, AUROC
-from medtasks.metrics.resampling import Aggregate
 from medtasks.parsing import parse_findings
 from medtasks.parsing.probabilities import Scores, parse_scores
 from medtasks.scoring.base import Rows, Scorer, Statistics

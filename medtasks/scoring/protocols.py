@@ -8,8 +8,7 @@ import numpy as np
 
 from medtasks.core.item import Item
 from medtasks.metrics.arrays import Floats, Indices
-from medtasks.metrics.intervals import Correction
-from medtasks.metrics.resampling import Aggregate, for_items
+from medtasks.metrics.intervals import Aggregate, Correction, for_items
 from medtasks.parsing.boxes import Box
 from medtasks.scoring.base import A, G, Rows, Scorer, Statistics
 

@@ -15,16 +15,19 @@ from medtasks.core.notices import notify
 from medtasks.core.options import Options, option
 from medtasks.metrics.arrays import Floats, Indices, weighted_mean
 from medtasks.metrics.confusion import Confusion
-from medtasks.metrics.findings import common_findings, f1_scores, finding_statistics, labelled
 from medtasks.metrics.intervals import Correction
-from medtasks.metrics.ngrams import cider_statistics, text_ids
+from medtasks.metrics.overlap import cider_statistics, text_ids
 from medtasks.metrics.reports import (
     BLEUS,
     CIDER,
     ROUGE_L,
     Cleaning,
     clean,
+    common_findings,
     distinct_share,
+    f1_scores,
+    finding_statistics,
+    labelled,
     report_aggregates,
     report_statistics,
 )

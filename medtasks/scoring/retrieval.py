@@ -8,7 +8,7 @@ import numpy as np
 
 from medtasks.core.metric import Metric
 from medtasks.metrics.arrays import Floats, Indices
-from medtasks.metrics.ngrams import text_ids
+from medtasks.metrics.overlap import text_ids
 from medtasks.metrics.retrieval import KS, Hits, Similarity, ceiling_hits, chance_hits, retrieval_hits, text_similarity
 from medtasks.parsing.report import parse_report
 from medtasks.scoring.base import Scorer, Statistics

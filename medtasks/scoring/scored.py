@@ -14,7 +14,7 @@ from medtasks.core.item import Item
 from medtasks.core.metric import Metric
 from medtasks.core.reply import Reply
 from medtasks.metrics.arrays import Floats, Indices, weighted_mean
-from medtasks.metrics.resampling import Aggregate, for_items
+from medtasks.metrics.intervals import Aggregate, for_items
 from medtasks.parsing import reasoning_is_unclosed
 from medtasks.scoring.base import Scorer, Statistics
 from medtasks.scoring.protocols import Display, External, FittedBaselines, display, resampling

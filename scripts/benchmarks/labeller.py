@@ -15,7 +15,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from medtasks.metrics.confusion import Confusion, outcomes
-from medtasks.metrics.findings import labelled
+from medtasks.metrics.reports import labelled
 from medtasks.parsing.labeller import FINDINGS
 
 TARGET = 0.95

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score
 
-from medtasks.metrics import finding_scores, findings, reports
+from medtasks.metrics import finding_scores, reports
 from medtasks.metrics.arrays import MetricInputError
 from medtasks.parsing.labeller import FINDINGS
 
@@ -38,9 +38,8 @@ def test_texts_that_do_not_pair_are_refused(candidates, cause):
         finding_scores(candidates, ["Edema."])
 
 
-@pytest.mark.parametrize("module", [findings, reports])
-def test_the_examples_run(module):
-    failed, attempted = doctest.testmod(module)
+def test_the_examples_run():
+    failed, attempted = doctest.testmod(reports)
     assert attempted
     assert not failed
 

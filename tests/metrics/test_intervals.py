@@ -7,8 +7,7 @@ import pytest
 from scipy import stats
 
 from medtasks.metrics.arrays import weighted_mean
-from medtasks.metrics.intervals import Correction, Estimate, Evidence, holm
-from medtasks.metrics.resampling import resample
+from medtasks.metrics.intervals import Correction, Estimate, Evidence, holm, resample
 from tests.support.simulation import accuracy_study, coverage, label_study
 
 

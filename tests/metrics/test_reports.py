@@ -11,7 +11,7 @@ from pycocoevalcap.rouge.rouge import Rouge
 
 from medtasks.core.errors import MedtasksError, OptionError
 from medtasks.metrics import report_scores
-from medtasks.metrics.ngrams import text_ids
+from medtasks.metrics.overlap import text_ids
 from medtasks.metrics.reports import CLEANINGS, clean, distinct_share, report_aggregates, report_statistics
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

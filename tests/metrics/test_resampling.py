@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from medtasks.metrics.resampling import GROUPS, group_of, resample
+from medtasks.metrics.intervals import GROUPS, group_of, resample
 
 
 def means(values, patients):

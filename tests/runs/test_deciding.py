@@ -11,7 +11,7 @@ from sklearn import metrics
 
 import medtasks
 from medtasks import MedtasksError
-from medtasks.metrics.operating_points import against_reader
+from medtasks.metrics.ranking import against_reader
 from tests.support.running import command
 from tests.support.tables import cohort
 

@@ -13,7 +13,7 @@ from scipy.stats import norm
 
 from medtasks.core.item import Example, Item
 from medtasks.core.options import Options
-from medtasks.metrics.ngrams import cider_statistics
+from medtasks.metrics.overlap import cider_statistics
 from medtasks.metrics.reports import clean
 from medtasks.parsing.labeller import FINDINGS
 from medtasks.runs.task_run import estimates_of
