@@ -171,7 +171,9 @@ def test_the_readme_s_first_score(sample, tiny_model, tmp_path):
     """`data fetch` finds the source present, and so connects to nothing."""
     (shutil.copytree(sample("vqa_rad") / "vqa_rad", tmp_path / "medtasks-data/vqa_rad") / SAMPLE_MARK).unlink()
     [recipe] = [block for block in blocks(PAGES[0].read_text()) if "data fetch" in block]
-    recipe = recipe.replace(SMOLVLM, f"{tiny_model} --device cpu").replace("~/", f"{tmp_path}/")
+    recipe = recipe.replace(SMOLVLM, f"{tiny_model} --device cpu --gen_kwargs max_gen_toks=4").replace(
+        "~/", f"{tmp_path}/"
+    )
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     subprocess.run(["bash", "-ec", recipe], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
     assert list(read_run(tmp_path / "runs/first").tasks) == ["multimed_vqa"]
