@@ -5,12 +5,11 @@ that a function does not list are the tasks' options, such as `data_dir`, `seed`
 is a data root that `write_sample` has filled.
 """
 
-from medtasks.api.demo import demo
 from medtasks.api.exchange import export, submit, verify
 from medtasks.api.fetching import Fetched, fetch
 from medtasks.api.judging import judge_check
 from medtasks.api.results import Study, compare, load_run, score, subgroups, table, write_report
-from medtasks.api.running import evaluate, launch, plan, stress
+from medtasks.api.running import demo, evaluate, launch, plan, stress
 from medtasks.api.tasks import Task, check_data, list_tasks, load_task, task_list, write_sample
 from medtasks.api.training import finetune
 from medtasks.core.errors import MedtasksError

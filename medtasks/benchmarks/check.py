@@ -11,8 +11,7 @@ from medtasks.core.item import Item
 from medtasks.core.messages import progress
 from medtasks.protocol.builder import Checked, ItemBuilder
 from medtasks.protocol.catalog import catalog, open_task, select
-from medtasks.protocol.hooks import Case
-from medtasks.protocol.order import Order
+from medtasks.protocol.hooks import Case, Order
 from medtasks.protocol.pipeline import Pipeline
 from medtasks.protocol.setup import fingerprint
 from medtasks.scoring.protocols import candidates, display

@@ -5,12 +5,11 @@ from functools import cache
 from pathlib import Path
 from typing import Literal, Protocol, TypeVar
 
-from medtasks.benchmarks.common import check_count
+from medtasks.benchmarks.common import TEST_SHARE, check_count, held_out
 from medtasks.core.errors import DataError
 from medtasks.core.item import Attributes
 from medtasks.core.options import Options, option
 from medtasks.protocol.hooks import Context, Split
-from medtasks.protocol.splits import TEST_SHARE, held_out
 from medtasks.sources import iu_xray, mimic_cxr, nih_chestxray14
 from medtasks.sources.studies import Section, Study
 

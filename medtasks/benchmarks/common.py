@@ -1,10 +1,12 @@
-"""What many benchmarks share: official counts, stand-ins for patients, and options that a release has lettered."""
+"""What many benchmarks share: official counts, stand-ins for patients, lettered options, and splits of our own."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from medtasks.core.hashing import digest
-from medtasks.protocol.hooks import Context
-from medtasks.protocol.order import Order
+from medtasks.protocol.hooks import Context, Order
+
+TEST_SHARE = 0.2
 
 
 def check_count(context: Context, what: str, found: int, *official: int) -> None:
@@ -34,3 +36,19 @@ def relettered(options: Mapping[str, str], right: Iterable[str], order: Order) -
     """The options as shown, and the right letters among them. The release's letters stay, even with gaps."""
     shown = dict(zip(order.keep(list(options)), options, strict=True))
     return {new: options[old] for old, new in shown.items()}, sorted(shown[letter] for letter in right)
+
+
+def held_out(labels: Mapping[str, str], share: float = TEST_SHARE) -> set[str]:
+    """Return the test patients, given each patient's label: `share` of every label, and at least one of two or more.
+
+    Give all patients the same label for a split that is not stratified.
+    """
+    by_label = defaultdict(list)
+    for patient in sorted(labels, key=lambda patient: digest("split", patient)):
+        by_label[labels[patient]].append(patient)
+    tested = {
+        patient
+        for patients in by_label.values()
+        for patient in patients[: max(round(share * len(patients)), len(patients) > 1)]
+    }
+    return tested or set(sorted(labels)[:1])

@@ -8,8 +8,7 @@ from medtasks.benchmarks.common import check_count, relettered
 from medtasks.core.hashing import digest
 from medtasks.core.images import ImageRef
 from medtasks.media.images import filled_share, letterbox
-from medtasks.protocol.hooks import Case, Context, Hooks, Question, Split
-from medtasks.protocol.order import Order
+from medtasks.protocol.hooks import Case, Context, Hooks, Order, Question, Split
 from medtasks.scoring import choice
 from medtasks.scoring.box_conventions import PROMPTED_SCALE, SHOWN_SIDE
 from medtasks.scoring.choice import Choice

@@ -15,8 +15,7 @@ from medtasks.core.item import IMAGE_MARK
 from medtasks.core.notices import notify
 from medtasks.core.options import Options, option
 from medtasks.media import load_image
-from medtasks.protocol.hooks import Case, Context, Hooks, Part, Question, Split
-from medtasks.protocol.order import Order
+from medtasks.protocol.hooks import Case, Context, Hooks, Order, Part, Question, Split
 from medtasks.scoring import choice
 from medtasks.scoring.choice import Choice
 from medtasks.scoring.closed_or_open import ClosedOrOpen

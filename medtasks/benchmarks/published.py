@@ -14,8 +14,7 @@ from medtasks.benchmarks.questions import ShortQuestions
 from medtasks.core.errors import DataError
 from medtasks.core.images import ImageRef
 from medtasks.media import load_image
-from medtasks.protocol.hooks import Case, Context, Hooks, Part, Question, Split
-from medtasks.protocol.order import Order
+from medtasks.protocol.hooks import Case, Context, Hooks, Order, Part, Question, Split
 from medtasks.scoring.published import OPTION_LABEL, Reference
 from medtasks.scoring.report import Report
 from medtasks.sources import hub, iu_xray, layout, questions

@@ -10,8 +10,7 @@ from medtasks.benchmarks.table.kinds import SHORT_INSTRUCTION, instructed, kind_
 from medtasks.core.hashing import digest
 from medtasks.core.images import ImageRef
 from medtasks.media import load_image
-from medtasks.protocol.hooks import Case, Hooks, Question
-from medtasks.protocol.order import Order
+from medtasks.protocol.hooks import Case, Hooks, Order, Question
 from medtasks.scoring.short_answer import ShortAnswer
 from medtasks.sources.attributes import known
 from medtasks.sources.questions import Asked

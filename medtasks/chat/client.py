@@ -1,4 +1,4 @@
-"""The chat client: one request with its retries and its kinds of failure, and many requests side by side."""
+"""The chat client: which addresses may receive private data, one request with its retries, and many side by side."""
 
 import json
 import os
@@ -11,18 +11,24 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from ipaddress import ip_address
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar
+from urllib.parse import urlsplit
 
 from pydantic_core import to_json
 
-from medtasks.chat.address import is_loopback
 from medtasks.chat.completion import Completion, read_completion
 from medtasks.core.arguments import HIDDEN
 from medtasks.core.errors import OptionError
 from medtasks.core.messages import say
 from medtasks.core.notices import notify
+
+PHYSIONET_TERMS = "https://physionet.org/news/post/llm-responsible-use"
+
+# Narrow, so that the guard and the HTTP client cannot disagree about the host.
+_ADDRESS = re.compile(r"https?://(?:\[[0-9a-f:]+\]|[\w.-]+)(?::\d{1,5})?(?:/[\w./~%-]*)?", re.ASCII | re.IGNORECASE)
 
 T = TypeVar("T")
 Turns = Sequence[Mapping[str, Any]]
@@ -41,6 +47,38 @@ _FALLBACKS = {
     "temperature": (None, "so it may sample, and scores may change from run to run"),
     "store": (None, "so its own policy decides whether it keeps the requests"),
 }
+
+
+def check_address(option: str, url: str | None, key_variable: str) -> None:
+    """Refuse an address that is malformed or may hold a secret. The message does not repeat it."""
+    if url is not None and not _ADDRESS.fullmatch(url):
+        raise OptionError(
+            f"{option} must look like http://127.0.0.1:8000/v1, with no user, password or query, since results "
+            f"record it. Put the key in {key_variable}."
+        )
+
+
+def is_loopback(address: str) -> bool:
+    """Whether an address is on this machine. Only its text is read: looking a name up would be a connection."""
+    try:
+        host = urlsplit(address).hostname or ""
+        return host == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def require_trust(address: str, trusted: str | None, option: str, flag: str) -> None:
+    """Refuse to send credentialed or private data to another machine, unless `option` repeats its address.
+
+    The opt-in names an address, so one that a script or a saved run holds covers no other server.
+    """
+    if not is_loopback(address) and (trusted or "").rstrip("/") != address:
+        raise OptionError(
+            f"These items hold credentialed or private data, and {address} is not on this machine's loopback. "
+            "PhysioNet's terms bar sending MIMIC data or its derivatives to an outside service unless it assures no "
+            f"retention, no training and no human review ({PHYSIONET_TERMS}); other sources, and your own data, have "
+            f"their own terms. Use a local server or, if this one meets them, add {option}={address} to {flag}."
+        )
 
 
 class CallError(Exception):

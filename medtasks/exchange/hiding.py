@@ -10,8 +10,7 @@ from medtasks.core.images import ImageRef
 from medtasks.core.item import Item
 from medtasks.protocol.builder import ItemBuilder
 from medtasks.protocol.catalog import open_task
-from medtasks.protocol.hooks import Case
-from medtasks.protocol.order import Order
+from medtasks.protocol.hooks import Case, Order
 from medtasks.protocol.pipeline import Pipeline
 from medtasks.protocol.spec import TaskSpec
 from medtasks.scoring.choice import ChoiceScorer

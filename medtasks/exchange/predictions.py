@@ -15,7 +15,7 @@ from medtasks.exchange.export_record import ITEMS, from_items, from_record, read
 from medtasks.exchange.hiding import hidden_ids
 from medtasks.exchange.rebuild import refuse_conflicts
 from medtasks.parsing import parse_choice
-from medtasks.parsing.probabilities import parse_scores
+from medtasks.parsing.findings import parse_scores
 from medtasks.protocol.catalog import open_task, prepare_tasks, select
 from medtasks.protocol.pipeline import Pipeline, Prepared, read_exported_id
 from medtasks.runs.rows import Rows, matches

@@ -21,7 +21,7 @@ from medtasks.metrics.arrays import Floats
 from medtasks.metrics.intervals import MIN_PATIENTS, Interval
 from medtasks.metrics.ranking import roc_curve
 from medtasks.parsing.boxes import Box
-from medtasks.runs.readers import readings_of
+from medtasks.runs.operating_points import readings_of
 from medtasks.runs.subgroups import Subgroup
 from medtasks.runs.task_run import TaskRun
 from medtasks.scoring.protocols import Verdict

@@ -30,11 +30,11 @@ from medtasks.harness.recording import Guard, Recorder
 from medtasks.harness.support import require_supported_harness
 from medtasks.protocol.catalog import declared_options, open_task, read_yaml, task_spec
 from medtasks.protocol.pipeline import Prepared
+from medtasks.runs.operating_points import threshold_options
 from medtasks.runs.record import item_to_doc
 from medtasks.runs.run import Run
 from medtasks.runs.storage import read_run
 from medtasks.runs.task_run import TaskRun
-from medtasks.runs.thresholds import threshold_options
 
 Doc = dict[str, Any]
 

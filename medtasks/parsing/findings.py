@@ -1,15 +1,18 @@
-"""Reads a score for each label from names, names with values, or a report."""
+"""Reads a score for each label or class from names, names with values, a report, or a JSON object of numbers."""
 
+import math
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
 from medtasks.parsing.answer import answer_field, plain
-from medtasks.parsing.labeller import finding_stances
+from medtasks.parsing.labeller import NO_FINDING, NORMAL, UNRELATED, finding_stances, label_mentions, label_named
 from medtasks.parsing.number import NUMBER
 from medtasks.parsing.spelling import Mention
 from medtasks.parsing.stance import Stance
-from medtasks.parsing.vocabulary import NO_FINDING, NORMAL, UNRELATED, label_mentions, label_named
 
 _PROSE_SCORES = {Stance.AFFIRMED: 1.0, Stance.POSSIBLE: 0.5, Stance.DENIED: 0.0}
 _FIELD = r"(?:probability|prob|p|score|confidence|likelihood|value|present|status)"
@@ -46,6 +49,10 @@ _VERSUS_AFTER = re.compile(r",? (?:versus|vs)\b", re.IGNORECASE)
 _VERSUS_BEFORE = re.compile(r" (?:versus|vs\.?) (?:(?!and |with )\w+ ){0,2}\Z", re.IGNORECASE)
 # An echo may be cut off, but a few labels may well all be present.
 _ECHO_SHARE, _SHORTEST_ECHO = 0.7, 5
+
+_WithComma = Annotated[float, BeforeValidator(lambda value: str(value).replace(",", ".").strip() or "nan")]
+_OBJECT = TypeAdapter(dict[str, Annotated[float | _WithComma | None, Field(union_mode="left_to_right")]])
+_SPACE = re.compile(r"[\s_-]+(?=\w)")
 
 
 def parse_findings(reply: str, labels: Sequence[str]) -> dict[str, float] | None:
@@ -113,3 +120,37 @@ def _echoed(text: str, mentions: Sequence[Mention], values: Sequence[float | Non
     enough = max(_SHORTEST_ECHO, _ECHO_SHARE * len(labels))
     whole = (run for run in runs if len(labels & {mention.key for mention in run}) >= enough)
     return {mention.start for run in whole for mention in run}
+
+
+class Scores(dict[str, float]):
+    """Numbers that a reply stated, such as probabilities or logits."""
+
+
+def parse_scores(reply: str, labels: tuple[str, ...]) -> Scores | None:
+    """Return each label's number, without those given as null or NaN. None unless the keys are just the labels.
+
+    A key may differ from its label in case, and in spaces for underscores or hyphens, where only one label fits it.
+    An object with such a gap may lack other labels too, since read as text it would name its keys.
+    """
+    if not reply.lstrip().startswith("{"):
+        return None
+    try:
+        given = _OBJECT.validate_json(reply)
+    except ValidationError:
+        return None
+    keys = _keys(tuple(given), labels)
+    numbers = {key: value for key, value in given.items() if value is not None and math.isfinite(value)}
+    if given.keys() - set(keys) or (len(given) < len(labels) and len(numbers) == len(given)):
+        return None
+    return Scores({label: numbers[key] for label, key in zip(labels, keys, strict=True) if key in numbers})
+
+
+@lru_cache(maxsize=64)
+def _keys(given: tuple[str, ...], labels: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the key of each label."""
+    others = {_spelling(key): key for key in given if key not in labels}
+    return tuple(label if label in given else others.get(_spelling(label), label) for label in labels)
+
+
+def _spelling(name: str) -> str:
+    return _SPACE.sub(" ", name.strip().casefold())

@@ -18,8 +18,7 @@ from medtasks.core.item import Example, Item, as_text
 from medtasks.core.messages import progress
 from medtasks.media.images import check_file
 from medtasks.protocol.controls import reworded, with_signal_of, without_signal
-from medtasks.protocol.hooks import Case, Hooks, Question
-from medtasks.protocol.order import Order
+from medtasks.protocol.hooks import Case, Hooks, Order, Question
 from medtasks.protocol.wording import Wording
 from medtasks.scoring.base import Scorer
 from medtasks.scoring.protocols import FittedBaselines

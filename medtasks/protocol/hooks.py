@@ -8,20 +8,48 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from medtasks.core.errors import OptionError
+from medtasks.core.hashing import stable_random
 from medtasks.core.images import ImageRef
 from medtasks.core.item import IMAGE_MARK, Attributes, as_text
 from medtasks.core.notices import Notice, barring_kinds, notify
 from medtasks.core.options import Options
-from medtasks.protocol.order import Order
 from medtasks.protocol.settings import CommonOptions
 from medtasks.protocol.settings import Split as Split
 from medtasks.protocol.spec import TaskSpec
 from medtasks.sources.root import DataRoot
 
+T = TypeVar("T")
+
 R = TypeVar("R")
 
 Stamp = Literal["sample", "partial", "limited", "control"]
 Part = str | ImageRef
+
+
+@dataclass(frozen=True)
+class Order:
+    """All that may differ between two runs of one item. Any other draw depends on the case alone."""
+
+    seed: int = 0
+    stratum: str = ""
+    turn: int = 0  # the item's place among those of its stratum
+    rotation: int = 0
+
+    def place(self, right: T, wrong: Sequence[T]) -> tuple[list[T], int]:
+        """Return the options in a seeded order, and the index of the right one.
+
+        Each run of as many items as there are options uses every position once, so any `--limit` is balanced too.
+        """
+        count = len(wrong) + 1
+        block, step = divmod(self.turn, count)
+        position = stable_random("position", self.seed, self.stratum, block).sample(range(count), count)[step]
+        options = stable_random("others", self.seed, self.stratum, self.turn).sample(list(wrong), len(wrong))
+        options.insert(position, right)
+        return self.keep(options), (position + self.rotation) % count
+
+    def keep(self, options: Sequence[T]) -> list[T]:
+        """Return the options in their given order, which only `control=rotate` changes."""
+        return [options[(index - self.rotation) % len(options)] for index in range(len(options))]
 
 
 class Signal(str):

@@ -20,8 +20,7 @@ from medtasks.core.options import Options
 from medtasks.media import pictures
 from medtasks.protocol.builder import ItemBuilder, TrainingSplit
 from medtasks.protocol.controls import Donors, blinded, degraded, reworded, swapped
-from medtasks.protocol.hooks import Case, Hooks, LabelPrompt, Question, Split
-from medtasks.protocol.order import Order
+from medtasks.protocol.hooks import Case, Hooks, LabelPrompt, Order, Question, Split
 from medtasks.protocol.settings import SPLITS, CommonOptions
 from medtasks.protocol.setup import Setup, fingerprint, selection_digest
 from medtasks.scoring.base import Scorer

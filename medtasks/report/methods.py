@@ -10,10 +10,9 @@ from medtasks.exchange.public import public_texts
 from medtasks.protocol.catalog import catalog
 from medtasks.report.contents import Contents, Result
 from medtasks.report.entries import Entry
-from medtasks.report.glossary import counted, listed
+from medtasks.report.glossary import counted, in_words, listed
 from medtasks.report.overview import Overview, cautions_of
 from medtasks.report.scores import patients
-from medtasks.report.settings import in_words
 from medtasks.runs.task_run import RELEASE
 from medtasks.sources.catalog import SOURCES
 

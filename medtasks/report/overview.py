@@ -21,9 +21,8 @@ from medtasks.exchange.public import PublicResult
 from medtasks.metrics.intervals import Interval
 from medtasks.report.contents import Contents
 from medtasks.report.entries import Entry, told_apart
-from medtasks.report.glossary import ABOUT_THE_BASELINE
+from medtasks.report.glossary import ABOUT_THE_BASELINE, apart_from, in_words
 from medtasks.report.published import Reported, published_metrics, reported
-from medtasks.report.settings import apart_from, in_words
 
 Standing = Literal["best", "not told apart", "below the best", "not tested", "not ranked"]
 

@@ -7,9 +7,8 @@ from medtasks.analysis.tables import Cell, Table
 from medtasks.core.notices import KINDS, declared_kind
 from medtasks.metrics.intervals import Interval
 from medtasks.report.contents import Contents
-from medtasks.report.glossary import words
+from medtasks.report.glossary import class_of, words
 from medtasks.report.scores import Reading, fidelity, main_metrics
-from medtasks.report.settings import class_of
 from medtasks.report.subgroups import Split
 
 _Rows = Iterator[Sequence[Cell]]

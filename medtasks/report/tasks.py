@@ -13,9 +13,9 @@ from medtasks.core.metric import Metric
 from medtasks.exchange.public import PublicResult, public_texts
 from medtasks.report.contents import Contents, Result
 from medtasks.report.entries import Entry
+from medtasks.report.glossary import apart_from, in_words, shared_and_differing
 from medtasks.report.plots import Confusion, Figure, confusions_of, curve_figures, subgroups_figure
 from medtasks.report.scores import Reading, main_metrics
-from medtasks.report.settings import apart_from, in_words, shared_and_differing
 from medtasks.report.subgroups import Split, splits_of
 
 

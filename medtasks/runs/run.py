@@ -25,10 +25,9 @@ from medtasks.runs import frames
 from medtasks.runs.assessment import Assessment, summary
 from medtasks.runs.groups import assess_group, group_values, groups_in
 from medtasks.runs.identity import Model, RunRecord, settings_of
-from medtasks.runs.readers import Reading, readings_of, with_readers
+from medtasks.runs.operating_points import Reading, readings_of, threshold_options, with_readers
 from medtasks.runs.record import TaskRecord, carried, item_to_doc
 from medtasks.runs.task_run import TaskRun
-from medtasks.runs.thresholds import threshold_options
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -17,7 +17,7 @@ from medtasks.metrics.confusion import BALANCED_ACCURACY, balanced_mean, mean_of
 from medtasks.metrics.overlap import text_ids
 from medtasks.metrics.ranking import AUROC, Ranking
 from medtasks.parsing import parse_choice
-from medtasks.parsing.probabilities import parse_scores
+from medtasks.parsing.findings import parse_scores
 from medtasks.scoring.base import Scorer, Statistics
 from medtasks.scoring.baselines import by_attributes, by_words, most_shared
 from medtasks.scoring.protocols import Classes, Display, FittedBaselines, Likelihood, Resampling, Verdict

@@ -13,8 +13,7 @@ from typing import Self
 from pydantic import TypeAdapter, model_validator
 from tqdm import tqdm
 
-from medtasks.chat import address
-from medtasks.chat.client import CallError, ChatClient, Outcome, dispatch
+from medtasks.chat.client import CallError, ChatClient, Outcome, check_address, dispatch, is_loopback, require_trust
 from medtasks.chat.completion import Completion
 from medtasks.core.errors import DataError, MedtasksError, some
 from medtasks.core.files import read_json, validated, write_text
@@ -44,8 +43,8 @@ class JudgeOptions(Options):
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
         """Check the addresses here, since a field's own fault is printed with its value, which may hold a password."""
-        address.check_address("judge_url", self.judge_url, KEY_VARIABLES[0])
-        address.check_address("judge_trusted_url", self.judge_trusted_url, KEY_VARIABLES[0])
+        check_address("judge_url", self.judge_url, KEY_VARIABLES[0])
+        check_address("judge_trusted_url", self.judge_trusted_url, KEY_VARIABLES[0])
         if bool(self.judge_url) != bool(self.judge_model):
             raise ValueError("A judge needs both judge_url and judge_model")
         return self
@@ -56,11 +55,11 @@ class JudgeOptions(Options):
 
     @property
     def is_loopback(self) -> bool:
-        return address.is_loopback(self.address)
+        return is_loopback(self.address)
 
     def require_trust(self) -> None:
         """Refuse a judge on another machine, unless `judge_trusted_url` repeats its address."""
-        address.require_trust(self.address, self.judge_trusted_url, "judge_trusted_url", "--metadata")
+        require_trust(self.address, self.judge_trusted_url, "judge_trusted_url", "--metadata")
 
 
 Ratings = tuple[float, float]

@@ -24,7 +24,7 @@ from medtasks.metrics.confusion import BALANCED_ACCURACY, RATES, mean_of_defined
 from medtasks.metrics.intervals import Aggregate, Correction
 from medtasks.metrics.ranking import AUPRC, AUROC
 from medtasks.parsing import parse_findings
-from medtasks.parsing.probabilities import Scores, parse_scores
+from medtasks.parsing.findings import Scores, parse_scores
 from medtasks.scoring.base import Rows, Scorer, Statistics
 from medtasks.scoring.baselines import from_attributes
 from medtasks.scoring.label_table import NAMES, PROBABILITIES, RANKS, LabelTable

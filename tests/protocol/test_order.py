@@ -1,6 +1,6 @@
 from collections import Counter
 
-from medtasks.protocol.order import Order
+from medtasks.protocol.hooks import Order
 
 
 def test_every_prefix_is_balanced_over_positions():

@@ -1,6 +1,6 @@
 from collections import Counter
 
-from medtasks.protocol.splits import held_out
+from medtasks.benchmarks.common import held_out
 
 
 def test_a_fifth_of_each_label_is_held_out_in_any_file_order():

@@ -1,6 +1,6 @@
 from medtasks.report.contents import Contents
 from medtasks.report.overview import Overview
-from medtasks.report.summary import summary
+from medtasks.report.page import summary
 from tests.support.report import on_tasks, scoring
 from tests.support.results import quiz, run_of
 

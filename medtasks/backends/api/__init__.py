@@ -17,8 +17,7 @@ from medtasks.backends.api.options import ApiOptions
 from medtasks.backends.api.server import Server, tallied
 from medtasks.backends.budgets import THINKING, is_default
 from medtasks.backends.served import API, Likelihood
-from medtasks.chat.address import require_trust
-from medtasks.chat.client import Turns
+from medtasks.chat.client import Turns, require_trust
 from medtasks.chat.completion import Completion
 from medtasks.core.errors import MedtasksError, OptionError
 from medtasks.core.folders import cache_folder

@@ -9,7 +9,7 @@ from pydantic import ValidationError, field_validator
 
 from medtasks.backends.budgets import split_budget
 from medtasks.backends.served import API
-from medtasks.chat.address import check_address
+from medtasks.chat.client import check_address
 from medtasks.core.arguments import HIDDEN, without_keys
 from medtasks.core.errors import OptionError, some
 from medtasks.core.files import faults

@@ -8,13 +8,13 @@ from typing import Self
 
 import numpy as np
 
+from medtasks.benchmarks.common import held_out
 from medtasks.benchmarks.crossmed.triplets import Triplet
 from medtasks.core.images import ImageRef
 from medtasks.core.item import Attributes
 from medtasks.media import rle
 from medtasks.media.panels import Mask
 from medtasks.protocol.hooks import Split
-from medtasks.protocol.splits import held_out
 
 VALIDATION_SHARE = 1 / 8  # of the patients who are not tested: 70, 10 and 20 in 100 where the test split is ours
 

@@ -1,19 +1,35 @@
 """The seven tasks: one test, and a condition that says what the model may learn from."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache
 from typing import Literal, cast
 
-from medtasks.benchmarks.crossmed import questions
+import numpy as np
+
 from medtasks.benchmarks.crossmed.declaration import CrossMedOptions, Declaration
-from medtasks.benchmarks.crossmed.entries import Entry
+from medtasks.benchmarks.crossmed.entries import Entry, Naming, Outlining
 from medtasks.benchmarks.crossmed.library import Library
 from medtasks.benchmarks.crossmed.triplets import TRIPLETS, Condition, Triplet, pool_of
+from medtasks.benchmarks.crossmed.wrong_masks import wrong_masks
 from medtasks.core.errors import MissingSourceError, OptionError
+from medtasks.core.hashing import stable_random
+from medtasks.core.images import ImageRef
 from medtasks.core.notices import notify
-from medtasks.protocol.hooks import Case, Context, Hooks, Question, Split
-from medtasks.protocol.order import Order
+from medtasks.media import rle
+from medtasks.media.panels import CORNERS, Mask, bare_panel, cropped_panel, mask_panel, square_around
+from medtasks.media.pictures import blank
+from medtasks.protocol.hooks import Case, Context, Hooks, Order, Question, Split
+from medtasks.scoring.choice import INSTRUCTION, Choice
+from medtasks.scoring.mask import Candidate, Pick
+
+PHRASINGS = (
+    "Modality: {modality}. Anatomy: {anatomy}. Task: {task}.",
+    "This is a {task} task on a {anatomy} {modality}.",
+    "You are shown {modality} imaging of the {anatomy}, and your task is {task}.",
+    "Perform {task} on this {modality} image of the {anatomy}.",
+)
+_MASK_QUESTION = "The panel shows one image four times, each with another mask {drawn}. Which mask marks the {region}?"
 
 Learning = Literal["zero-shot", "in-context", "trained", "trained and in-context", "undeclared"]
 
@@ -25,6 +41,73 @@ LEARNING: dict[Learning, str] = {
     "undeclared": "The model was tuned on data that it does not declare (trained_on), so the condition is unchecked.",
 }
 EXAMPLE_SETS = 16  # docs/benchmarks/crossmed.md says what this does to the intervals and to the time
+
+
+@dataclass(frozen=True)
+class Masks:
+    """An `Outlining` with its wrong masks, and with no pixels. Its pictures lack only the masks, in their order."""
+
+    picture: ImageRef
+    without_image: ImageRef
+    question: str
+    region: str
+    options: tuple[tuple[str, Candidate], ...]  # each one's run-length code; the true one is first
+    are_copies: bool  # whether the wrong masks are the true one, moved
+
+
+@dataclass(frozen=True)
+class Asked(Question):
+    without_image: ImageRef = field(kw_only=True)  # the picture under control=masks_only
+
+
+def prepared(entry: Entry, version: int) -> Naming | Masks:
+    """Do all that is costly about a question. It depends on the data alone."""
+    subject = entry.load()
+    return subject if isinstance(subject, Naming) else _masks(subject, entry, version)
+
+
+def _asked(triplet: Triplet, entry: Entry, subject: Naming | Masks, order: Order) -> Asked:
+    if isinstance(subject, Naming):
+        picture, without_image, label = subject.picture, ImageRef.of(blank), subject.right
+        gold = Pick(triplet.domain, Choice.lettered(*order.place(subject.right, subject.wrong)))
+    else:
+        options, right = order.place(subject.options[0], subject.options[1:])
+        codes, candidates = zip(*options, strict=True)
+        picture, without_image = (_showing(each, codes) for each in (subject.picture, subject.without_image))
+        label, gold = subject.region, Pick(triplet.domain, Choice.lettered(CORNERS, right), subject.region, candidates)
+    phrasing = stable_random("phrasing", entry.name).choice(PHRASINGS)
+    opening = phrasing.format(modality=triplet.modality, anatomy=triplet.anatomy, task=triplet.task)
+    content = picture, gold.choice.asked(f"{opening} {subject.question}")
+    meta = {"triplet": list(triplet.elements), "label": label}
+    return Asked(content, gold, meta, INSTRUCTION, without_image=without_image)
+
+
+def _masks(subject: Outlining, entry: Entry, version: int) -> Masks:
+    truth, (wrong, are_copies) = subject.truth, wrong_masks(subject, entry.name, entry.patient, version)
+    # The crop treats the four masks alike, so it tells nothing. It shows a whole brain, and a chest around the masks.
+    crop = list(square_around([truth, *wrong, *[subject.body] * (subject.index is not None)]))
+    if version == 1:
+        drawn, picture = "in red", ImageRef.of(mask_panel, subject.path, index=subject.index)
+    else:
+        of_a_volume = {"index": subject.index, "window": list(subject.window)} if subject.window else {}
+        drawn, picture = "outlined in red", ImageRef.of(cropped_panel, subject.path, crop=crop, **of_a_volume)
+    return Masks(
+        picture=picture,
+        without_image=ImageRef.of(bare_panel, crop=crop, shape=list(truth.shape)),
+        question=_MASK_QUESTION.format(drawn=drawn, region=subject.region),
+        region=subject.region,
+        options=tuple((rle.encode(mask), _candidate(mask, truth)) for mask in (truth, *wrong)),
+        are_copies=are_copies,
+    )
+
+
+def _candidate(mask: Mask, truth: Mask) -> Candidate:
+    y, x = (round(float(places.mean() / side), 4) for places, side in zip(mask.nonzero(), mask.shape, strict=True))
+    return Candidate(float(np.count_nonzero(mask & truth) / np.count_nonzero(mask | truth)), x, y)
+
+
+def _showing(panel: ImageRef, codes: Sequence[str]) -> ImageRef:
+    return replace(panel, parameters={**panel.parameters, "masks": list(codes)})
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +128,7 @@ class CrossMed(Hooks[Use]):
         super().__init__(context, options)
         self._condition = condition
         self._examples = cache(self._examples_for)
-        self._prepared = lru_cache(maxsize=1024)(questions.prepared)
+        self._prepared = lru_cache(maxsize=1024)(prepared)
         if context.version > 1:
             self.splits = ("train", "val", "test")
         if options.trained_on:
@@ -72,14 +155,14 @@ class CrossMed(Hooks[Use]):
     def question(self, case: Case[Use], order: Order) -> Question:
         use, version = case.record, self.context.version
         subject = self._prepared(use.entry, version)
-        if version > 1 and isinstance(subject, questions.Masks) and subject.are_copies:
+        if version > 1 and isinstance(subject, Masks) and subject.are_copies:
             self.context.note("Too few training masks fit some images, whose wrong masks are the true one, moved.")
-        question = questions.question(use.triplet, use.entry, subject, order)
+        question = _asked(use.triplet, use.entry, subject, order)
         names = {"target": (use.pool_for or use.triplet).name, "part": use.triplet.name}
         return replace(question, meta={**question.meta, **names})
 
     def masks_only(self, question: Question) -> Question:
-        return replace(question, content=(cast(questions.Asked, question).without_image, *question.content[1:]))
+        return replace(question, content=(cast(Asked, question).without_image, *question.content[1:]))
 
     @property
     def example_sets(self) -> int:

@@ -11,8 +11,7 @@ from medtasks.core.images import ImageRef
 from medtasks.core.item import Attributes
 from medtasks.core.options import Options, option
 from medtasks.media import load_image
-from medtasks.protocol.hooks import Case, Hooks, LabelPrompt, Question, Split
-from medtasks.protocol.order import Order
+from medtasks.protocol.hooks import Case, Hooks, LabelPrompt, Order, Question, Split
 from medtasks.scoring.labels import Labels
 from medtasks.sources import chexpert, mimic_cxr, nih_chestxray14
 

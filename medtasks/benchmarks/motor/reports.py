@@ -13,8 +13,7 @@ from medtasks.core.images import ImageRef
 from medtasks.core.item import Attributes
 from medtasks.core.options import Options, option
 from medtasks.media import load_image
-from medtasks.protocol.hooks import Case, Hooks, Question, Split
-from medtasks.protocol.order import Order
+from medtasks.protocol.hooks import Case, Hooks, Order, Question, Split
 from medtasks.scoring.report import Report
 from medtasks.sources import iu_xray, layout, mimic_cxr
 from medtasks.sources.studies import R2GEN_ANNOTATION, Section, Study

@@ -5,13 +5,12 @@ from functools import cached_property
 from string import ascii_uppercase
 from typing import Any, ClassVar
 
+from medtasks.benchmarks.common import held_out
 from medtasks.benchmarks.multimed.cells import Cell, CellHooks, CellOptions
 from medtasks.core.errors import DataError, OptionError, some
 from medtasks.core.hashing import stable_random
 from medtasks.core.options import Options, option
-from medtasks.protocol.hooks import Case, Question, Split
-from medtasks.protocol.order import Order
-from medtasks.protocol.splits import held_out
+from medtasks.protocol.hooks import Case, Order, Question, Split
 from medtasks.scoring.choice import INSTRUCTION, Choice
 from medtasks.sources.single_cell import CellFile
 

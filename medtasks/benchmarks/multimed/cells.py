@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from medtasks.benchmarks.common import held_out
 from medtasks.benchmarks.multimed.inputs import InputOptions, SignalHooks
 from medtasks.core.images import ImageRef
 from medtasks.core.item import Attributes
@@ -16,7 +17,6 @@ from medtasks.core.options import Options, option
 from medtasks.media.charts import gene_bars
 from medtasks.metrics.arrays import Floats, Indices, ratio
 from medtasks.protocol.hooks import Case, Part, Split
-from medtasks.protocol.splits import held_out
 from medtasks.sources import attributes, single_cell
 from medtasks.sources.single_cell import CellFile, Expression
 

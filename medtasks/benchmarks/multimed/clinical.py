@@ -14,8 +14,7 @@ from medtasks.benchmarks.multimed.inputs import ImageAndText
 from medtasks.core.errors import NoItemsError
 from medtasks.core.images import ImageRef
 from medtasks.media import load_image
-from medtasks.protocol.hooks import Case, Question, Split
-from medtasks.protocol.order import Order
+from medtasks.protocol.hooks import Case, Order, Question, Split
 from medtasks.scoring.choice import HISTORY, INSTRUCTION, Choice
 from medtasks.sources.studies import Study
 

@@ -11,8 +11,7 @@ from medtasks.benchmarks.multimed.cells import SOURCE, Cell, CellHooks, level
 from medtasks.core.errors import DataError, some
 from medtasks.core.hashing import digest, stable_random
 from medtasks.metrics.arrays import Floats
-from medtasks.protocol.hooks import Case, Question, Split
-from medtasks.protocol.order import Order
+from medtasks.protocol.hooks import Case, Order, Question, Split
 from medtasks.scoring.number import Level
 from medtasks.sources import single_cell
 

@@ -17,8 +17,7 @@ from medtasks.core.hashing import stable_random
 from medtasks.core.images import ImageRef
 from medtasks.media import load_image
 from medtasks.media.images import stacked_image
-from medtasks.protocol.hooks import Case, Hooks, Question, Split
-from medtasks.protocol.order import Order
+from medtasks.protocol.hooks import Case, Hooks, Order, Question, Split
 from medtasks.sources import layout, medmnist, nih_chestxray14
 from medtasks.sources.tables import read_table
 

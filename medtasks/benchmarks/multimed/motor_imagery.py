@@ -6,14 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from medtasks.benchmarks.common import check_count
+from medtasks.benchmarks.common import check_count, held_out
 from medtasks.benchmarks.multimed.inputs import SignalHooks
 from medtasks.core.images import ImageRef
 from medtasks.media import eeg
 from medtasks.media.eeg import trial_panels
-from medtasks.protocol.hooks import Case, Question, Split
-from medtasks.protocol.order import Order
-from medtasks.protocol.splits import held_out
+from medtasks.protocol.hooks import Case, Order, Question, Split
 from medtasks.scoring.choice import INSTRUCTION, Choice
 from medtasks.sources import eegmmidb
 from medtasks.sources.eegmmidb import Cue

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from medtasks.benchmarks.common import held_out
 from medtasks.benchmarks.multimed.inputs import InputOptions, SignalHooks
 from medtasks.core.errors import DataError
 from medtasks.core.hashing import digest
@@ -15,9 +16,7 @@ from medtasks.core.images import ImageRef
 from medtasks.core.options import option
 from medtasks.media.charts import residue_grid
 from medtasks.media.structures import read_chain
-from medtasks.protocol.hooks import Case, Question, Split
-from medtasks.protocol.order import Order
-from medtasks.protocol.splits import held_out
+from medtasks.protocol.hooks import Case, Order, Question, Split
 from medtasks.sources import proteins
 
 SOURCE = "proteins"

@@ -15,8 +15,7 @@ from medtasks.core.hashing import stable_random
 from medtasks.core.images import ImageRef
 from medtasks.parsing.spelling import words
 from medtasks.parsing.yes_no import as_yes_no
-from medtasks.protocol.hooks import Case, Question
-from medtasks.protocol.order import Order
+from medtasks.protocol.hooks import Case, Order, Question
 from medtasks.scoring.choice import INSTRUCTION, Choice
 from medtasks.sources.rows import Row, as_number
 from medtasks.sources.tables import StoredRow, column_key

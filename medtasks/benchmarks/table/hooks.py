@@ -9,18 +9,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
-from medtasks.benchmarks.common import check_count, patient_of
+from medtasks.benchmarks.common import check_count, held_out, patient_of
 from medtasks.benchmarks.table import kinds
 from medtasks.benchmarks.table.arguments import GUIDE, TaskArguments
 from medtasks.benchmarks.table.choices import ChoiceKind
 from medtasks.benchmarks.table.kinds import Entry, Kind, counted
 from medtasks.benchmarks.table.views import View
 from medtasks.core.errors import MissingSourceError, OptionError, did_you_mean
-from medtasks.protocol.hooks import Case, Context, Hooks, LabelPrompt, Question, Split
-from medtasks.protocol.order import Order
+from medtasks.protocol.hooks import Case, Context, Hooks, LabelPrompt, Order, Question, Split
 from medtasks.protocol.setup import scorer_type
 from medtasks.protocol.spec import TaskSpec
-from medtasks.protocol.splits import held_out
 from medtasks.sources.catalog import SOURCES
 from medtasks.sources.root import OWN_SOURCES
 

@@ -21,8 +21,7 @@ from medtasks.media.series import slice_count
 from medtasks.media.volumes import is_nifti
 from medtasks.parsing.boxes import Box
 from medtasks.parsing.yes_no import DIGITS, as_yes_no
-from medtasks.protocol.hooks import Case, Context, LabelPrompt, Question, Split
-from medtasks.protocol.order import Order
+from medtasks.protocol.hooks import Case, Context, LabelPrompt, Order, Question, Split
 from medtasks.scoring.box_conventions import PROMPTED_SCALE, SHOWN_SIDE
 from medtasks.scoring.grounded import Grounded
 from medtasks.scoring.labels import Labels
