@@ -47,9 +47,9 @@ def read_json(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> Any:
     return _parse_json(read_text(path, max_bytes), str(path))
 
 
-def read_json_lines(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> Iterator[tuple[str, Any]]:
+def read_json_lines(path: Path) -> Iterator[tuple[str, Any]]:
     """Yield each row with its place, such as "rows.jsonl, line 3". Empty lines are passed over."""
-    for number, line in enumerate(read_text(path, max_bytes).split("\n"), start=1):
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
         if line.strip():
             place = f"{path}, line {number}"
             yield place, _parse_json(line, place)

@@ -20,13 +20,11 @@ from medtasks.core.notices import notify
 from medtasks.core.options import Options, refuse_unknown
 from medtasks.protocol.hooks import Context, Hooks, Split
 from medtasks.protocol.pipeline import Pipeline, Prepared
-from medtasks.protocol.settings import CommonOptions
+from medtasks.protocol.settings import SPLITS, CommonOptions
 from medtasks.protocol.setup import scorer_type
 from medtasks.protocol.spec import GroupSpec, TaskSpec, import_declared, named_class
 from medtasks.sources.catalog import SOURCES, Source
 from medtasks.sources.root import OWN_SOURCES, DataRoot, folder_name
-
-_SPLITS = {"train": "training", "val": "validation", "test": "test"}
 
 
 @dataclass(frozen=True)
@@ -134,7 +132,7 @@ def prepare_tasks(
     for pipeline in [open_task(spec, options, split) for spec in selection.tasks.values()]:
         try:
             if split != "test" and len(selection.tasks) > 1 and not _has_split(pipeline.hooks, split):
-                notify("task_left_out", f"{pipeline.spec.name} has no {_SPLITS[split]} data, and is left out.")
+                notify("task_left_out", f"{pipeline.spec.name} has no {SPLITS[split]} data, and is left out.")
                 continue
             tasks.append((pipeline, pipeline.prepare(pipeline.first(limit), shots)))
         except NoItemsError as error:
@@ -143,7 +141,7 @@ def prepare_tasks(
                 raise
             notify("task_left_out", f"{pipeline.spec.name} is left out, so its group's score is partial. {error}")
     if not tasks:
-        raise OptionError(f"None of these tasks has {_SPLITS[split]} data. Leave out --split {split}.")
+        raise OptionError(f"None of these tasks has {SPLITS[split]} data. Leave out --split {split}.")
     return tasks
 
 

@@ -23,7 +23,6 @@ from medtasks.scoring.judge_client import Brief
 from medtasks.scoring.protocols import FittedBaselines, Verdict
 
 METRICS = ("accuracy", "closed_accuracy", "open_accuracy")
-OVERLAPS = ("token_f1", "open_recall")
 
 _NOT_ASKED = "no question of that kind was asked"
 _ACCURACIES = (

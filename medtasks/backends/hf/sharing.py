@@ -106,7 +106,6 @@ def _in_order(past: Past, rows: list[int], may_reuse: bool) -> Past:
 @dataclass(frozen=True)
 class Verdict:
     difference: float | None = None
-    allowance: float | None = None
     fault: str = ""  # why the shared path cannot be used, if it cannot
 
 
@@ -152,7 +151,7 @@ class Check:
         except Exception as error:  # whatever it is, plain passes remain
             return Verdict(fault=f"the shared path raised {error!r}")
         fault = f"shared and plain passes differ by {difference:.2g} nats, where rounding explains {allowance:.2g}"
-        return Verdict(difference, allowance, "" if difference <= allowance else fault)
+        return Verdict(difference, "" if difference <= allowance else fault)
 
     def _plain(self, prompts: Sequence[Prompts], cached: TensorCache) -> Any:
         """Return the logits of two steps of each text: after its end, and after its last token is repeated."""

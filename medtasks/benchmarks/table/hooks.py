@@ -17,6 +17,7 @@ from medtasks.benchmarks.table.kinds import Entry, Kind, counted
 from medtasks.benchmarks.table.views import View
 from medtasks.core.errors import MissingSourceError, OptionError, did_you_mean
 from medtasks.protocol.hooks import Case, Context, Hooks, LabelPrompt, Order, Question, Split
+from medtasks.protocol.settings import SPLITS
 from medtasks.protocol.setup import scorer_type
 from medtasks.protocol.spec import TaskSpec
 from medtasks.sources.catalog import SOURCES
@@ -32,7 +33,6 @@ KINDS: dict[str, type[Kind]] = {
     "report": kinds.ReportKind,
     "boxes": kinds.BoxKind,
 }
-_SPLITS = {"test": "test", "train": "training", "val": "validation"}
 
 
 class Declared(Hooks[Entry], Generic[A]):
@@ -89,7 +89,7 @@ class Declared(Hooks[Entry], Generic[A]):
         return [entry.source_id for entry in self.all_entries if entry.split != "test"]
 
     def overview(self) -> Iterator[str]:
-        for split, name in _SPLITS.items():
+        for split, name in SPLITS.items():
             if entries := [entry for entry in self.all_entries if entry.split == split]:
                 patients = len({entry.patient for entry in entries})
                 yield f"The {name} split: {len(entries):,} items of {patients:,} patients"
