@@ -10,9 +10,8 @@ from medtasks.core.images import ImageRef
 from medtasks.media.images import filled_share, letterbox
 from medtasks.protocol.hooks import Case, Context, Hooks, Order, Question, Split
 from medtasks.scoring import choice
-from medtasks.scoring.box_conventions import PROMPTED_SCALE, SHOWN_SIDE
 from medtasks.scoring.choice import Choice
-from medtasks.scoring.grounded import YES, Form, Grounded
+from medtasks.scoring.grounded import PROMPTED_SCALE, SHOWN_SIDE, YES, Form, Grounded
 from medtasks.sources import gemex, mimic_cxr
 from medtasks.sources.attributes import numbered_repeats
 

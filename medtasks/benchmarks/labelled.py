@@ -17,8 +17,8 @@ from medtasks.benchmarks.table.hooks import Declared
 from medtasks.benchmarks.table.kinds import Entry
 from medtasks.benchmarks.table.views import SUFFIXES, Scan
 from medtasks.core.errors import DataError, did_you_mean, some
+from medtasks.core.files import prose
 from medtasks.core.notices import notify
-from medtasks.core.prose import prose
 from medtasks.media.dicom import is_dicom
 from medtasks.protocol.hooks import Context, Split
 from medtasks.sources import layout

@@ -1,4 +1,4 @@
-"""Reading text and JSON within stated limits, and writing files whole or not at all."""
+"""Reading text and JSON within stated limits, making text read the same, and writing files whole or not at all."""
 
 import gzip
 import json
@@ -10,9 +10,10 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import islice, takewhile
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
+from unicodedata import normalize
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import AfterValidator, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from medtasks.core.errors import DataError, some
@@ -109,3 +110,11 @@ def write_text(path: Path, text: str, public: bool = False) -> None:
 def write_json_lines(path: Path, rows: Iterable[object]) -> None:
     with written_whole(path) as scratch, scratch.open("w", encoding="utf-8") as file:
         file.writelines(json.dumps(row) + "\n" for row in rows)
+
+
+def prose(text: str) -> str:
+    """Join accents to their letters, and make no-break spaces plain. Not for paths, which must keep their bytes."""
+    return normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
+
+
+Prose = Annotated[str, AfterValidator(prose)]

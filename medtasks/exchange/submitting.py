@@ -12,7 +12,6 @@ from medtasks.core.errors import OptionError, did_you_mean
 from medtasks.core.files import validated
 from medtasks.core.reply import Reply
 from medtasks.exchange.public import MODEL_NAME, PublicResult, public_name, with_public_tasks
-from medtasks.exchange.quotes import with_quotes
 from medtasks.exchange.sealing import Seal
 from medtasks.exchange.submission import (
     FORMAT,
@@ -21,6 +20,7 @@ from medtasks.exchange.submission import (
     is_plain,
     public_settings,
     shown_digest,
+    with_quotes,
 )
 from medtasks.protocol.hooks import Stamp
 from medtasks.runs.groups import group_values

@@ -16,10 +16,17 @@ from medtasks.core.files import read_json, validated
 from medtasks.core.notices import Notice
 from medtasks.core.options import refuse_unknown
 from medtasks.exchange.public import public_name
-from medtasks.exchange.quotes import without_quotes
 from medtasks.exchange.rebuild import rebuild
 from medtasks.exchange.sealing import Seal
-from medtasks.exchange.submission import MAX_BYTES, Judging, Sealed, SubmittedTask, read_submission, shown_digest
+from medtasks.exchange.submission import (
+    MAX_BYTES,
+    Judging,
+    Sealed,
+    SubmittedTask,
+    read_submission,
+    shown_digest,
+    without_quotes,
+)
 from medtasks.metrics.intervals import Estimate
 from medtasks.protocol.catalog import catalog, declared_options, is_yaml, option_roles, select
 from medtasks.protocol.pipeline import Pipeline, Prepared

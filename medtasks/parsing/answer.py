@@ -1,4 +1,7 @@
-"""Finds the answer in a reply: inside its tags, JSON or markdown, and after any announcement or self-correction."""
+"""Finds the answer in a reply: inside its tags, JSON or markdown, and after any announcement or self-correction.
+
+A radiology report's wording is left alone, since the cleaning is part of the metric.
+"""
 
 import json
 import re
@@ -36,6 +39,9 @@ _NOT_ASCII = re.compile(r".?[^\x00-\x7f]{1,64}")  # In short runs, as normalisin
 _OPENING, _ENDING = 6_000, 10_000  # characters
 _PART_SENTENCE = re.compile(r"\A.{0,1000}?(?:\n|\. | \.)")
 _TYPOGRAPHY = str.maketrans("‘’“”−–‐‑。_\r", "''\"\"----. \n")
+
+_WORD = re.compile(r"[^\W_]")
+_OTHER_SPACE = re.compile(r"[^\S ]")
 
 
 def answer_text(reply: str) -> str | None:
@@ -131,3 +137,28 @@ def last_word(text: str, read: Callable[[str], T | None], speaks: Callable[[str]
             return read(passage)
         end = correction.start()
     return read(text[:end])
+
+
+class OneLine(str):
+    """A report on one line. It keeps the text as written, in which a line's end may be all that ends a denial."""
+
+    as_written: str
+
+
+def parse_report(reply: str) -> str | None:
+    """Return the reply without its reasoning, on one line; None if it has no word."""
+    text = answer_field(reply)
+    report = OneLine(unwrapped(text))
+    report.as_written = text
+    return report or None
+
+
+def as_written(report: str | None) -> str:
+    """Return a report from `parse_report` with its line ends."""
+    return report.as_written if isinstance(report, OneLine) else report or ""
+
+
+def unwrapped(text: str) -> str:
+    """Return a text on one line, or nothing if it has no word. Spaces within a line stay, since ROUGE-L counts them."""
+    lines = filter(None, map(str.strip, text.splitlines()))
+    return _OTHER_SPACE.sub(" ", " ".join(lines)) if _WORD.search(text) else ""

@@ -1,10 +1,14 @@
-"""An answer with a reason and boxes, scored by the A-score, the AR-score and the V-score."""
+"""An answer with a reason and boxes, scored by the A-score, the AR-score and the V-score.
 
+The numbers cannot tell which convention a model writes boxes in, so a run declares it.
+"""
+
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import field_validator
@@ -14,17 +18,35 @@ from medtasks.core.metric import Metric
 from medtasks.core.options import option
 from medtasks.metrics.arrays import Floats, ratio
 from medtasks.metrics.boxes import matched_overlap
-from medtasks.parsing import answer_text, parse_choice, parse_choices, parse_yes_no
+from medtasks.parsing import Boxes, answer_text, parse_choice, parse_choices, parse_yes_no, read_boxes
 from medtasks.parsing.boxes import Box, without_boxes
 from medtasks.scoring.base import Statistics
 from medtasks.scoring.baselines import GRID_BOXES, Solved, fixed_boxes, grid_boxes_near
-from medtasks.scoring.box_conventions import PRESETS, SHOWN_SIDE, Convention, contradict, family_of
 from medtasks.scoring.choice import Choice, choice_baselines, fitted_choice_baselines
 from medtasks.scoring.closed import A_SCORE
 from medtasks.scoring.judge import JUDGE_METRICS, OPEN_JUDGE, RATIO_OF_MEANS, JudgedScorer
 from medtasks.scoring.judge_client import Brief, JudgeOptions
 from medtasks.scoring.protocols import FittedBaselines, ModelAware, Verdict
 from medtasks.scoring.scored import UNPARSED
+
+PROMPTED_SCALE = 224
+SHOWN_SIDE = 896  # four times the scale, and a multiple of the 28 pixels to which Qwen2.5-VL rounds its input
+_SLACK = 1.1  # times the frame: a box that ends within this was meant for it
+_MANY = 0.1  # of the replies with boxes
+
+PRESETS = {
+    "prompted": f"xy-{PROMPTED_SCALE}",
+    "qwen2-vl": "xy-1000",
+    "qwen2.5-vl": f"xy-{SHOWN_SIDE}",
+    "qwen3-vl": "xy-1000",
+    "internvl": "xy-1000",
+    "florence-2": "xy-1000",
+    "medgemma-1.5": "yx-1000",
+    "gemini": "yx-1000",
+    "paligemma": "yx-1024",
+    "llava-1.5": "xy-1",
+    "maira-2": "xy-100",
+}
 
 Form = Literal["open", "closed", "single", "multi"]
 
@@ -40,6 +62,47 @@ _AR_SCORE = replace(
 )
 _BOUNDED = ("a_score", "v_score", "v_f1")
 _OF_BOXES = ("v_score", "v_f1", "box_precision")
+
+
+@dataclass(frozen=True)
+class Convention:
+    order: str
+    scale: int  # the side of the square shown
+
+    @classmethod
+    def named(cls, name: str) -> Self:
+        spelt = re.fullmatch(r"(xy|yx)-([1-9][0-9]{0,5})", PRESETS.get(name, name))
+        if spelt is None:
+            raise ValueError(f"Give an order and a scale, such as yx-1000, or one of {', '.join(PRESETS)}")
+        return cls(spelt[1], int(spelt[2]))
+
+    def read(self, reply: str) -> Boxes:
+        return read_boxes(reply, self.order, self.scale)
+
+    def misfits(self, reply: str) -> bool:
+        """Whether a reply's boxes were plainly written for another scale: they pass this one, or lie within 0 to 1."""
+        read = read_boxes(reply, self.order, self.scale * _SLACK)
+        largest = max(map(max, read.boxes), default=0) * self.scale * _SLACK
+        return read.clipped > 0 or (self.scale > 1 and 0 < largest <= 1 + 1e-9)
+
+    def fits(self, replies: Sequence[str]) -> bool:
+        boxed = [reply for reply in replies if self.read(reply).boxes]
+        return not contradict(sum(map(self.misfits, boxed)), len(boxed))
+
+    def write(self, boxes: Iterable[Box]) -> str:
+        ordered = (box if self.order == "xy" else (box[1], box[0], box[3], box[2]) for box in boxes)
+        written = (", ".join(f"{edge * self.scale:.12g}" for edge in box) for box in ordered)
+        return f"[{', '.join(f'[{box}]' for box in written)}]"
+
+
+def contradict(misfits: float, boxed: float) -> bool:
+    """Whether so many of the replies with boxes misfit a convention that it cannot be theirs."""
+    return misfits > _MANY * boxed
+
+
+def family_of(model: str) -> str | None:
+    """Return the preset that a model's architecture or name holds, such as qwen2.5-vl for `qwen2_5_vl`."""
+    return next((name for name in PRESETS if re.search(re.sub(r"\W", "[._-]?", name), model.lower())), None)
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ from medtasks.core.notices import Notice
 from medtasks.metrics.arrays import Floats, weighted_mean
 from medtasks.metrics.overlap import normalised, published_recall, token_f1
 from medtasks.parsing import final_answer, parse_choice, published
+from medtasks.parsing.answer import parse_report
 from medtasks.parsing.reasoning import MAX_REPLY_CHARS
-from medtasks.parsing.report import parse_report
 from medtasks.scoring.base import Scorer, Statistics
 from medtasks.scoring.choice import Choice, choice_baselines
 from medtasks.scoring.judge import MOST_UNSCORED

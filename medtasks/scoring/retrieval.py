@@ -10,7 +10,7 @@ from medtasks.core.metric import Metric
 from medtasks.metrics.arrays import Floats, Indices
 from medtasks.metrics.overlap import text_ids
 from medtasks.metrics.retrieval import KS, Hits, Similarity, ceiling_hits, chance_hits, retrieval_hits, text_similarity
-from medtasks.parsing.report import parse_report
+from medtasks.parsing.answer import parse_report
 from medtasks.scoring.base import Scorer, Statistics
 from medtasks.scoring.protocols import Display
 from medtasks.scoring.report import CleaningOptions, Report, cleaned, constant_report

@@ -9,10 +9,9 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, Json, TypeAdapter
 
 from medtasks.core.errors import DataError, row_fault
-from medtasks.core.files import read_json, read_json_lines, read_text, validated
+from medtasks.core.files import Prose, prose, read_json, read_json_lines, read_text, validated
 from medtasks.core.hashing import digest
 from medtasks.core.item import IMAGE_MARK
-from medtasks.core.prose import Prose, prose
 from medtasks.parsing.boxes import Box
 from medtasks.scoring.grounded import NO, YES, Form
 from medtasks.sources.layout import find, find_optional

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from medtasks.core.errors import DataError
 from medtasks.core.files import read_json, read_text, validated
-from medtasks.parsing.report import unwrapped
+from medtasks.parsing.answer import unwrapped
 from medtasks.sources import layout
 from medtasks.sources.studies import Section, Study, read_r2gen, section_text
 from medtasks.sources.tables import read_table

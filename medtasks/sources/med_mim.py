@@ -10,9 +10,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from medtasks.core.errors import DataError, row_fault
-from medtasks.core.files import read_json, validated
+from medtasks.core.files import Prose, read_json, validated
 from medtasks.core.item import IMAGE_MARK
-from medtasks.core.prose import Prose
 from medtasks.sources import mimic_cxr, questions
 from medtasks.sources.attributes import numbered_repeats
 from medtasks.sources.catalog import SOURCES

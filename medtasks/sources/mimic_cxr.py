@@ -12,7 +12,7 @@ from medtasks.core.errors import DataError
 from medtasks.core.files import read_text
 from medtasks.core.item import Attributes
 from medtasks.core.messages import progress
-from medtasks.parsing.report import unwrapped
+from medtasks.parsing.answer import unwrapped
 from medtasks.sources import attributes, layout
 from medtasks.sources.chexpert import LABELS
 from medtasks.sources.studies import Section, Study, read_r2gen, section_text

@@ -8,9 +8,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, StringConstraints, TypeAdapter
 
 from medtasks.core.errors import DataError
-from medtasks.core.files import read_json, validated
+from medtasks.core.files import prose, read_json, validated
 from medtasks.core.item import Attributes
-from medtasks.core.prose import prose
 from medtasks.sources import hub, layout
 from medtasks.sources.attributes import known
 from medtasks.sources.releases import BALANCED_TABLE

@@ -9,7 +9,7 @@ from typing import TypeVar, overload
 from unicodedata import normalize
 
 from medtasks.core.errors import DataError, some
-from medtasks.core.prose import prose
+from medtasks.core.files import prose
 
 T = TypeVar("T")
 

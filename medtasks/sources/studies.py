@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from medtasks.core.errors import DataError
 from medtasks.core.files import read_json, validated
-from medtasks.parsing.report import unwrapped
+from medtasks.parsing.answer import unwrapped
 
 Section = Literal["findings", "impression", "both"]
 

@@ -16,9 +16,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from medtasks.core.errors import DataError, some
-from medtasks.core.files import MAX_TEXT_BYTES, read_json, read_json_lines, read_text, written_whole
+from medtasks.core.files import MAX_TEXT_BYTES, prose, read_json, read_json_lines, read_text, written_whole
 from medtasks.core.folders import cache_folder
-from medtasks.core.prose import prose
 from medtasks.media.decoding import decoding
 from medtasks.sources.rows import Row as Row
 from medtasks.sources.rows import quoted

@@ -7,7 +7,7 @@ from medtasks.core.errors import MedtasksError, OptionError
 from medtasks.media import render
 from medtasks.runs.run import Run
 from medtasks.runs.storage import read_run
-from medtasks.scoring.box_conventions import PRESETS
+from medtasks.scoring.grounded import PRESETS
 from medtasks.sources import gemex
 from tests.support.models import Scripted, oracle
 from tests.support.running import answered, command, evaluate, prepare

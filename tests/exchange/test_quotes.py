@@ -2,8 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from medtasks.core.item import Item
-from medtasks.exchange.quotes import QUOTED_WORDS, with_quotes, without_quotes
-from medtasks.exchange.submission import SubmittedReply
+from medtasks.exchange.submission import QUOTED_WORDS, SubmittedReply, with_quotes, without_quotes
 from medtasks.scoring.report import Report
 
 TEXTS = st.lists(st.sampled_from(["no ", "mass ", "seen.\n"]), max_size=40).map("".join)

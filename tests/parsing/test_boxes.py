@@ -2,7 +2,7 @@ import pytest
 
 from medtasks.core.errors import MedtasksError
 from medtasks.parsing import Boxes, answer_text, parse_boxes, read_boxes
-from medtasks.scoring.box_conventions import Convention
+from medtasks.scoring.grounded import Convention
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from medtasks.parsing.report import parse_report
+from medtasks.parsing.answer import parse_report
 
 
 @pytest.mark.parametrize(

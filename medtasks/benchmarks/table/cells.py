@@ -7,7 +7,7 @@ from typing import cast
 from unicodedata import normalize
 
 from medtasks.core.errors import DataError
-from medtasks.core.prose import prose
+from medtasks.core.files import prose
 from medtasks.parsing import parse_number
 from medtasks.parsing.spelling import words
 from medtasks.protocol.hooks import Split

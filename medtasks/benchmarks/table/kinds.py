@@ -12,18 +12,17 @@ from typing import Any, ClassVar, NamedTuple
 from medtasks.benchmarks.table import cells
 from medtasks.benchmarks.table.views import Scan, View
 from medtasks.core.errors import DataError, OptionError, some
+from medtasks.core.files import prose
 from medtasks.core.hashing import digest
 from medtasks.core.images import ImageRef
 from medtasks.core.item import Attributes
-from medtasks.core.prose import prose
 from medtasks.media.images import filled_share, geometry, letterbox
 from medtasks.media.series import slice_count
 from medtasks.media.volumes import is_nifti
 from medtasks.parsing.boxes import Box
 from medtasks.parsing.yes_no import DIGITS, as_yes_no
 from medtasks.protocol.hooks import Case, Context, LabelPrompt, Order, Question, Split
-from medtasks.scoring.box_conventions import PROMPTED_SCALE, SHOWN_SIDE
-from medtasks.scoring.grounded import Grounded
+from medtasks.scoring.grounded import PROMPTED_SCALE, SHOWN_SIDE, Grounded
 from medtasks.scoring.labels import Labels
 from medtasks.scoring.measurement import Measurement
 from medtasks.scoring.report import Report
