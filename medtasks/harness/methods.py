@@ -157,7 +157,7 @@ class LabelLikelihood(ByLikelihood):
 
         values = [value for value, _ in results]
         pairs = zip(values[::2], values[1::2], strict=True)
-        # A server may list neither answer among its likeliest tokens. A NaN stays one, and leaves the reply unread.
+        # A server may list neither answer among its likeliest tokens. That, or a NaN, counts as missing.
         shares = [None if yes == no == -math.inf else float(expit(yes - no)) for yes, no in pairs]
         return with_usage(
             json.dumps(dict(zip(candidates(self.pipeline.scorer, item.gold), shares, strict=True))), results

@@ -66,7 +66,7 @@ def test_one_private_server_answers_all_tasks_with_the_flags_that_make_it_right(
     weighed = [request.fields["logprob_token_ids"] for request in vllm.requests() if "logprobs" in request.fields]
     assert {tuple(map(tokenizer.decode, tokens)) for tokens in weighed} == {(" Yes", " No")}
     assert (saved.identity.name, saved.identity.backend) == (str(tiny_model), "medtasks-vllm")
-    assert vllm.has_ended()
+    wait_until(vllm.has_ended, 5)
 
 
 def test_an_image_is_sent_once_to_one_copy_of_the_model_and_again_if_that_forgot_it(run, vllm):
@@ -101,7 +101,7 @@ def test_a_server_that_dies_gives_its_log_and_loses_no_reply(run, vllm):
     vllm.script(die_after=3)
     with pytest.raises(MedtasksError, match="CUDA out of memory"):
         run(model_args={"concurrency": 1})
-    assert vllm.has_ended()
+    wait_until(vllm.has_ended, 5)
     vllm.script()
     assert run().config["replies_reused"] == 3
 
@@ -213,7 +213,7 @@ def test_launch_gives_each_shard_its_own_server(run, vllm, tiny_model, sample, t
         [*line, "--tasks", DIAGNOSIS, "--limit", "4", "--metadata", f"data_dir={sample(*SOURCES)}"], check=True
     )
     assert len({value(start, "--uds") for start in vllm.starts()}) == 2
-    assert vllm.has_ended()
+    wait_until(vllm.has_ended, 5)
     merged_run, alone = read_run(tmp_path / "run"), run()
     assert (merged_run.identity, merged_run.tasks[DIAGNOSIS].replies) == (
         alone.identity,

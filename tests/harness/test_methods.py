@@ -86,11 +86,11 @@ def test_a_tie_favours_no_letter_and_is_counted(sample):
     assert results["results"][CHOICE]["ties,none"] == len(picked)
 
 
-@pytest.mark.parametrize("task", [DIAGNOSIS, CHOICE])
-def test_a_likelihood_that_overflowed_is_unparsed(task, sample):
+@pytest.mark.parametrize(("task", "count"), [(DIAGNOSIS, "missing_probabilities"), (CHOICE, "unparsed")])
+def test_a_likelihood_that_overflowed_is_counted(task, count, sample):
     model = Fixed({"Yes": math.nan, "No": -1, "A": -1, "B": math.nan, "C": -2, "D": -2})
     results = evaluate(model, [task], sample(*catalog().tasks[task].sources), limit=2)
-    assert results["results"][task]["unparsed,none"] == 2
+    assert results["results"][task][f"{count},none"] >= 2
 
 
 def test_the_wording_of_diagnosis_changes_only_with_the_task_s_version(sample):

@@ -92,7 +92,9 @@ def test_the_swap_control_shows_another_patient_whatever_the_limit(root):
 
 
 def test_a_missing_source_says_where_to_get_it_and_how_to_try_the_sample(tmp_path):
-    with pytest.raises(MissingSourceError, match=r"(?s)nih_chestxray14/.*nihcc.app.box.com.*medtasks data sample"):
+    with pytest.raises(
+        MissingSourceError, match=r"(?s)nih_chestxray14/.*medtasks data fetch nih_chestxray14.*medtasks data sample"
+    ):
         prepare(TASK, tmp_path)
 
 

@@ -188,7 +188,7 @@ class CrossMed(Hooks[Use]):
         return [self._case(Use(t, entry)) for t in on_disk for entry in self._library.entries(t, "train")]
 
     def _learning(self, shots: int) -> Learning:
-        if self.options.trained_on:
+        if self.options.trained_on or "training" in self.context.facts:  # a submission keeps only the facts
             return "trained and in-context" if shots else "trained"
         if self.context.common.regime == "finetuned":
             return "undeclared"

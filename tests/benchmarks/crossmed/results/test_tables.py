@@ -4,6 +4,7 @@ import medtasks
 from medtasks.api.text import study_text
 from medtasks.benchmarks.crossmed.results.merge import merge_targets
 from medtasks.benchmarks.crossmed.results.tables import model_table, score_table
+from medtasks.core.notices import KINDS
 from tests.support.crossmed import GRADE, TARGETS
 
 
@@ -32,9 +33,7 @@ def test_conditions_curve_and_gain_stand_against_the_zero_shot_score(tuned, untu
     study = medtasks.score(runs=runs)
     conditions, low_data, cross_task, _ = study.tables
     assert conditions.columns[3:-1] == ["chance", "zero_shot", "related", "zero_overlap", "cross_task"]
-    assert conditions.rows == [
-        ["base", GRADE, "trained", 50, 50, 100, 0, 100, "Some of these runs are marked: sample."]
-    ]
+    assert conditions.rows == [["base", GRADE, "trained", 50, 50, 100, 0, 100, KINDS["sample"].sentence]]
     [curve] = low_data.records()
     assert [curve[name] for name in ("condition", "zero_shot", "10%", "50%", "100%")] == ["related", 50, 0, 50, 100]
     assert [each["gain"] for each in cross_task.records()] == [50]
