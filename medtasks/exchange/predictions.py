@@ -76,7 +76,7 @@ def score_predictions(
         own = rows[name := pipeline.spec.name]
         stated, settled = _stated_order(own), pipeline.options if export else options
         refuse_conflicts(stated, {key: pipeline.options[key] for key in stated if key in settled}, str(table.origin))
-        if stated.keys() - settled.keys():
+        if any(pipeline.options[key] != value for key, value in stated.items()):
             pipeline = open_task(pipeline.spec, {**options, **stated})
             task = pipeline.prepare(pipeline.first(limit), shots)
         runs[name] = _task_run(table, own, pipeline, task if export else _with_assumptions(task))
@@ -114,8 +114,7 @@ def _with_assumptions(task: Prepared) -> Prepared:
 
 def _refuse_letters(table: Rows, rows: Sequence[Row], pipeline: Pipeline, run: TaskRun) -> None:
     """Refuse letters where neither an exported id nor the prompt says in what order the options stood."""
-    ids = {item.id for item in run.items}
-    if "options" not in pipeline.scorer.methods or any(read_exported_id(row["id"])[0] in ids for row in rows):
+    if "options" not in pipeline.scorer.methods:
         return
     if all(IMAGE_MARK in row["prompt"] for row in rows):  # `refuse_other_input` has checked those
         return

@@ -21,7 +21,7 @@ from medtasks.media import pictures
 from medtasks.protocol.builder import ItemBuilder, TrainingSplit
 from medtasks.protocol.controls import Donors, blinded, degraded, reworded, swapped
 from medtasks.protocol.hooks import Case, Hooks, LabelPrompt, Order, Question, Split
-from medtasks.protocol.settings import SPLITS, CommonOptions
+from medtasks.protocol.settings import SPLITS
 from medtasks.protocol.setup import Setup, fingerprint, selection_digest
 from medtasks.scoring.base import Scorer
 
@@ -111,8 +111,7 @@ class Pipeline:
         if self._split == "train":
             return item.id
         common = self.context.common
-        is_reseeded = common.seed != CommonOptions().seed and self.order_matters
-        return item.id + f"-seed{common.seed}" * is_reseeded + "-rotate" * (common.control == "rotate")
+        return item.id + f"-seed{common.seed}" * self.order_matters + "-rotate" * (common.control == "rotate")
 
     @cached_property
     def order_matters(self) -> bool:

@@ -98,7 +98,7 @@ def test_training_goes_on_as_without_the_callback_which_builds_its_items_once(tu
     assert [each["epoch"] for each in logs if f"eval_{CHOICE}_accuracy" in each] == [1, 2, 3]
     [prepared] = built
     validation = medtasks.load_task(CHOICE, data_dir=sample("medmnist")).items("val", limit=3)
-    assert [item.id for item in prepared.items] == list(validation["id"])
+    assert [f"{item.id}-seed1234" for item in prepared.items] == list(validation["id"])
 
 
 @pytest.mark.slow

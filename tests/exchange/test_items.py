@@ -25,7 +25,7 @@ def test_nothing_is_lost_between_the_items_and_their_rows(export, sample, tmp_pa
     rows = read_rows(out / "items.jsonl")
     for row, item in zip(rows, items, strict=True):
         assert list(row) == ["task", "id", "patient", "prompt", "images", "target", "meta", "source_id"]
-        assert (row["id"], row["patient"], row["target"]) == (item.id, item.patient, item.target)
+        assert (row["id"], row["patient"], row["target"]) == (f"{item.id}-seed1234", item.patient, item.target)
         assert row["prompt"] == item.full_prompt
         assert row["meta"]["triplet"] == TARGETS[MOSMED]
         support = [(each["triplet"], each["patient"]) for each in row["meta"]["support"]]

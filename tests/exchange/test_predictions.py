@@ -58,6 +58,14 @@ def test_letters_are_read_in_their_own_order_or_refused(data, options):
     assert named.results[CHOICE]["accuracy"] == 100
 
 
+def test_letters_under_the_ids_of_a_run_or_an_earlier_export_need_their_seed(data):
+    items = medtasks.load_task(CHOICE, **data, seed=1).items().rename(columns={"target": "reply"})
+    rows = medtasks.score(CHOICE, items[["id", "reply"]], **data).items()[["id", "reply"]]
+    with pytest.raises(MedtasksError, match="by letter, and the seed decides"):
+        medtasks.score(CHOICE, rows, **data)
+    assert medtasks.score(CHOICE, rows, **data, seed=1).results[CHOICE]["accuracy"] == 100
+
+
 @pytest.mark.parametrize(
     ("tasks", "options", "limit", "shots", "said"),
     [
@@ -96,7 +104,7 @@ def test_a_released_export_confirms_or_refutes_the_settings(data, tmp_path):
 def test_a_row_may_say_how_its_reply_ended(data):
     items = prepare(CHOICE, data["data_dir"], 3).items
     frame = pandas.DataFrame({"ID": [i.id for i in items], "Reply": ["A", None, "B"], "finish": ["length", "", None]})
-    run = score_predictions(frame, [CHOICE], data, 3)
+    run = score_predictions(frame, [CHOICE], data | {"seed": 1234}, 3)
     assert list(run.items()["finish"]) == ["length", "unknown", "unknown"]
     assert (run.results[CHOICE]["truncated"], run.results[CHOICE]["unparsed"]) == (1, 1)
 

@@ -61,7 +61,7 @@ class Ward:
 
     def answered(self, reply=lambda item: item.target, name="model"):
         rows = [{"id": item.id, "reply": reply(item)} for item in prepare(self.task, self.root).items]
-        return self.scored(name, rows, "--tasks", self.task, "--metadata", "meteor=false")
+        return self.scored(name, rows, "--tasks", self.task, "--metadata", "meteor=false", "seed=1234")
 
     def challenge(self):
         self.run("export", "--tasks", self.task, "--hide-answers", "--out", self.root / "challenge")
@@ -207,7 +207,7 @@ def test_a_private_run_with_skipped_items_verifies(ward):
     ward.labelled(["cyst", "mass"] * 4, **CHOICE)
     (ward.root / "mine/3.png").write_text("torn")
     rows = [{"id": item.id, "reply": "A"} for item in prepare(ward.task, ward.root, skip_missing=True).items]
-    run = ward.scored("model", rows, "--tasks", ward.task, "--metadata", "skip_missing=true")
+    run = ward.scored("model", rows, "--tasks", ward.task, "--metadata", "skip_missing=true", "seed=1234")
     ward.run("submit", run, "--out", file := ward.root / "s.json")
     assert "skipped 1 items" in ward.run("verify", file, "--tasks", ward.task)
 
