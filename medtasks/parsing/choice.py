@@ -1,11 +1,11 @@
 """Reads which of a question's options a reply chooses. The order of the rules is at the end of the file."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from medtasks.parsing.answer import ANNOUNCEMENT, answer_field, last_word, plain
-from medtasks.parsing.options import HELD, JOINT, OptionMention, Passage, option_mentions
+from medtasks.parsing.options import HELD, JOINT, OptionMention, Passage, option_mentions, without_names
 from medtasks.parsing.preference import HYPOTHETICAL, Weight, preferences
 from medtasks.parsing.spelling import words
 from medtasks.parsing.stance import Stance
@@ -47,9 +47,10 @@ _EVERYTHING = re.compile(r"(?:Answer: ++)?all(?: of (?:the above|them|these))?\.
 _RUN_TOGETHER = re.compile(r"(?:^|(?<=: )|(?<=is )|(?<=are ))[A-Z]{2,26}(?=\.?$)", re.MULTILINE)
 
 
-def parse_choice(reply: str, options: Mapping[str, str]) -> str | None:
-    """Return the letter of the one option that the reply chooses, or None."""
+def parse_choice(reply: str, options: Mapping[str, str], unoffered: Sequence[str] = ()) -> str | None:
+    """Return the letter of the one option that the reply chooses, or None. An `unoffered` name chooses none."""
     text = plain(answer_field(reply))
+    text = without_names(text, unoffered, options) if unoffered else text
     if text.strip() in DIGITS and set(map(as_yes_no, options.values())) == {True, False}:
         text = "yes" if DIGITS[text.strip()] else "no"
     chosen = _parse(text, options, several=False)

@@ -156,6 +156,23 @@ def _stands_alone(text: str, phrase: Mention) -> bool:
     return len(said) > 1
 
 
+@lru_cache(maxsize=16)
+def nested_names(names: tuple[str, ...]) -> dict[str, set[str]]:
+    """Return the names that hold others, each with those: "memory B cell" holds "B cell"."""
+    spelt = {part: f" {' '.join(words(part))} " for name in names for part in (name, *_parts(name))}
+    parts = [(spelt[part], name) for name in names for part in _parts(name)]
+    held = {name: {other for part, other in parts if other != name and part in spelt[name]} for name in names}
+    return {name: others for name, others in held.items() if others}
+
+
+def without_names(text: str, names: Sequence[str], options: Mapping[str, str]) -> str:
+    """Blank out each of these names, unless it is only a part of an option's text."""
+    phrases = Phrasebook([*((option, key) for key, option in options.items()), *((name, "") for name in names)])
+    for mention in reversed(phrases.find(text)):
+        text = text if mention.key else f"{text[: mention.start]}something unlisted{text[mention.end :]}"
+    return text
+
+
 @lru_cache(maxsize=256)
 def _phrasebook(options: tuple[tuple[str, str], ...]) -> Phrasebook:
     """List each option's text, and each part of "CT-1 (mild)" or "CT-1: mild" that no other option shares."""

@@ -18,6 +18,7 @@ from medtasks.metrics.overlap import text_ids
 from medtasks.metrics.ranking import AUROC, Ranking
 from medtasks.parsing import parse_choice
 from medtasks.parsing.findings import parse_scores
+from medtasks.parsing.options import nested_names
 from medtasks.scoring.base import Scorer, Statistics
 from medtasks.scoring.baselines import by_attributes, by_words, most_shared
 from medtasks.scoring.protocols import Classes, Display, FittedBaselines, Likelihood, Resampling, Verdict
@@ -44,6 +45,8 @@ class Choice:
     answer: str  # a letter
     # Where the classes are ordered, all of them from the lowest. It is saved only then.
     scale: Annotated[tuple[str, ...], Field(exclude_if=lambda scale: not scale)] = ()
+    # The classes that are not offered, and whose names hold an option's.
+    unoffered: Annotated[tuple[str, ...], Field(exclude_if=lambda names: not names)] = ()
 
     def __post_init__(self) -> None:
         if self.answer not in self.options:
@@ -52,6 +55,12 @@ class Choice:
     @classmethod
     def lettered(cls, texts: Sequence[str], right: int) -> Self:
         return cls(dict(zip(ascii_uppercase[: len(texts)], texts, strict=True)), ascii_uppercase[right])
+
+    def among(self, classes: Sequence[str]) -> Self:
+        """Return the choice as a part of these classes, so that a reply of "memory B cell" is not read as "B cell"."""
+        shown = set(self.options.values())
+        longer = (name for name, held in nested_names(tuple(classes)).items() if name not in shown and held & shown)
+        return replace(self, unoffered=tuple(longer))
 
     @property
     def text(self) -> str:
@@ -116,7 +125,7 @@ class OptionScorer(Scorer[Choice, str], Display[Choice, str], Likelihood[Choice]
 
     gold_type = Choice
     metrics: ClassVar[tuple[Metric, ...]] = (ACCURACY,)
-    unfingerprinted = frozenset({"scale"})
+    unfingerprinted = frozenset({"scale", "unoffered"})
     methods = ("generation", "options")
 
     def parse(self, reply: str, gold: Choice) -> str | None:
@@ -126,7 +135,7 @@ class OptionScorer(Scorer[Choice, str], Display[Choice, str], Likelihood[Choice]
             # A tie goes to the first class in the alphabet, so that the options' order does not decide it.
             best = max(sorted(by_letter, key=gold.options.__getitem__), key=by_letter.__getitem__, default="")
             return Reply(best, probabilities=by_letter) if len(by_letter) == len(gold.options) else None
-        letter, given = parse_choice(reply, gold.options), Reply.of(reply).probabilities
+        letter, given = parse_choice(reply, gold.options, gold.unoffered), Reply.of(reply).probabilities
         return (
             Reply(letter, probabilities=given) if letter and given and given.keys() == gold.options.keys() else letter
         )

@@ -41,7 +41,7 @@ class CellType(CellHooks):
         others = [other for other in self.offered(label) if other != label]
         if len(others) >= MOST_OPTIONS:
             others = stable_random(case.key).sample(others, MOST_OPTIONS - 1)
-        choice = Choice.lettered(*order.place(label, others))
+        choice = Choice.lettered(*order.place(label, others)).among(self.types)
         content = self.shown(cell, profile, choice.asked("Which type of cell is it?"))
         return Question(content, choice, {"cell_type": label, "options": choice.options}, INSTRUCTION)
 

@@ -95,7 +95,7 @@ class ChoiceKind(Kind):
             wrong = [text for text in self._options if text != right]
             if self.arguments.choices:
                 wrong = stable_random(case.key).sample(wrong, min(len(wrong), self.arguments.choices - 1))
-            choice = replace(offered(right, wrong, order), scale=self._scale)
+            choice = replace(offered(right, wrong, order), scale=self._scale).among(self._options)
         return choice_question(self.pictures(entry), entry.question, choice)
 
     def describe(self, tested: Sequence[Entry]) -> None:

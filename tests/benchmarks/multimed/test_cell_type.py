@@ -102,3 +102,16 @@ def test_the_unseen_types_can_be_named(tmp_path, given, unseen):
     for bad, message in (("mast", "No test cell has the type 'mast'.*CD19"), (TYPES, "every type")):
         with pytest.raises(OptionError, match=message):
             prepare(UNSEEN, tmp_path, unseen_cell_type=bad)
+
+
+def test_a_type_that_is_not_offered_is_not_read_as_one_within_its_name(tmp_path):
+    types = [f"{kind}{name} cell" for name in [*"BT", *(f"C{n}" for n in range(28))] for kind in ("", "memory ")]
+    write_cells(tmp_path, counts(), cell_type=types, donor_id=[n // 12 for n in range(60)])
+    prepared = prepare(TASK, tmp_path)
+    assert any(f"memory {item.gold.text}" in item.gold.unoffered for item in prepared.items)
+
+    def accuracy(reply):
+        return answered(prepared, lambda item: reply(item.gold.text)).values["accuracy"]
+
+    assert accuracy(lambda name: f"It is a {name}.") == 100
+    assert accuracy(lambda name: name.removeprefix("memory ") if "memory" in name else f"Memory {name}s") == 0
