@@ -62,8 +62,8 @@ class JudgedScorer(Scorer[G, A], Display[G, A], External[G]):
 
     def check_replies(self, items: Sequence[Item[G]], replies: Sequence[str]) -> None:
         client = JudgeClient(self.options)
-        if self.options.judge_url and not all(
-            client.cached(prompt) for prompts in self._prompts(items, replies) for prompt in prompts or ()
+        if self.options.judge_url and client.needs_server(
+            [prompt for prompts in self._prompts(items, replies) for prompt in prompts or ()]
         ):
             client.greet()
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
@@ -31,6 +32,9 @@ KEY_VARIABLES = ("MEDTASKS_JUDGE_KEY", "OPENAI_API_KEY")
 class JudgeOptions(Options):
     judge_url: str | None = option(None, "location", "an OpenAI-compatible server, such as http://127.0.0.1:8000/v1")
     judge_model: str | None = option(None, "scores", "the judge's name on that server")
+    judge_revision: str | None = option(
+        None, "location", "a label for the judge's weights, under which its verdicts are cached for later runs"
+    )
     judge_both_orders: bool = option(False, "scores", "judge again with the two answers swapped, and average")
     judge_trusted_url: str | None = option(
         None, "location", "repeat judge_url to let it see credentialed or private text"
@@ -121,14 +125,16 @@ def read_verdict(text: str) -> Ratings | None:
 
 GREETING = "Reply with the word OK."
 _GIVE_UP_AFTER = 32  # failed calls in a row: the judge has gone, and every further call would wait out its attempts
+_RECHECKED = 8  # of an unfinished run's verdicts, before it is resumed
 _RATINGS: TypeAdapter[Ratings] = TypeAdapter(Ratings)
 
 
 class _Cache:
-    """One judge's verdicts by their prompts, each in a file of its own."""
+    """One judge's verdicts by their prompts, each in a file of its own. With no revision, those of one run."""
 
-    def __init__(self, options: JudgeOptions) -> None:
-        self.folder, self._judge = cache_folder("judge"), (options.address, options.judge_model)
+    def __init__(self, options: JudgeOptions, prompts: Collection[str]) -> None:
+        judge = options.address, options.judge_model, options.judge_revision or sorted(prompts)
+        self.folder = cache_folder("judge") / digest(*judge)[:32]
 
     def read(self, keys: Collection[str]) -> dict[str, Ratings]:
         found = {}
@@ -144,15 +150,17 @@ class _Cache:
         except OSError as error:
             notify("scoring", f"Cannot cache verdicts in {self.folder}: {error.strerror}. Set MEDTASKS_CACHE.")
 
+    def clear(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
     def _file(self, prompt: str) -> Path:
-        name = digest(*self._judge, prompt)
-        return self.folder / name[:2] / f"{name[2:]}.json"
+        return self.folder / f"{digest(prompt)}.json"
 
 
 class JudgeClient:
     def __init__(self, options: JudgeOptions, read: Callable[[Completion], Ratings | None] | None = None) -> None:
         """With `read`, a verdict has another form than two ratings from 1 to 10."""
-        self._options, self._read, self._cache = options, read or _verdict, _Cache(options)
+        self._options, self._read = options, read or _verdict
 
     def greet(self) -> None:
         """Raise unless the server completes a chat under this model's name."""
@@ -165,13 +173,31 @@ class JudgeClient:
                 f"it, or check judge_url (most end in /v1), judge_model and the key in {' or '.join(KEY_VARIABLES)}."
             ) from None
 
-    def cached(self, prompt: str) -> Ratings | None:
-        return self._cache.read([prompt]).get(prompt)
+    def needs_server(self, prompts: Collection[str]) -> bool:
+        """Whether `verdicts` would call the judge."""
+        cached = _Cache(self._options, prompts).read(prompts) if self._options.judge_revision else {}
+        return any(prompt not in cached for prompt in prompts)
 
     def verdicts(self, prompts: Iterable[str]) -> dict[str, Ratings | None]:
-        """Return each prompt's ratings, or None for a failed or unreadable call. To raise would lose the replies."""
+        """Return each prompt's ratings, or None for a failed or unreadable call. To raise would lose the replies.
+
+        With no `judge_revision`, nothing says whose verdicts the cache holds, so it lasts until none is missing.
+        """
         asked = dict.fromkeys(prompts)
-        return asked | answer_missing(asked, self._cache, self._ask).replies
+        cache, is_labelled = _Cache(self._options, asked), bool(self._options.judge_revision)
+        if not is_labelled and not self._repeats(cache.read(asked)):
+            cache.clear()
+        given = answer_missing(asked, cache, self._ask).replies
+        if not is_labelled and len(given) == len(asked):
+            cache.clear()
+        return asked | given
+
+    def _repeats(self, cached: Mapping[str, Ratings]) -> bool:
+        """Whether the judge, asked again for some of these verdicts, gives the same."""
+        again: dict[str, Ratings] = {}
+        if prompts := sorted(cached, key=digest)[:_RECHECKED]:
+            self._ask(prompts, again.update)
+        return all(again.get(prompt) == cached[prompt] for prompt in prompts)
 
     def _ask(self, prompts: Collection[str], keep: Receive) -> None:
         failures: Counter[str] = Counter()

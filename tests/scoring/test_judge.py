@@ -116,10 +116,10 @@ def test_through_429s_time_outs_and_nonsense_nothing_is_lost_or_paid_for_twice()
 
     replies = ["fine", "slow once", "slow always", *faults]
     with stub(respond) as server:
-        first = judged(server, replies, judge_attempts=2, judge_seconds=1)
+        first = judged(server, replies, judge_revision="1", judge_attempts=2, judge_seconds=1)
         calls = dict(seen)
         mended.set()
-        again = judged(server, replies)
+        again = judged(server, replies, judge_revision="1")
     failed = [reply for reply in replies if "always" in reply]
     assert first.counts["unscored"] == len(failed)
     retried, limited = ("429", "503", "slow", "html", "no choices"), {"429 always": calls["429 always"]}
@@ -153,12 +153,26 @@ def test_a_judge_that_has_gone_is_given_up():
 
 def test_the_cache_belongs_to_one_judge_and_survives_damage():
     with stub(second) as server, stub(lambda prompt: "10 1") as other:
-        assert [judged(each, ["10 5"]).values["open_judge"] for each in (server, other, server)] == [50, 10, 50]
-        scorer(server.url).check_replies(items(1), ["10 5"])
+        runs = [judged(each, ["10 5"], judge_revision="1") for each in (server, other, server)]
+        assert [run.values["open_judge"] for run in runs] == [50, 10, 50]
+        scorer(server.url, judge_revision="1").check_replies(items(1), ["10 5"])
         assert len(server.requests) == 1
         for path in cache_folder("judge").glob("*/*"):
             path.write_text("[1")
-        assert judged(server, ["10 5"]).values["open_judge"] == 50
+        assert judged(server, ["10 5"], judge_revision="1").values["open_judge"] == 50
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "score", "calls"), [("10 5", "10 8", 80, 20), ("?", "10 5", 50, 8 + 1), ("?", "10 8", 80, 8 + 20)]
+)
+def test_new_weights_get_no_old_verdict_and_an_unfinished_run_resumes(first, then, score, calls):
+    replies = [f"reply {n}" for n in range(20)]
+    verdicts = dict.fromkeys(replies, "10 5") | {"reply 0": first}
+    with stub(lambda prompt: verdicts[second(prompt)]) as server:
+        judged(server, replies)
+        verdicts |= dict.fromkeys(replies, then)
+        assert judged(server, replies).values["open_judge"] == score
+    assert len(server.requests) == 20 + calls
 
 
 def test_an_unwritable_cache_loses_no_verdict(monkeypatch, tmp_path, caplog):
