@@ -20,6 +20,7 @@ from medtasks.protocol.hooks import Split
 from medtasks.protocol.pipeline import Pipeline, Prepared, limit_to_count
 from medtasks.protocol.settings import CommonOptions
 from medtasks.protocol.spec import TaskSpec
+from medtasks.runs.migrations import with_general_scorer
 from medtasks.runs.rows import Rows
 from medtasks.runs.task_run import RELEASE
 from medtasks.sources.rows import Row
@@ -59,8 +60,9 @@ class ExportedTask(Recipe):
     @classmethod
     def _from_format_2(cls, saved: Any) -> Any:
         """Format 2 stated the version only in the task's declaration."""
-        task = saved.get("task") if isinstance(saved, dict) else None
-        return {"version": task.get("version", 1)} | saved if isinstance(task, dict) else saved
+        if not isinstance(saved, dict) or "version" in saved or not isinstance(task := saved.get("task"), dict):
+            return saved
+        return saved | {"version": task.get("version", 1), "task": with_general_scorer(task)}
 
 
 class ExportRecord(BaseModel):

@@ -11,6 +11,7 @@ from medtasks.core.files import validated
 from medtasks.core.notices import KINDS, Notice
 from medtasks.runs.record import RUN_FORMAT, TaskRecord
 from medtasks.runs.task_run import TaskRun
+from medtasks.scoring.report import report_scorer
 from medtasks.sources.catalog import SOURCES
 
 _RECORD = TypeAdapter(TaskRecord)
@@ -97,12 +98,22 @@ def with_secret_seed_hidden(task: TaskRun) -> TaskRun:
     return replace(task, setup=task.setup.without_secret_seed()) if is_secret else task
 
 
+def with_general_scorer(task: Any) -> Any:
+    """Return a table's saved declaration without the chest's Scorer, which 0.1 and 0.2 gave to reports on any image."""
+    match task:
+        case {"hooks": "table.Table", "scorer": "report.ReportScorer", "arguments": dict(arguments)}:
+            return task | {"scorer": report_scorer(arguments.get("subject"))}
+    return task
+
+
 def _to_format_3(saved: dict[str, Any], place: str) -> dict[str, Any]:
     earlier = validated(TypeAdapter(_EarlierRecord), saved, place)
     setup = earlier.setup
     roles: dict[str, Role] = {name: "location" for name in setup.options if f"_{name}".endswith(_LOCATIONS)}
+    task = with_general_scorer((setup.model_extra or {}).get("task"))
+    changed = {"task": task, "options": setup.options, "roles": roles, "facts": setup.facts | setup.part}
     return {
         "format": 3,
-        "setup": setup.migrated(setup) | {"options": setup.options, "roles": roles, "facts": setup.facts | setup.part},
+        "setup": setup.migrated(setup) | changed,
         "assessment": earlier.assessment and earlier.assessment.migrated(setup),
     }

@@ -49,6 +49,11 @@ class ClinicalOptions(Options):
         given = {"chexbert": self.chexbert_weights, "radgraph": self.radgraph_weights}
         return {model: Path(folder).expanduser().absolute() for model, folder in given.items() if folder}
 
+    @property
+    def chest_only(self) -> list[str]:
+        """Those of them that were trained on chest radiographs' reports alone. RadGraph-XL knows CT and MRI too."""
+        return [model for model, folder in self.weights.items() if model == "chexbert" or folder.name == "radgraph"]
+
 
 def check_clinical(options: ClinicalOptions) -> None:
     """Score one pair with each model, so that a fault shows before inference."""

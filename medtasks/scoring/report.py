@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from medtasks.core.errors import MedtasksError
+from medtasks.core.errors import MedtasksError, OptionError
 from medtasks.core.item import Item
 from medtasks.core.metric import Metric
 from medtasks.core.notices import notify
@@ -49,7 +49,7 @@ from medtasks.scoring.protocols import Display, External, FittedBaselines, Resam
 
 _CIDERS = ("cider_motor", "cider_r2gen")
 _CIDER_TAIL = 14  # Much of a mean CIDEr comes from the few reports that match word for word.
-_RADEVAL = "RadEval failed, or no reference has such a finding. Rescore with the weights to see which"
+_RADEVAL = "the model is for chest radiographs alone, or RadEval failed, or no reference has such a finding"
 _RESCORE = "`medtasks score RUN --metadata meteor=true`"
 
 
@@ -254,9 +254,29 @@ class MimicReportScorer(ReportScorer):
 
 
 class GeneralReportScorer(ReportScorer):
-    """Scores reports on any kind of image, for which `finding_f1` is undefined."""
+    """Scores reports on any kind of image, for which the scores of chest findings are undefined."""
 
     of_the_chest = False
+
+    def check(self, items: Sequence[Item[Report]]) -> None:
+        if self.options.chest_only:
+            raise OptionError(
+                f"{self.options.chest_only[0]}_weights names a model of chest radiographs. If this task's images are "
+                "those, give it `subject: chest radiograph`. Otherwise leave the option out."
+            )
+        super().check(items)
+
+    def aggregate(self, statistics: Statistics, weights: Floats) -> dict[str, Floats]:
+        """A run of an earlier release may hold a chest model's scores, which are undefined here."""
+        scores = super().aggregate(statistics, weights)
+        withheld = {name for model in ("chexbert", *self.options.chest_only) for name in METRICS[model]}
+        return scores | {name: np.full(len(weights), np.nan) for name in withheld & scores.keys()}
+
+
+def report_scorer(subject: object) -> str:
+    """Return the name of the Scorer for reports on a table's `subject`."""
+    is_chest = str(subject).strip().lower() in ("chest radiograph", "chest x-ray")
+    return "report.ReportScorer" if is_chest else "report.GeneralReportScorer"
 
 
 def _naming(findings: Iterable[str]) -> str:

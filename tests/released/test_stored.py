@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 from pathlib import Path
 
 import pytest
@@ -39,6 +40,17 @@ def test_a_run_opens_with_its_saved_scores_and_is_saved_again(path, tmp_path):
         assert_kept_or_named(claimed, task)
     copy = medtasks.load_run(run.save(tmp_path))
     assert (copy.results, copy.identity, copy.record.settings) == (run.results, run.identity, run.record.settings)
+
+
+@pytest.mark.parametrize("release", ["0.1", "0.2"])
+@pytest.mark.parametrize(("subject", "is_defined"), [("abdominal MRI", False), ("chest radiograph", True)])
+def test_an_own_table_s_findings_are_scored_only_on_the_chest(release, subject, is_defined, tmp_path):
+    """The stored report task is declared again as a table."""
+    file = shutil.copytree(HERE / release / "runs/every_scorer", tmp_path / "run") / "results_saved.json"
+    saved, name = json.loads(file.read_text()), "motor_report_iu_xray"
+    saved["configs"][name]["medtasks"]["setup"]["task"] |= {"hooks": "table.Table", "arguments": {"subject": subject}}
+    file.write_text(json.dumps(saved))
+    assert (medtasks.load_run(file.parent).assessments[name].values["finding_f1"] is not None) == is_defined
 
 
 def test_what_format_1_never_recorded_is_unknown():

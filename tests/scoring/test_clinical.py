@@ -12,7 +12,7 @@ import medtasks
 from medtasks.core.errors import MedtasksError, OptionError
 from medtasks.runs.task_run import estimates_of
 from medtasks.scoring import clinical
-from medtasks.scoring.report import Report, ReportOptions, ReportScorer
+from medtasks.scoring.report import GeneralReportScorer, Report, ReportOptions, ReportScorer
 from medtasks.scoring.scored import Scored
 from tests.support.scoring import scored
 
@@ -113,3 +113,15 @@ def test_a_saved_run_keeps_the_scores_and_its_path_is_never_loaded(sample, empty
     assert not loaded
     run.rescore(cleaning="r2gen", chexbert_weights=str(empty_files))
     assert set(loaded) == {empty_files}
+
+
+@pytest.mark.parametrize(("model", "metric"), [("chexbert", "chexbert_5_f1_macro"), ("radgraph", "radgraph_f1")])
+def test_a_chest_model_is_refused_and_its_scores_undefined_on_other_images(tmp_path, monkeypatch, model, metric):
+    shape = (len(PAIRS), 2, 14) if model == "chexbert" else len(PAIRS)
+    monkeypatch.setattr(clinical, "_run", lambda *_: np.ones(shape))
+    chest = score(scorer_with(**{f"{model}_weights": tmp_path / model}))
+    general = GeneralReportScorer(chest.scorer.options)
+    with pytest.raises(OptionError, match="subject: chest radiograph"):
+        general.check(chest.items)
+    assert chest.values[metric] == 1
+    assert np.isnan(general.aggregate(chest.statistics, np.ones((1, len(PAIRS))))[metric]).all()

@@ -25,7 +25,7 @@ from medtasks.protocol.hooks import Case, Context, LabelPrompt, Order, Question,
 from medtasks.scoring.grounded import PROMPTED_SCALE, SHOWN_SIDE, Grounded
 from medtasks.scoring.labels import Labels
 from medtasks.scoring.measurement import Measurement
-from medtasks.scoring.report import Report
+from medtasks.scoring.report import Report, report_scorer
 from medtasks.scoring.short_answer import ShortAnswer
 from medtasks.sources.questions import is_yes_or_no
 from medtasks.sources.rows import Row, as_number
@@ -303,8 +303,7 @@ class ReportKind(Kind):
 
     @classmethod
     def declared(cls, method: object, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        chest = str(arguments.get("subject")).strip().lower() in ("chest radiograph", "chest x-ray")
-        return super().declared(method, arguments) | ({"scorer": "report.ReportScorer"} if chest else {})
+        return super().declared(method, arguments) | {"scorer": report_scorer(arguments.get("subject"))}
 
     def answers(self, rows: Sequence[Row]) -> list[Report | None]:
         texts = (cells.stated(row, self.column).replace("_x000D_", "") for row in rows)  # Excel's carriage return
