@@ -103,8 +103,10 @@ def _offered(question: Terms) -> frozenset[str]:
 
 def _statement(text: str, wanted: _Wanted) -> str:
     """Return the last announced answer, or else the sentence that answers."""
-    if cues := list(ANNOUNCEMENT.finditer(text)):
+    if cues := list(ANNOUNCEMENT.finditer(text)) or list(_PHRASES["favourite"].finditer(text)):
         text = text[cues[-1].end() :]
+    elif len(wanted.parts) == 1 and _PHRASES["asks_for_signs"].search(wanted.question):
+        text = first[1] if (first := _PHRASES["first_listed"].match(text)) else text
     if _PHRASES["second_guess"].search(text):
         return ""
     found: list[str] = []

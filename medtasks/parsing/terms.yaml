@@ -294,7 +294,7 @@ phrases:
     |although|it's (?:difficult|hard|not))\b[^.\n]{0,160}?, (?:but |however,? |(?=the |this |it ))|(?:based on
     |according to|looking at|given) [^,.\n]{0,80}, |(?:in|on|from) [^,.\n]{0,40}(?:imag(?:es?|ing)|pictures?|scans?
     |films?|x-?ray|radiograph|CT|MRI)[^,.\n]{0,12}, |I (?:think|believe|would say|can see|see)
-    (?: that)? |[-•] |1[.)] (?=[^\W\d]))*+
+    (?: that)? |specifically, (?=this (?:is|appears|seems) )|[-•] |1[.)] (?=[^\W\d]))*+
   # A sentence that claims nothing.
   no_claim: '(?:I(?:''| [a-z])|as an AI|let(?:''s| us| me)|please|to (?:determine|answer|identify))|\W*+\Z|.*\w\?\s*\Z'
   # "The chest X-ray shows…" does not claim that the answer is the chest.
@@ -320,6 +320,13 @@ phrases:
   narrowing: ',? \(?(?:more )?(?:specifically|particularly|namely|likely(?<=, likely))\b,?'
   # It leads to something that is only close by.
   neighbour: ',? \b(?:near|beside|next to|adjacent to|close to|behind|(?:under|below|above)(?= the))\b|(?:(?<=to the left)|(?<=to the right)) of\b'
+  # A question that several things answer, and the first that a reply lists as present.
+  asks_for_signs: '\bwhat (?:\w+ ){0,2}(?:signs|findings|features)\b'
+  first_listed: |-
+    \A(?:(?!\b(?:could|might|may (?:include|be|show)|can|would|possible|potential|typical|common|general|usual|no|not|look)(?:ly)?\b)
+    [^\n]){0,400}:\n(?:1[.)]|[-•]) ([^:\n]{1,80})(?=[:\n])(?![^\n]*\b(?:if|no|not|absent)\b)
+  # It picks one of several possibilities.
+  favourite: '\bthe (?:most (?:likely|probable|common)|leading|main) (?:consideration|possibility) is '
   # It leads to a rival answer.
   second_guess: '\b(?:(?:could|may|might) also be(?! (?:used|seen|caused))|alternatively)\b'
 

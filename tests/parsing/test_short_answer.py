@@ -38,6 +38,28 @@ ORGAN, SIDE = "Which organ is the largest?", "Is the mass on the left or the rig
         ("What is seen?", "no effusion", ["There is no effusion"], ["effusion"]),
         ("Which sign?", "-", ["-"], ["plus"]),
         (
+            "What signs of failure are present?",
+            "cardiomegaly",
+            ["The film shows these signs:\n1. Cardiomegaly: The heart is wide.\n2. Effusion: An angle is blunt."],
+            [
+                "The film shows these signs:\n1. Effusion: An angle is blunt.\n2. Cardiomegaly: The heart is wide.",
+                "The signs could be:\n1. Cardiomegaly: The heart is wide.\n2. Effusion: An angle is blunt.",
+                "The signs are:\n1. Cardiomegaly: It is not seen here.\n2. Effusion: An angle is blunt.",
+            ],
+        ),
+        (
+            "What is the diagnosis?",
+            "abscess",
+            ["A ring has several causes. The leading possibility is an abscess. Others include glioma."],
+            ["A ring has several causes. The leading possibility is a glioma. Others include an abscess."],
+        ),
+        (
+            "How was this taken?",
+            "T2 MRI",
+            ["This is an MRI. It is a test that uses magnets. Specifically, this is a T2-weighted image."],
+            ["This is an MRI. It is a test that uses magnets. Specifically, this is a T1-weighted image."],
+        ),
+        (
             ORGAN,
             "Liver",
             ["Based on the CT image, the liver, which fills the right side.", "Liver.\nIt is wider than the spleen."],
