@@ -86,7 +86,7 @@ class Pictures:
     def _own_ref(
         self, ref: ImageRef, result: PublicResult, contents: str | None, trusts_names: bool
     ) -> ImageRef | Omission:
-        """Return a picture as drawn from the reader's files. With `trusts_names`, a release's files are not hashed."""
+        """Return a picture as drawn from the reader's files. `trusts_names` skips hashing a release that is unmoved."""
         files = []
         for path in ref.files:
             if isinstance(found := self._own_copy(path, result), Omission):
@@ -97,7 +97,7 @@ class Pictures:
         own = replace(ref, files=tuple(files))
         # Without a hash, only a release's names are known to mean the same files under every root.
         is_same = own == ref or _is_released(result)
-        contents = None if trusts_names and _is_released(result) else contents
+        contents = None if trusts_names and own == ref and _is_released(result) else contents
         try:
             is_same = own.files_digest() == contents if contents and files else is_same
         except OSError:
