@@ -36,11 +36,6 @@ KINDS = {
     "unofficial_count": Kind("unofficial count", "The data has another number of items than its publishers state."),
     "training_overlap": Kind("training overlap", "Some test images are also in the training split."),
     "patient_overlap": Kind("patient overlap", "Some test patients also have rows for training or validation."),
-    "unused_split": Kind("unused split", "A column marks rows for training, but the task does not name it."),
-    "similar_patient_ids": Kind("similar patient ids", "Some patient ids differ only in zeros or punctuation."),
-    "no_negatives": Kind("no negatives", "No test item lacks a label, so that label has no AUROC."),
-    "numeric_answers": Kind("numeric answers", "The answers are numbers, but are scored as text."),
-    "view_not_applied": Kind("view not applied", "Slices and a window were asked of plain images."),
     # The model and its back end
     "backend": Kind("about the back end", "The back end asked the model otherwise than was requested."),
     "no_chat_template": Kind("no chat template", "The model was asked without its chat template."),
@@ -55,6 +50,7 @@ KINDS = {
     # The scores
     "scoring": Kind("about the scores", "How the replies were scored.", "note"),
     "undefined": Kind("undefined", "The score is undefined on these items."),
+    "unjudged_replies": Kind("unjudged replies", "The judge gave no verdict on some replies."),
     "baseline_not_beaten": Kind("baseline not beaten", "The headline is no better than its baseline."),
     "near_baseline": Kind("near the baseline", "The headline's interval reaches its baseline."),
     "earlier_release": Kind("rescored", "An earlier release scored these replies differently."),

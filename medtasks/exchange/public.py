@@ -60,9 +60,9 @@ _AS_THEY_ARE = (
 # The notices whose messages hold only figures and what a task declares. Of any other, the kind's sentence is shown.
 _QUOTE_NO_DATA = frozenset(
     """
-    sample limited partial control data unofficial_count training_overlap patient_overlap unused_split no_negatives
-    view_not_applied unread_replies unclosed_reasoning truncated refused missing_probabilities answers_in_prose
-    scoring baseline_not_beaten near_baseline earlier_release scores_changed other_split
+    sample limited partial control data unofficial_count training_overlap patient_overlap unread_replies
+    unclosed_reasoning truncated refused missing_probabilities unjudged_replies scoring
+    baseline_not_beaten near_baseline earlier_release scores_changed other_split
     """.split()  # noqa: SIM905
 )
 

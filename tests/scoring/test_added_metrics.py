@@ -96,6 +96,16 @@ def test_v_f1_equals_the_best_of_all_pairings(seed):
     assert found == pytest.approx(100 * 2 * best / 7)
 
 
+def test_a_grid_of_boxes_ranks_below_one_rough_box():
+    golds, sides = [located((0.2, 0.2, 0.6, 0.6))], [(a / 10, b / 10) for b in range(11) for a in range(b)]
+    grid = tuple((x1, y1, x2, y2) for x1, x2 in sides for y1, y2 in sides)
+    found = GroundedScorer(Options()).statistics(
+        golds * 2, [GroundedAnswer("", each) for each in (grid, ((0.2, 0.2, 0.6, 0.4),))]
+    )
+    assert list(found["v_score"]) == pytest.approx([100, 50])
+    assert list(found["v_f1"]) == pytest.approx([200 / (1 + len(grid)), 50])
+
+
 def test_an_item_with_no_box_counts_towards_v_f1_alone():
     golds = [located((0, 0, 0.5, 0.5)), located(), located(), located()]
     found = scored(BoxScorer(Options()), golds, ["[[0, 0, 112, 112]]", "[]", "[[0, 0, 9, 9]]", "I cannot tell."])
