@@ -92,16 +92,16 @@ def test_targets_reach_the_ceiling(best, name):
 
 
 @pytest.mark.parametrize("name", TASKS)
-def test_empty_replies_are_unparsed_and_earn_no_more_than_the_floor(best, silent, name):
+def test_empty_replies_are_unparsed_and_earn_no_more_than_the_baseline(best, silent, name):
     # Only generation can come back empty through the harness. The other methods' replies can, as predictions.
     task = best[1].tasks[name]
     run = silent[1].tasks[name] if name in GENERATED else replace(task, replies=[""] * len(task.items), consulted=None)
     assessment = replace(run, saved=None).assessment
     assert assessment.counts["unparsed"] == len(task.items)
-    assert assessment.floor(assessment.headline) or not assessment.values[assessment.headline]
+    assert assessment.baseline(assessment.headline) or not assessment.values[assessment.headline]
     for metric in assessment.floors:
         sign = -1 if run.scored.metrics[metric].lower_is_better else 1
-        assert sign * assessment.values[metric] <= sign * (assessment.floor(metric) or ("none", 0))[1] + 1e-9
+        assert sign * assessment.values[metric] <= sign * (assessment.baseline(metric) or ("none", 0))[1] + 1e-9
 
 
 @pytest.mark.parametrize("name", GENERATED)
@@ -141,7 +141,8 @@ def test_exported_targets_score_as_they_do_in_the_harness(best, root, name, tmp_
     assert command(capsys, "export", "--out", tmp_path, *flags).code == 0
     rows = [{"task": r["task"], "id": r["id"], "reply": r["target"]} for r in read_rows(tmp_path / "items.jsonl")]
     done = command(capsys, "score", "--json", "--predictions", write_rows(tmp_path / "replies.jsonl", rows), *flags)
-    assert json.loads(done.out)["results"][name] == pytest.approx(best[1].results[name])
+    expected = {metric: value for metric, value in best[1].results[name].items() if metric != "ties"}  # of likelihoods
+    assert json.loads(done.out)["results"][name] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("name", TASKS)

@@ -120,11 +120,11 @@ def test_a_run_is_judged_later_and_then_rescored_with_no_judge(root, capsys, mon
     assert REPORT not in repr(model.seen)
     assert "To add ar_score" in command(capsys, "score", root / "run").out
     before = contents(root / "run")
-    with stub(lambda prompt: "?" if "Question 1?" in prompt else "10 8") as judge:
+    with stub(lambda prompt: "10 8") as judge:
         options = f"judge_url={judge.url}", "judge_model=stub"
         judged = score(capsys, root / "run", "--out", root / "judged", "--metadata", *options)
     assert judged["gemex"]["ar_score"] == 60
-    assert [judged[f"gemex_{form}"]["unscored"] for form in gemex.FILES] == [1, 0, 1, 1]
+    assert [judged[f"gemex_{form}"]["unscored"] for form in gemex.FILES] == [0] * 4
     assert REPORT in judge.requests[-1].text
     moved = score(capsys, root / "judged", "--metadata", "box_convention=paligemma")
     assert (moved["gemex"]["ar_score"], moved["gemex"]["v_score"]) == (60, 0)

@@ -99,7 +99,7 @@ def test_the_page_s_folders(tmp_path):
 @pytest.mark.parametrize(
     ("kind", "answers", "metric", "best"),
     [
-        ("labels", ["yes", "no"], "auroc", 1),
+        ("labels", ["yes", "no"], "balanced_accuracy", 100),
         ("choice", ["cyst", "mass"], "accuracy", 100),
         ("short_answer", ["TRUE", "left lung"], "accuracy", 100),
         ("number", ["1.5", "12"], "mae", 0),

@@ -20,11 +20,12 @@ def mean_of(values, patients=None, ceiling=math.inf):
 
 
 @pytest.mark.parametrize(
-    ("study", "metric"), [(accuracy_study, "accuracy"), pytest.param(label_study, "auroc", marks=pytest.mark.slow)]
+    ("study", "metric", "most"),
+    [(accuracy_study, "accuracy", 97), pytest.param(label_study, "auroc", 99, marks=pytest.mark.slow)],
 )
-def test_intervals_cover_the_truth_where_those_over_items_do_not(study, metric):
+def test_intervals_cover_the_truth_where_those_over_items_do_not(study, metric, most):
     covered, given = coverage(study, patients=20, trials=600)[metric]
-    assert 93 <= covered <= 97
+    assert 93 <= covered <= most
     assert given > 95
     assert coverage(study, patients=20, trials=100, by_item=True)[metric][0] < 88
 

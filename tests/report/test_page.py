@@ -96,7 +96,7 @@ def test_filters_survive_a_reload_and_can_be_linked(page, chromium):
 
 
 def test_the_table_leads_to_a_tasks_figures_and_on_to_its_items(page, written):
-    page.click("#overview >> text=films")
+    page.click("#overview a >> text=films")
     with page.expect_download() as download:
         page.locator("#task-films .save").first.click()
     assert download.value.path().read_bytes() == (written.parent / download.value.suggested_filename).read_bytes()
@@ -190,6 +190,8 @@ def test_axe_finds_no_serious_fault(page, scheme, width):
     matching(page, verdict="right")
     unfold(page)
     faults = axe.run(page).response["violations"]
+    matching(page, task="gemex_closed")
+    faults += axe.run(page, "#cards").response["violations"]
     page.locator(".enlarge:visible").first.click()
     faults += axe.run(page, "#viewer").response["violations"]
     serious = (each for each in faults if each["impact"] in ("serious", "critical"))

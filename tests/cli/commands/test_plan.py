@@ -55,11 +55,10 @@ def test_a_short_run_gives_the_time_tokens_and_shards(root, capsys, tmp_path, mo
     assert "did not run multimed_breast_cancer" in plan(capsys, root, "multimed_breast_cancer", "--from", tmp_path).err
 
 
-def test_the_time_follows_the_images_shown(root, capsys, tmp_path, monkeypatch):
-    monkeypatch.setattr("medtasks.runs.run.Run.inference_seconds", 600)
+def test_the_time_follows_the_images_shown(root, capsys, tmp_path):
     saved = tmp_path / "run"
     trial = answered(prepare(TASK, root, limit=1, shots=2, example_sets=1), lambda item: "None")
-    write_run(run_of(trial), saved)
+    write_run(run_of(trial, inference_seconds=600), saved)
     out = plan(capsys, root, TASK, "example_sets=1", "--limit", 10, "--num_fewshot", 2, "--from", saved).out
     assert "inference takes 1:40:00" in out  # 30 images for 3
     assert "Tokens: the short run did not count them." in out
