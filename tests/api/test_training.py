@@ -148,7 +148,7 @@ def test_the_documented_recipe_tunes_an_adapter_once_and_tables_its_score(sample
     pairs = [(untuned[i.id], reply) for i, reply in zip(after.items, after.replies, strict=True) if i.id in untuned]
     assert pairs
     assert all(old != new for old, new in pairs)
-    assert re.search(rf"Low data .* 25%\n  \S+ +{GRADE} +trained +related", done.stdout)
+    assert re.search(rf"Low data.*\n.* 25%\n  \S+ +{GRADE} +trained +related", done.stdout)
 
 
 def test_mistakes_get_one_message_before_a_model_is_loaded(capsys, sample, tmp_path):
