@@ -74,7 +74,8 @@ def score_predictions(
     runs = {}
     for pipeline, task in prepared:
         own = rows[name := pipeline.spec.name]
-        stated, settled = _stated_order(own), pipeline.options if export else options
+        tested = [row for row in own if read_exported_id(row["id"])[0] in pipeline.cases]
+        stated, settled = _stated_order(tested), pipeline.options if export else options
         refuse_conflicts(stated, {key: pipeline.options[key] for key in stated if key in settled}, str(table.origin))
         if any(pipeline.options[key] != value for key, value in stated.items()):
             pipeline = open_task(pipeline.spec, {**options, **stated})

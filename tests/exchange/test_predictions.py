@@ -58,6 +58,11 @@ def test_letters_are_read_in_their_own_order_or_refused(data, options):
     assert named.results[CHOICE]["accuracy"] == 100
 
 
+def test_training_rows_may_stand_beside_the_tested_ones(data):
+    rows = pandas.concat(medtasks.load_task(CHOICE, **data).items(split) for split in ("train", "test"))
+    assert medtasks.score(CHOICE, rows[["id"]].assign(reply=rows["target"]), **data).results[CHOICE]["accuracy"] == 100
+
+
 def test_letters_under_the_ids_of_a_run_or_an_earlier_export_need_their_seed(data):
     items = medtasks.load_task(CHOICE, **data, seed=1).items().rename(columns={"target": "reply"})
     rows = medtasks.score(CHOICE, items[["id", "reply"]], **data).items()[["id", "reply"]]

@@ -230,7 +230,7 @@ def test_a_class_is_named_only_if_it_is_declared_or_ten_patients_answer(ward, is
     classes = {"classes": ["normal", "rarity"]} if is_declared else {}
     ward.labelled(["normal"] * 10 + ["rarity"] * 9, **CHOICE, **classes)
     text = ward.published(ward.answered(), flags=["--no-items"])
-    assert ('title="normal"' in text, "rarity" in text) == (True, is_declared)
+    assert ("%3Enormal%3C" in text, "rarity" in text) == (True, is_declared)
 
 
 def test_a_training_row_s_label_is_not_quoted(ward):
@@ -321,7 +321,7 @@ def test_a_leaderboard_has_no_curve_no_item_and_only_rounded_scores(ward):
     assert "ROC curves" not in text
     assert not (ward.out / "page.items.csv").exists()
     assert "brier" in text
-    assert not re.findall(r"\b0\.\d{5,}", text)
+    assert not re.findall(r"\b0\.\d{5,}", re.sub(r'data:image/svg[^"]*', "", text))
 
 
 def test_a_challenge_has_no_confusion_matrix(ward):
