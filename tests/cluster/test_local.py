@@ -63,7 +63,8 @@ def test_local_jobs_run_offline_on_awkward_paths_and_write_nothing_under_the_roo
     merged = read_run(out)
     assert merged.harness["system_instruction"] == merged.harness["config"]["model_args"]["think_end_token"] == AWKWARD
     assert len(set(merged.tasks[DIAGNOSIS].replies)) > 1
-    alone = {"model_args": {"pretrained": str(tiny_model)}, "device": "cpu", "batch_size": 1, "limit": 6}
+    alone = {"model_args": {"pretrained": str(tiny_model), "think_end_token": AWKWARD}}
+    alone |= {"device": "cpu", "batch_size": 1, "limit": 6}
     alone |= {"gen_kwargs": {"max_gen_toks": 6}, "system_instruction": AWKWARD, "num_fewshot": 1}
     evaluate("hf-multimodal", [DIAGNOSIS], root, out=tmp_path / "alone", **alone)
     assert_same_run(merged, read_run(tmp_path / "alone"))

@@ -47,4 +47,5 @@ def test_each_job_reads_whole_copies_and_one_of_each_remains(tmp_path):
 
     expected = [str(round(matrix.sum())), *(sha256(image).hexdigest() for image in images)]
     assert [job.communicate()[0].split() for job in jobs] == [expected] * JOBS
-    assert sum(path.is_file() for path in Path(os.environ["MEDTASKS_CACHE"]).rglob("*")) == len(images) + 1
+    kept = [path for path in Path(os.environ["MEDTASKS_CACHE"]).rglob("*") if path.is_file() and path.suffix != ".lock"]
+    assert len(kept) == len(images) + 1
