@@ -139,6 +139,18 @@ class Row:
 
 
 @dataclass(frozen=True)
+class ReaderScore:
+    """One reader on one label, and the model's gain in sensitivity at that reader's specificity."""
+
+    name: str
+    sensitivity: float
+    specificity: float
+    under_curve: bool  # or on it
+    gain: float | None  # withheld with a coarse curve, since it is a point of the exact one
+    interval: Interval | None
+
+
+@dataclass(frozen=True)
 class Curves:
     """One label's ROC curve, and its calibration curve."""
 
@@ -147,7 +159,7 @@ class Curves:
     items: int
     roc: Sequence[Point]
     calibration: Sequence[Point]
-    readers: Sequence[Point]  # on the ROC curve's axes
+    readers: Sequence[ReaderScore]
 
 
 @dataclass(frozen=True)
@@ -210,16 +222,27 @@ def class_counts(task: TaskRun, fewest_offered: int | None) -> Iterator[tuple[st
 
 def curves_of(task: TaskRun, is_coarse: bool) -> Iterator[tuple[str, Curves]]:
     """Yield each label's curves. Coarse ones step by `MIN_PATIENTS` patients or more, and so tell no one's label."""
-    patients, readings = np.array([item.patient for item in task.items]), readings_of(task)
+    patients = np.array([item.patient for item in task.items])
     for label, each in task.scored.display.label_scores(task.scored.statistics).items():
         truth, score, whose = (column[~np.isnan(each.truth)] for column in (each.truth, each.score, patients))
         score = _pooled(score, whose) if is_coarse else score
         if 0 < truth.sum() < len(truth) and not (is_coarse and np.ptp(score) == 0):
             points = roc_points(truth, score), calibration_points(truth, score)
-            # A reader has an interval where both classes have `MIN_PATIENTS` patients.
-            shown = (r for r in readings if r.label == label and not (is_coarse and r.sensitivity_low is None))
-            readers = [Point(round(1 - r.specificity, 3), round(r.sensitivity, 3)) for r in shown]
+            readers = list(_readers(task, label, is_coarse))
             yield label, Curves(each.metric, int(truth.sum()), len(truth), *points, readers)
+
+
+def _readers(task: TaskRun, label: str, is_coarse: bool) -> Iterator[ReaderScore]:
+    """Yield the readers under numbers. Each has an interval where both classes have `MIN_PATIENTS` patients."""
+    readings = readings_of(task)
+    names = list(dict.fromkeys(each.reader for each in readings))
+    for each in readings:
+        low, high = each.sensitivity_low, each.sensitivity_high
+        interval = None if low is None or high is None else (round(low, 2), round(high, 2))
+        if each.label == label and (interval or not is_coarse):
+            rates = round(each.sensitivity, 3), round(each.specificity, 3)
+            gain = None if is_coarse else each.sensitivity_gain
+            yield ReaderScore(f"Reader {names.index(each.reader) + 1}", *rates, each.under_curve, gain, interval)
 
 
 def roc_points(truth: Floats, score: Floats) -> list[Point]:

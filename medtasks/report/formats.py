@@ -120,9 +120,10 @@ def latex_floats(
     room = _LINES_A_PAGE - sum(map(_height, [head, *foot])) - len(notes) / 90
     for position, (columns, rows) in enumerate(product(across, _runs(body, map(_height, body), room))):
         shown = [*range(keys), *columns]
+        filled = [row for row in foot if any(any(row[at]) for at in columns)]
         blocks = (
             "\n".join(" & ".join(_cell(row[at], alignment[at]) for at in shown) + r" \\" for row in block)
-            for block in ([head], rows, foot)
+            for block in ([head], rows, filled)
         )
         lines = [
             *(r"\begin{table*}[tp]", r"\centering\fontsize{8}{9.5}\selectfont\setlength{\tabcolsep}{3pt}"),

@@ -21,6 +21,7 @@ _SETTINGS = {
     "generation": "decoding",
     "model_args": "model arguments",
     "basis": "scored from",
+    "at": "rule for the thresholds on validation patients",
     "items": "set of items",
 }
 _VALUES = {("regime", "zero_shot"): "not declared", ("regime", "finetuned"): "yes"}

@@ -168,7 +168,8 @@ def curve_figures(results: Sequence[Result]) -> Iterator[Figure]:
                 continue
             positives[label].add(f"{counted(each.positives, 'positive')} of {each.items:,}")
             rocs[label].append(Trace(entry.label, entry.look, each.roc, 0, area.metric.text(area.value), is_curve=True))
-            readers[label] |= {(point.x, point.value): point for point in each.readers}
+            stars = ((1 - reader.specificity, reader.sensitivity) for reader in each.readers)
+            readers[label] |= {star: Point(*star) for star in stars}
             if outcome.assessment.basis == "probabilities" and each.calibration:
                 calibrations[label].append(Trace(entry.label, entry.look, each.calibration))
     for label in filter(readers.get, rocs):

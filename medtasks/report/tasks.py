@@ -11,6 +11,7 @@ from medtasks.analysis.ranking import Board, Place
 from medtasks.analysis.tables import Cell
 from medtasks.core.metric import Metric
 from medtasks.exchange.public import PublicResult, public_texts
+from medtasks.exchange.public_parts import ReaderScore
 from medtasks.report.contents import Contents, Result
 from medtasks.report.entries import Entry
 from medtasks.report.glossary import apart_from, in_words, shared_and_differing
@@ -137,6 +138,11 @@ class TaskView:
     @cached_property
     def curves(self) -> list[Figure]:
         return list(curve_figures(self.results))
+
+    @cached_property
+    def readers(self) -> list[tuple[Entry, str, ReaderScore]]:
+        curves = ((entry, *each) for entry, outcome in self.results for each in outcome.curves().items())
+        return [(entry, label, reader) for entry, label, each in curves for reader in each.readers]
 
     @cached_property
     def confusions(self) -> list[Confusion]:

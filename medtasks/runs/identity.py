@@ -162,7 +162,8 @@ def settings_of(setup: Setup) -> dict[str, Any]:
     options = setup.default_options() | {"example_sets": 0} | setup.options
     stated = {name: value for name, value in options.items() if setup.role(name) in ("items", "replies", "scores")}
     del stated["item_version"]  # the version says it
-    stated.pop("thresholds", None)  # `at` says how they were chosen, and each is one patient's score
+    if stated.pop("thresholds", None):  # `at` says how they were chosen, and each is one patient's score
+        stated["threshold"] = "each label's own"
     if setup.challenge:
         stated["seed"] = f"secret ({setup.challenge})"
     stated["view"] = setup.facts.get("view")  # a volume's slices and window change its pictures, and not its files

@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from medtasks.report.formats import Table, as_csv, as_latex, as_markdown
+from medtasks.report.formats import Table, as_csv, as_latex, as_markdown, latex_floats
 
 
 def table(*cells):
@@ -26,6 +26,12 @@ def test_latex_runs_no_command_of_a_cell():
     assert r"\begin{tabular}{lr}" in latex
     cell = r"{[}1{]} \textbackslash{}input\{x\} 50\% \& \$a\_b\textasciicircum{}c\$ \#\textasciitilde{}"
     assert cell in latex.replace(r" \\ ", " ")
+
+
+def test_a_papers_row_is_only_in_the_floats_where_it_has_a_figure():
+    head, foot = [["Model"], ["a" * 60], ["b" * 60]], [[["Theirs"], [""], ["61.8"]]]
+    floats = latex_floats("Scores", "lcc", head, [[["Ours"], ["1"], ["2"]]], foot)
+    assert [("Ours" in each, "Theirs" in each) for each in floats] == [(True, False), (True, True)]
 
 
 def test_notes_are_printed_once_below_their_table():

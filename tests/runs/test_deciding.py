@@ -128,7 +128,13 @@ def test_the_command_prints_rates_by_subgroup_and_readers(tmp_path, capsys):
     medtasks.submit(run, entry := tmp_path / "entry.json")
     thresholds = run.tasks["mine"].setup.options["thresholds"]
     assert f"Thresholds: Mass {thresholds['Mass']}" in printed
-    assert "<title>Readers" in page.read_text()
+    text, (low, high) = page.read_text(), run.against_readers().loc[0, ["sensitivity_low", "sensitivity_high"]]
+    assert "<title>Readers" in text
+    assert re.search(
+        rf'Reader 1<td class="n">1.000\D+1.000\s+<td class="n"> \({low:+.2f} to {high:+.2f}\)\s+<td>above', text
+    )
+    assert not re.search(r"\bann\b|threshold = 0.5", text)
+    assert run.settings("mine")["threshold"] == "each label's own"
     assert f'"Mass": {thresholds["Mass"]}' not in entry.read_text()
     assert medtasks.verify(entry, tasks=task, data_dir=tmp_path, thresholds=thresholds).results == run.results
 
