@@ -89,6 +89,10 @@ class LabelOptions(Options):
         return at and at.lower()
 
 
+class _Fitted(dict[str, float]):
+    """A baseline's scores, for which the thresholds that were chosen on a model's scores have no meaning."""
+
+
 class LabelScorer(
     Scorer[Labels, Findings],
     Display[Labels, Findings],
@@ -127,6 +131,8 @@ class LabelScorer(
         if basis == self.asks_for == NAMES:
             score[unread] = 0
         cuts = np.array([self._threshold(label, basis) for label in labels])
+        if self.options.thresholds and isinstance(answers[0], _Fitted):
+            cuts[:] = math.nan
         called = np.where(np.isnan(cuts), np.nan, np.where(gaps, 1 - truth, score >= cuts))
         subsets = {name: np.isin(labels, held) for name, held in golds[0].subsets.items()}
         missing = (gaps & ~np.isnan(truth)).sum(axis=1) * 1.0 * ~unread
@@ -182,7 +188,7 @@ class LabelScorer(
     def item_baselines(self, items: Sequence[Item[Labels]]) -> Mapping[str, Sequence[Findings]]:
         if (scores := from_attributes(items, _truth([item.gold for item in items]))) is None:
             return {}
-        return {"attributes alone": [dict(zip(items[0].gold.present, row, strict=True)) for row in scores.tolist()]}
+        return {"attributes alone": [_Fitted(zip(items[0].gold.present, row, strict=True)) for row in scores.tolist()]}
 
     def basis(self, statistics: Statistics) -> str:
         return LabelTable.of(statistics).basis

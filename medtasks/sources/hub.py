@@ -175,7 +175,7 @@ def read_medxpertqa(folder: Path, split: str) -> Iterator[Exam]:
     table = layout.find(folder, "MM/test.jsonl") if split == "test" else layout.find_optional(folder, "MM/dev.jsonl")
     for place, row in read_rows([table] if table else [], _XpertRow):
         images = tuple(layout.inside(pictures, name, place) for name in row.images)
-        listed = tuple(f"{letter}. {text}" for letter, text in row.options.items())
+        listed = tuple(f"{letter}. {text}" for letter, text in sorted(row.options.items()))
         about = known(topic=row.medical_task, kind=row.question_type)
         yield Exam(row.id, images, row.id, row.question, listed, row.label, about)
 
@@ -199,6 +199,9 @@ class _MmmuAnswer(BaseModel, coerce_numbers_to_str=True):
     ground_truth: str
 
 
+_MMMU_ANSWER = TypeAdapter(_MmmuAnswer)
+
+
 def read_mmmu(folder: Path, split: str) -> Iterator[Exam]:
     """Yield the five medical subjects' questions, each with its first image. The test's answers are in answer.json."""
     key = layout.find(folder, "answer.json")
@@ -208,7 +211,9 @@ def read_mmmu(folder: Path, split: str) -> Iterator[Exam]:
         for place, row in read_rows(files, _MmmuRow):
             if split == "test" and row.id not in answers:
                 raise row_fault(place, f"{key.name} has no answer for {row.id}")
-            answer = _MmmuAnswer.model_validate(answers[row.id]).ground_truth if split == "test" else row.answer
+            answer = row.answer
+            if split == "test":
+                answer = validated(_MMMU_ANSWER, answers[row.id], f"{key}, {row.id}").ground_truth
             options = row.options if row.question_type == "multiple-choice" else []
             listed = tuple(f"({chr(ord('A') + at)}) {text}" for at, text in enumerate(options))
             image = cached_image(row.image_1.content, folder.name)

@@ -133,6 +133,21 @@ def test_rotating_moves_the_answer_with_its_text(sample, task):
         assert "Answer Choices" not in after.question or f"({after.answer}) {after.choice.text}" in after.question
 
 
+def test_options_are_in_their_letters_order_however_the_file_has_them(sample, tmp_path):
+    table = shutil.copytree(sample("medxpertqa") / "medxpertqa", tmp_path / "medxpertqa") / "MM/test.jsonl"
+    rows = list(map(json.loads, table.read_text().splitlines()))
+    table.write_text("\n".join(json.dumps(row | {"options": dict(reversed(row["options"].items()))}) for row in rows))
+    prompts = [item.prompt for item in items(sample, "medevalkit_medxpertqa_mm").values()]
+    assert [item.prompt for item in prepare("medevalkit_medxpertqa_mm", tmp_path).items] == prompts
+
+
+def test_a_faulty_answer_of_mmmu_is_refused_by_its_id(sample, tmp_path):
+    key = shutil.copytree(sample("mmmu") / "mmmu", tmp_path / "mmmu") / "answer.json"
+    key.write_text(json.dumps(dict.fromkeys(json.loads(key.read_text()))))
+    with pytest.raises(DataError, match=r"answer\.json, Basic_Medical_Science0: "):
+        prepare("medevalkit_mmmu_med", tmp_path)
+
+
 def test_each_task_says_what_its_training_split_shows(sample):
     def said(task):
         setup = prepare(task, sample(*catalog().tasks[task].sources)).setup

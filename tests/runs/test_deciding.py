@@ -47,8 +47,9 @@ def test_a_column_parts_the_splits_where_their_ids_repeat(sample):
     for columns in ["id", "reply"], ["source_id", "split", "reply"]:
         for split in "val", "test":
             assert medtasks.score(name, rows[columns], split=split, seed=1234, **data).results[name]["accuracy"] == 100
+    larger_test = pd.DataFrame({"source_id": range(len(task.items("val")) + 1), "reply": "A"})
     with pytest.raises(MedtasksError, match=r"\d+ (unknown|missing)"):
-        medtasks.score(name, rows.query("split == 'test'")[["source_id", "reply"]], split="val", seed=1234, **data)
+        medtasks.score(name, larger_test, split="val", seed=1234, **data)
 
 
 def expected_threshold(truth, scores, at):
@@ -73,6 +74,14 @@ def test_thresholds_come_from_validation_and_the_rates_from_the_test(study, at):
         names = [f"{name}_mass" for name in ("sensitivity", "specificity", "ppv", "npv")]
         assert list(scores.value[names]) == pytest.approx([sensitivity, specificity, ppv, npv])
         assert (scores.low < scores.high)[["sensitivity", "specificity", "ppv", "sensitivity_mass"]].all()
+
+
+def test_a_baseline_is_not_cut_at_the_model_s_thresholds(study):
+    frame, _, _, test = study
+    found = test.rescore(thresholds={"Edema": 0.01, "Mass": 0.99}).assessments["mine"]
+    prevalence = frame.query("split == 'test'")[LABELS].mean().mean()
+    assert found.floors["ppv"] == pytest.approx({"naming every label": prevalence})
+    assert found.floors["auroc"]["attributes alone"] == test.assessments["mine"].floors["auroc"]["attributes alone"]
 
 
 def test_thresholds_are_saved_without_their_run_and_give_way_to_a_fixed_one(study, tmp_path):
@@ -129,7 +138,7 @@ def test_the_command_prints_rates_by_subgroup_and_readers(tmp_path, capsys):
     thresholds = run.tasks["mine"].setup.options["thresholds"]
     assert f"Thresholds: Mass {thresholds['Mass']}" in printed
     text, (low, high) = page.read_text(), run.against_readers().loc[0, ["sensitivity_low", "sensitivity_high"]]
-    assert "<title>Readers" in text
+    assert "%3EReaders%3C" in text
     assert re.search(
         rf'Reader 1<td class="n">1.000\D+1.000\s+<td class="n"> \({low:+.2f} to {high:+.2f}\)\s+<td>above', text
     )
