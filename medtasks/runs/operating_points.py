@@ -22,7 +22,8 @@ from medtasks.scoring.labels import LabelOptions
 from medtasks.sources.rows import Row
 
 Tables = Sequence[Any]  # paths or DataFrames
-_CALLS = {"": np.nan} | dict.fromkeys(("1", "true", "yes"), 1.0) | dict.fromkeys(("0", "false", "no"), 0.0)
+_CALLS = {"": np.nan} | dict.fromkeys(("1", "true", "yes", "y", "present", "positive"), 1.0)
+_CALLS |= dict.fromkeys(("0", "false", "no", "n", "absent", "negative"), 0.0)
 
 
 class Reading(BaseModel):
@@ -92,6 +93,11 @@ def _calls(task: TaskRun, labels: Sequence[str], files: Tables) -> Iterator[tupl
             found = matches(rows, items, f"{table.origin}: the ids of {reader}", partial=True)
             for label, column in columns.items():
                 calls = [found[id_].choice(column, _CALLS) if id_ in found else np.nan for id_ in items]
+                if 1 in calls and 0 not in calls and not all(row[column] for row in rows):
+                    raise DataError(
+                        f"{table.origin}: {reader} never says that {label} is absent, so a blank may mean that. Write "
+                        "0 for absent. A blank is a film that was not read."
+                    )
                 yield reader, label, np.array(calls)
 
 

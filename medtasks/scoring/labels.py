@@ -13,7 +13,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field, PlainSerializer, field_validator
 
-from medtasks.core.errors import DataError, some
+from medtasks.core.errors import DataError, OptionError, some
 from medtasks.core.item import Item
 from medtasks.core.metric import Metric
 from medtasks.core.notices import Notice
@@ -123,6 +123,11 @@ class LabelScorer(
     def statistics(self, golds: Sequence[Labels], answers: Sequence[Findings | None]) -> Statistics:
         """A score that is missing is the worst possible. Among names alone, an unread reply names no label."""
         labels, truth = list(golds[0].present), _truth(golds)
+        named = (self.options.thresholds or {}).keys()
+        if (unknown := named - set(labels)) and (lacking := set(labels) - named):
+            raise OptionError(
+                f"`thresholds` names {some(sorted(unknown))}, and lacks {some(sorted(lacking))}. Spell the labels so."
+            )
         given = np.array([[(answer or {}).get(label, math.nan) for label in labels] for answer in answers], float)
         gaps, unread = np.isnan(given), np.array([answer is None for answer in answers])
         basis = self.asks_for if gaps.all() else _basis(given[~unread], sum(isinstance(a, Scores) for a in answers))

@@ -99,6 +99,7 @@ def test_thresholds_are_never_chosen_on_the_test_s_patients_or_on_other_scores(s
         ({"thresholds_from": test}, "60 of the test's patients"),
         ({"thresholds_from": logits}, "holds ranking scores, and the test probabilities"),
         ({"at": "f1"}, "Add thresholds_from"),
+        ({"thresholds": {"Mass": 0.3, "oedema": 0.4}}, "names oedema, and lacks Edema"),
         ({"thresholds_from": val, "at": "sensitivity=90"}, "such as sensitivity=0.9"),
     ):
         with pytest.raises(MedtasksError, match=said):
@@ -163,6 +164,18 @@ def test_a_reader_is_set_beside_the_model_on_the_items_that_they_read(study):
     assert found.model_specificity == pytest.approx(1 - np.interp(found.sensitivity - 1e-12, true, false))
     with pytest.raises(MedtasksError, match=r"Mass is '0\.\d+', but should be"):
         test.against_readers(frame[["source_id"]].assign(Mass=frame.prob_Mass))
+
+
+def test_a_reader_may_write_words_but_not_leave_absent_blank(study):
+    frame, _, _, test = study
+
+    def read(present, absent):
+        return test.against_readers(frame[["source_id"]].assign(Mass=np.where(frame.Mass, present, absent)))
+
+    for words in ("Y", "N"), ("Present", "absent"):
+        assert read(*words).loc[0, ["sensitivity", "specificity"]].tolist() == [1, 1]
+    with pytest.raises(MedtasksError, match="never says that Mass is absent"):
+        read("1", "")
 
 
 def test_the_paired_interval_is_scipy_s_bootstrap():
