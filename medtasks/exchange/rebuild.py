@@ -71,7 +71,10 @@ def rebuild(
             "Upgrade medtasks."
         )
     if lacking := [name for name in recipe.withheld_options if name not in given]:
-        raise OptionError(f"{place} was made with {some(lacking)}, which it withholds. Give yours in --metadata.")
+        raise OptionError(
+            f"{place} was made with {some(lacking)}, which it withholds. Give yours as JSON: "
+            f"""--metadata '{{"{lacking[0]}": …}}'. `medtasks score RUN --json` prints the run's."""
+        )
     roles = option_roles(spec)
     recorded = {name: value for name, value in recipe.options.items() if roles.get(name) != "location"}
     recorded["item_version"] = recipe.version

@@ -103,7 +103,7 @@ def test_thresholds_are_never_chosen_on_the_test_s_patients_or_on_other_scores(s
         ({"thresholds_from": val, "at": "sensitivity=90"}, "such as sensitivity=0.9"),
     ):
         with pytest.raises(MedtasksError, match=said):
-            test.rescore(**options)
+            test.rescore(**options).scores()
 
 
 def test_the_harness_takes_the_split_and_the_thresholds(tmp_path):
@@ -147,6 +147,10 @@ def test_the_command_prints_rates_by_subgroup_and_readers(tmp_path, capsys):
     assert run.settings("mine")["threshold"] == "each label's own"
     assert f'"Mass": {thresholds["Mass"]}' not in entry.read_text()
     assert medtasks.verify(entry, tasks=task, data_dir=tmp_path, thresholds=thresholds).results == run.results
+    with pytest.raises(MedtasksError, match=r"""--metadata '{"thresholds": """):
+        medtasks.verify(entry, tasks=task, data_dir=tmp_path)
+    given = json.dumps({"thresholds": thresholds, "data_dir": str(tmp_path)})
+    assert command(capsys, "verify", entry, "--tasks", task, "--metadata", given).code == 0
 
 
 def test_a_reader_is_set_beside_the_model_on_the_items_that_they_read(study):
