@@ -218,7 +218,7 @@ def test_the_published_table_has_seven_columns_and_their_mean(whole, capsys):
         figures = reported(run)
         assert [figures[name] for name in (*SEVEN, "medevalkit")] == [54, 67.9, 83.1, 61.9, 56.3, 82.9, 26.7, 61.8]
         assert "Lingshu" not in medtasks.table(run)
-        assert r"Lingshu-7B (reported by MedEvalKit) & " in medtasks.table(run, "latex", published=True)
+        assert r"Lingshu-7B (reported by \\ MedEvalKit)" in medtasks.table(run, "latex", published=True)
         run.save(whole / "run")
     assert command(capsys, "report", whole / "run", "--published", "--out", whole / "page.html").code == 0
     assert all(said in (whole / "page.html").read_text() for said in ("Lingshu-7B", "61.8", "mm_eval.png"))
