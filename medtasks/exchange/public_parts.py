@@ -224,8 +224,9 @@ def curves_of(task: TaskRun, is_coarse: bool) -> Iterator[tuple[str, Curves]]:
     """Yield each label's curves. Coarse ones step by `MIN_PATIENTS` patients or more, and so tell no one's label."""
     patients = np.array([item.patient for item in task.items])
     for label, each in task.scored.display.label_scores(task.scored.statistics).items():
-        truth, score, whose = (column[~np.isnan(each.truth)] for column in (each.truth, each.score, patients))
-        score = _pooled(score, whose) if is_coarse else score
+        known = ~np.isnan(each.truth)
+        truth, score = each.truth[known], each.score[known]
+        score = _pooled(score, patients[known], each.called[known] == 1) if is_coarse else score
         if 0 < truth.sum() < len(truth) and not (is_coarse and np.ptp(score) == 0):
             points = roc_points(truth, score), calibration_points(truth, score)
             readers = list(_readers(task, label, is_coarse))
@@ -267,11 +268,12 @@ def anonymous(groups: Sequence[Subgroup]) -> list[Subgroup]:
     return [group for group in groups if all(group is not each for each in hidden)]
 
 
-def _pooled(score: Floats, patients: np.ndarray) -> Floats:
-    """Return each score as the mean of its bin."""
+def _pooled(score: Floats, patients: np.ndarray, called: np.ndarray) -> Floats:
+    """Return each score as the mean of its bin. The counts at the threshold are public, so they may split no bin."""
     pooled = np.zeros(len(score))
-    for each in _bins(score, patients, MIN_PATIENTS):
-        pooled[each] = score[each].mean()
+    for side in filter(len, (np.flatnonzero(called), np.flatnonzero(~called))):
+        for each in [side[at] for at in _bins(score[side], patients[side], MIN_PATIENTS)] or [side]:
+            pooled[each] = score[each].mean()
     return pooled
 
 

@@ -283,8 +283,8 @@ class LabelScorer(
 
     def label_scores(self, statistics: Statistics) -> dict[str, LabelScores]:
         table = LabelTable.of(statistics)
-        columns = zip(table.labels, table.names("auroc"), table.truth.T, table.score.T, strict=False)
-        return {label: LabelScores(name, truth, score) for label, name, truth, score in columns}
+        columns = zip(table.labels, table.names("auroc"), table.truth.T, table.score.T, table.called.T, strict=False)
+        return {label: LabelScores(name, truth, score, called) for label, name, truth, score, called in columns}
 
     def show_answer(self, gold: Labels, answer: Findings) -> str:
         named = (label if score == 1 else f"{label} {score:.2f}" for label, score in answer.items() if score)

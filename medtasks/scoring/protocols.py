@@ -29,6 +29,7 @@ class LabelScores(NamedTuple):
     metric: str  # the name of this label's AUROC
     truth: Floats  # NaN where the label is masked
     score: Floats
+    called: Floats  # 1 where the score reaches the threshold
 
 
 class Display(ABC, Generic[G, A]):

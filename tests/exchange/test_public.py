@@ -244,7 +244,7 @@ def test_a_private_roc_curve_steps_by_ten_patients(ward):
     run = ward.scored("model", [{"acc": f"ACC{7000 + n}", "label": n / 50} for n in range(45)])
     [curves] = public_results(medtasks.load_run(run))["mine"].curves().values()
     called = [round(30 * point.x + 15 * point.value) for point in curves.roc]
-    assert called == [0, 15, 25, 35, 45]
+    assert called == [0, 10, 20, 35, 45]  # 20 reach the threshold, whose counts are public too
 
 
 def test_only_the_owner_reads_what_holds_patient_data(ward):
