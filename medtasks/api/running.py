@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 REPLY_TOKENS = 24  # with each task's `demo_items`, this keeps the demo under ten minutes on two cores
-_BAR = re.compile(r"Running generate_until.*?(\d+)/\d+")  # the harness's own, in its log
+_BAR = re.compile(r"Running the model:.*\| (\d+)/(\d+)")
 
 
 def evaluate(
@@ -355,6 +355,7 @@ def _follow(command: list[str], items: int, log: Path) -> None:
         for line in process.stdout or ():
             file.write(line)
             if found := _BAR.search(line):
+                bar.total = int(found[2])  # fewer than the items, where tasks share a request
                 bar.update(int(found[1]) - bar.n)
     if process.returncode:
         raise MedtasksError(f"lm_eval failed. Its log, {log}, ends:\n{log.read_text('utf-8')[-1000:]}")

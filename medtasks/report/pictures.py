@@ -22,6 +22,7 @@ from medtasks.core.messages import progress
 from medtasks.exchange.public import PublicResult
 from medtasks.media import load_image, render
 from medtasks.sources.catalog import SOURCES
+from medtasks.sources.hub import read_mmmu
 from medtasks.sources.questions import read_parquet
 from medtasks.sources.root import DataRoot
 
@@ -133,6 +134,8 @@ class Pictures:
     def _extract(self, source: str) -> dict[str, Path]:
         """Return the cache's copies of the images in the reader's Parquet files, each named by its content's hash."""
         with suppress(MedtasksError, OSError):
+            if source == "mmmu":  # whose files have a layout of their own
+                return {exam.images[0].name: exam.images[0] for exam in read_mmmu(self._root.folder(source), "test")}
             if source in SOURCES:
                 return {asked.path.name: asked.path for asked in read_parquet(self._root.folder(source), "test")}
         return {}

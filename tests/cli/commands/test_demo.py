@@ -10,6 +10,7 @@ def test_the_demo_scores_every_task_and_writes_the_report(capsys, tiny_model, tm
     assert done.code == 0, done.err
     assert len(done.out.splitlines()) <= 35
     assert "Items: 100%" in done.err
+    assert "leaves out" not in done.err
     assert set(done.out.split()) >= {name for name, spec in catalog().tasks.items() if spec.method == "generation"}
     assert "multimed_protein" in (tmp_path / "a dëmo, too/report.html").read_text()
 
