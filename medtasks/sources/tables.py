@@ -289,8 +289,7 @@ def cached_image(content: bytes, source: str, name: str = "") -> Path:
     suffix = suffix or (".png" if content.startswith(b"PNG", 1) else ".jpg")
     path = cache_folder("parquet_images") / source / f"{sha256(content).hexdigest()[:32]}{suffix}"
     if not path.is_file() or path.stat().st_size != len(content):
-        path.parent.mkdir(0o700, parents=True, exist_ok=True)  # it may be a patient's
-        with written_whole(path) as scratch:
+        with written_whole(path) as scratch:  # for its owner alone, since it may be a patient's
             scratch.write_bytes(content)
     return path
 
