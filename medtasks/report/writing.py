@@ -1,6 +1,7 @@
 """Writes the page, the tables beside it and the figures."""
 
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
 from medtasks.core.errors import OptionError
@@ -75,10 +76,9 @@ def write_report(
         else:
             write_text(path, text, public=not contents.restricted)
             written.append(path)
-    for name, files in drawings.items():
-        for kind, content in files.items():
-            if folder:
-                written.append(folder / f"{name}.{kind}")
-                with written_whole(written[-1], not contents.restricted) as scratch:
-                    scratch.write_bytes(content)
+    if folder:
+        for name, kind in product(drawings, kinds):
+            written.append(folder / f"{name}.{kind}")
+            with written_whole(written[-1], not contents.restricted) as scratch:
+                scratch.write_bytes(drawings[name][kind])
     return written
