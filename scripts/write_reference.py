@@ -15,10 +15,9 @@ from medtasks.benchmarks.labelled import FolderArguments
 from medtasks.benchmarks.table.arguments import ONLY_FOR, TableArguments, TaskArguments
 from medtasks.benchmarks.table.hooks import KINDS as KINDS_OF_ANSWER
 from medtasks.cli.app import make_parser
-from medtasks.core.arguments import ARGUMENT_ROLES, ROLES
 from medtasks.core.metric import Metric
 from medtasks.core.notices import KINDS
-from medtasks.core.options import role_of
+from medtasks.core.options import ARGUMENT_ROLES, ROLES, role_of
 from medtasks.protocol.catalog import catalog, option_types
 from medtasks.protocol.setup import scorer_type
 from medtasks.protocol.spec import named_class

@@ -21,7 +21,6 @@ from medtasks.core.images import ImageRef
 from medtasks.core.item import IMAGE_MARK, Item
 from medtasks.core.messages import progress
 from medtasks.core.notices import notify
-from medtasks.exchange.export_record import ITEMS, RECORD, ExportedTask, ExportRecord
 from medtasks.exchange.hiding import (
     hidden_ids,
     image_names,
@@ -30,13 +29,14 @@ from medtasks.exchange.hiding import (
     refuse_telling_training,
     secret_seed,
 )
+from medtasks.exchange.rebuild import ITEMS, RECORD, ExportedTask, ExportRecord
 from medtasks.media import render
 from medtasks.protocol.catalog import open_task, prepare_tasks
 from medtasks.protocol.hooks import Split
 from medtasks.protocol.manifest import MANIFEST, Manifest
 from medtasks.protocol.pipeline import Pipeline, Prepared
-from medtasks.protocol.settings import CommonOptions
 from medtasks.protocol.setup import Setup
+from medtasks.protocol.spec import CommonOptions
 from medtasks.sources.catalog import SOURCES
 
 T = TypeVar("T")

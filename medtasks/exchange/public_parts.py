@@ -15,8 +15,7 @@ from medtasks.core.images import ImageRef
 from medtasks.core.item import Attributes, Item
 from medtasks.core.metric import Metric
 from medtasks.core.reply import Finish, Reply
-from medtasks.exchange.hiding import declared_classes
-from medtasks.exchange.sealing import Seal
+from medtasks.exchange.hiding import Seal, declared_classes
 from medtasks.metrics.arrays import Floats
 from medtasks.metrics.intervals import MIN_PATIENTS, Interval
 from medtasks.metrics.ranking import roc_curve

@@ -1,19 +1,30 @@
 """Builds a task's items again from the recipe in an export or a submission, on the reader's own data."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated, Any
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, model_validator
 
 from medtasks.core.errors import DataError, OptionError, some
+from medtasks.core.files import read_json, validated
+from medtasks.core.hashing import digest
+from medtasks.core.item import IMAGE_MARK, Item
 from medtasks.core.notices import Notice
-from medtasks.exchange.hiding import secret_seed
-from medtasks.protocol.catalog import open_task, option_roles
+from medtasks.core.options import refuse_unknown
+from medtasks.exchange.hiding import image_names, secret_seed, shown_digest
+from medtasks.protocol.catalog import catalog, declared_options, open_task, option_roles, select
 from medtasks.protocol.hooks import Split, Stamp
-from medtasks.protocol.pipeline import Pipeline, Prepared
-from medtasks.protocol.spec import TaskSpec
+from medtasks.protocol.pipeline import Pipeline, Prepared, limit_to_count
+from medtasks.protocol.spec import CommonOptions, TaskSpec
 from medtasks.runs.identity import differences
+from medtasks.runs.rows import Rows
+from medtasks.runs.storage import with_general_scorer
+from medtasks.runs.task_run import RELEASE
+from medtasks.sources.rows import Row
 
 Name = Annotated[str, Field(pattern=r"^\w[\w.-]{0,99}$")]
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
@@ -106,3 +117,173 @@ def _with_training(prepared: Prepared, training: Training) -> Prepared:
         Notice.of("data", "The training set is as the submitter declared it, and was not checked here."),
         *(Notice.of(stamp, f"The training set is marked as {stamp}.") for stamp in marks),
     )
+
+
+RECORD = "export.json"
+ITEMS = "items.jsonl"
+EXPORT_FORMAT = 3
+
+_MAX_BYTES = 2**24
+Tasks = list[tuple[Pipeline, Prepared]]
+
+
+class ExportedTask(Recipe):
+    task: TaskSpec
+    limit: int | None = Field(ge=0)  # a number of items, or None for all
+    items: int
+    shown: str  # a digest of all that a model was shown, and of nothing else
+
+    @classmethod
+    def of(cls, prepared: Prepared, options: dict[str, Any]) -> Self:
+        """Record a task with the options that can change its items. `options` replace the setup's own."""
+        setup = prepared.setup
+        selected = len(prepared.items) + len(setup.skipped)
+        scoring = setup.scorer().options_type.model_fields
+        return cls(
+            task=setup.task,
+            version=setup.task.version,
+            options={k: v for k, v in setup.options.items() if k not in scoring and setup.role(k) != "location"}
+            | options,
+            shots=setup.shots,
+            limit=selected if selected < setup.total else None,
+            items=len(prepared.items),
+            shown=digest_of_all(prepared.items),
+        )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_2(cls, saved: Any) -> Any:
+        """Format 2 stated the version only in the task's declaration."""
+        if not isinstance(saved, dict) or "version" in saved or not isinstance(task := saved.get("task"), dict):
+            return saved
+        return saved | {"version": task.get("version", 1), "task": with_general_scorer(task)}
+
+
+class ExportRecord(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format: Literal[2, 3] = 3  # format 1 had no record
+    medtasks_version: str = RELEASE
+    split: Split
+    hides_answers: bool
+    tasks: tuple[ExportedTask, ...] = Field(min_length=1)
+
+
+def read_record(folder: Path) -> ExportRecord | None:
+    """Return an export's record, or None if it has none."""
+    if not (path := folder / RECORD).is_file():
+        return None
+    saved = read_json(path, _MAX_BYTES)
+    if isinstance(saved, dict) and saved.get("format", EXPORT_FORMAT) not in (2, EXPORT_FORMAT):
+        raise DataError(f"{path} has export format {saved['format']}, not 2 or {EXPORT_FORMAT}. Upgrade medtasks.")
+    return validated(TypeAdapter(ExportRecord), saved, f"{path} is not the record of an export")
+
+
+def digest_of_all(items: Sequence[Item[Any]]) -> str:
+    return digest(sorted(map(shown_digest, items)))[:16]
+
+
+def from_record(
+    record: ExportRecord,
+    folder: Path,
+    names: Sequence[str] | None,
+    options: Mapping[str, Any],
+    limit: float | None,
+    shots: int | None,
+) -> Tasks:
+    """Return an export's tasks, or those of them that `names` selects, under the settings that it records."""
+    exported = {task.task.name: task for task in record.tasks}
+    specs = _specs({name: _declared(task.task) for name, task in exported.items()}, names, folder)
+    refuse_unknown(options, declared_options(*specs))
+    tasks = []
+    for spec in specs:
+        task = exported[spec.name]
+        if task.options.get("shard"):
+            raise OptionError(f"This export is one shard of {spec.name}. Score all shards' rows without --export.")
+        if "regime" in options:  # it describes the model, of which the export knew nothing
+            task = task.model_copy(update={"options": task.options | {"regime": options["regime"]}})
+        choose = partial(_within_limit, task, limit, shots, str(folder))
+        pipeline, prepared = rebuild(task, spec, options, choose, str(folder), record.split, record.hides_answers)
+        if digest_of_all(prepared.items) != task.shown:
+            raise DataError(
+                f"{folder} does not hold the items that {spec.name} has here ({task.items:,} there, "
+                f"{len(prepared.items):,} here): the data or the task's file has changed since. Use the data and the "
+                "file that were exported, or export again."
+            )
+        tasks.append((pipeline, prepared))
+    return tasks
+
+
+def from_items(
+    folder: Path, names: Sequence[str] | None, options: Mapping[str, Any], limit: float | None, shots: int | None
+) -> Tasks:
+    """Return the tasks of an export of format 1. It has no record, so its rows must confirm the given options."""
+    if not (folder / ITEMS).is_file():
+        raise OptionError(f"{folder} has no {RECORD} or {ITEMS}. Give --export a folder that `medtasks export` wrote.")
+    exported: dict[str, dict[str, Row]] = defaultdict(dict)
+    for row in Rows.read(folder / ITEMS).rows:
+        exported[row.text("task")][row.text("id")] = row
+    specs = _specs({name: catalog().tasks.get(name) for name in exported}, names, folder)
+    refuse_unknown(options, declared_options(*specs))
+    tasks = []
+    for spec in specs:
+        rows = exported[spec.name]
+        version = CommonOptions.pick(options).item_version or (spec.version if spec.benchmark == "own" else 1)
+        choose = partial(Pipeline.first, limit=len(rows) if limit is None else limit)
+        pipeline, prepared = rebuild(
+            Recipe(version=version, shots=shots, options={}), spec, options, choose, str(folder)
+        )
+        if rows.keys() != {item.id for item in prepared.items}:
+            raise DataError(f"{folder} has other items of {spec.name}. Give the data and options that were exported.")
+        for item in prepared.items:
+            refuse_other_input(rows[item.id], item)
+        tasks.append((pipeline, prepared))
+    return tasks
+
+
+def refuse_other_input(row: Row, item: Item[Any]) -> None:
+    """Raise if a row holds an exported prompt or exported images that are not the item's."""
+    is_exported = row["images"].startswith('["images/')
+    other_images = is_exported and row["images"].split('"')[1::2] != image_names(item)
+    is_copied = is_exported or row["prompt"].endswith(item.prompt.rpartition("\n")[2])  # and not the user's own wording
+    other_prompt = is_copied and IMAGE_MARK in row["prompt"] and not _is_within(item.full_prompt, row["prompt"])
+    if other_images or other_prompt:
+        raise DataError(
+            f"{row.place} has {'another prompt' if other_prompt else 'other images'} than its item has under these "
+            "settings. Name the export with --export, or give the seed, control and --num_fewshot that made it."
+        )
+
+
+def _is_within(prompt: str, sent: str) -> bool:
+    """Whether `sent` is the prompt with no further examples. A chat template may have been put around it."""
+    return prompt.count(IMAGE_MARK) == sent.count(IMAGE_MARK) and all(
+        part.strip() in sent for part in prompt.split(IMAGE_MARK)
+    )
+
+
+def _declared(recorded: TaskSpec) -> TaskSpec:
+    """Return a shipped task as this release declares it, and a user's as it was recorded, which imports nothing."""
+    return recorded if recorded.benchmark == "own" else catalog().tasks.get(recorded.name, recorded)
+
+
+def _specs(exported: Mapping[str, TaskSpec | None], names: Sequence[str] | None, folder: Path) -> list[TaskSpec]:
+    if not names:
+        if unknown := [name for name, spec in exported.items() if spec is None]:
+            raise OptionError(f"{folder} holds {some(unknown)}. Give --tasks the YAML file that declares it.")
+        return [spec for spec in exported.values() if spec]
+    own = {name: spec for name in names if (spec := exported.get(name))}
+    selection = select(name for name in names if name not in own)
+    if absent := selection.tasks.keys() - exported.keys() - selection.optional:
+        raise OptionError(f"{folder} has no {some(sorted(absent))}. It has {some(exported, 20)}.")
+    return [spec for name, spec in {**own, **selection.tasks}.items() if name in exported]
+
+
+def _within_limit(
+    task: ExportedTask, limit: float | None, shots: int | None, place: str, pipeline: Pipeline
+) -> list[str]:
+    """Return the ids that were exported. A `--limit` or `--num_fewshot` that was given must be the export's."""
+    total = len(pipeline.cases)
+    asked = {"num_fewshot": shots, "limit": None if limit is None else limit_to_count(limit, total)}
+    recorded = {"num_fewshot": task.shots, "limit": task.limit or total}
+    refuse_conflicts(recorded, {name: value for name, value in asked.items() if value is not None}, place)
+    return pipeline.first(task.limit)

@@ -15,9 +15,9 @@ from medtasks.core.errors import DataError, OptionError, some
 from medtasks.core.files import read_json, validated
 from medtasks.core.notices import Notice
 from medtasks.core.options import refuse_unknown
+from medtasks.exchange.hiding import Seal
 from medtasks.exchange.public import public_name
 from medtasks.exchange.rebuild import rebuild
-from medtasks.exchange.sealing import Seal
 from medtasks.exchange.submission import (
     MAX_BYTES,
     Judging,
@@ -35,9 +35,8 @@ from medtasks.protocol.spec import TaskSpec
 from medtasks.runs.assessment import number
 from medtasks.runs.groups import group_values
 from medtasks.runs.identity import RunRecord
-from medtasks.runs.migrations import with_secret_seed_hidden
 from medtasks.runs.run import Run
-from medtasks.runs.storage import read_run
+from medtasks.runs.storage import read_run, with_secret_seed_hidden
 from medtasks.runs.task_run import RELEASE, TaskRun, both_figures, changed_scores, estimates
 from medtasks.scoring.judge import REFERENCE, REPLY, JudgedScorer
 from medtasks.scoring.judge_client import JudgeOptions

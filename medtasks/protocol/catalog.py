@@ -12,17 +12,15 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from medtasks.core.arguments import Role
 from medtasks.core.errors import NoItemsError, OptionError, did_you_mean
 from medtasks.core.files import faults, read_text
 from medtasks.core.folders import TASKS
 from medtasks.core.notices import notify
-from medtasks.core.options import Options, refuse_unknown
+from medtasks.core.options import Options, Role, refuse_unknown
 from medtasks.protocol.hooks import Context, Hooks, Split
 from medtasks.protocol.pipeline import Pipeline, Prepared
-from medtasks.protocol.settings import SPLITS, CommonOptions
 from medtasks.protocol.setup import scorer_type
-from medtasks.protocol.spec import GroupSpec, TaskSpec, import_declared, named_class
+from medtasks.protocol.spec import SPLITS, CommonOptions, GroupSpec, TaskSpec, import_declared, named_class
 from medtasks.sources.catalog import SOURCES, Source
 from medtasks.sources.root import OWN_SOURCES, DataRoot, folder_name
 

@@ -13,9 +13,8 @@ from medtasks.core.images import ImageRef
 from medtasks.core.item import IMAGE_MARK, Attributes, as_text
 from medtasks.core.notices import Notice, barring_kinds, notify
 from medtasks.core.options import Options
-from medtasks.protocol.settings import CommonOptions
-from medtasks.protocol.settings import Split as Split
-from medtasks.protocol.spec import TaskSpec
+from medtasks.protocol.spec import CommonOptions, TaskSpec
+from medtasks.protocol.spec import Split as Split
 from medtasks.sources.root import DataRoot
 
 T = TypeVar("T")

@@ -5,13 +5,11 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from medtasks.core.arguments import Role
 from medtasks.core.hashing import digest
 from medtasks.core.item import Item
 from medtasks.core.notices import Notice, barring_kinds
-from medtasks.core.options import Options, role_of
-from medtasks.protocol.settings import SPLITS, CommonOptions
-from medtasks.protocol.spec import TaskSpec, find_class, named_class
+from medtasks.core.options import Options, Role, role_of
+from medtasks.protocol.spec import SPLITS, CommonOptions, TaskSpec, find_class, named_class
 from medtasks.scoring.base import Scorer
 
 _GAPS = {"partial": "incomplete", "unofficial_count": "unofficial copy"}  # kinds of notice, as a heading names them

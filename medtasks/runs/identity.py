@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from medtasks.core.arguments import ADAPTERS, HIDDEN, MODEL_NAMES, argument_role, as_mapping, without_keys
+from medtasks.core.options import ADAPTERS, HIDDEN, MODEL_NAMES, argument_role, as_mapping, without_keys
 from medtasks.protocol.setup import Setup
 
 Seen = Literal["yes", "no", "unknown"]

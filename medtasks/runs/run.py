@@ -3,7 +3,7 @@
 import fnmatch
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
@@ -14,20 +14,19 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import TypeAdapter
 
-from medtasks.core.arguments import as_mapping
 from medtasks.core.errors import OptionError, did_you_mean
 from medtasks.core.files import write_json_lines, write_text
 from medtasks.core.notices import Notice
-from medtasks.core.options import refuse_unknown
+from medtasks.core.options import as_mapping, refuse_unknown
+from medtasks.core.reply import Reply
 from medtasks.protocol.catalog import declared_options, select
 from medtasks.protocol.setup import scorer_type
-from medtasks.runs import frames
 from medtasks.runs.assessment import Assessment, summary
 from medtasks.runs.groups import assess_group, group_values, groups_in
 from medtasks.runs.identity import Model, RunRecord, settings_of
 from medtasks.runs.operating_points import Reading, readings_of, threshold_options, with_readers
-from medtasks.runs.record import TaskRecord, carried, item_to_doc
-from medtasks.runs.task_run import TaskRun
+from medtasks.runs.subgroups import attributes_of, subgroups, tasks_with
+from medtasks.runs.task_run import TaskRecord, TaskRun, carried, item_to_doc
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -118,15 +117,15 @@ class Run:
         attribute.
         """
         if by:
-            return frames.subgroup_scores(self.tasks, [by] if isinstance(by, str) else list(by))
-        return frames.scores(self.assessments | self.group_assessments)
+            return _subgroup_scores(self.tasks, [by] if isinstance(by, str) else list(by))
+        return _scores(self.assessments | self.group_assessments)
 
     def items(self, task: str | None = None) -> "DataFrame":
         """Return a row for each item: id, source_id, patient, each attribute, reply, finish, answer, gold, each score.
 
         A run of one task needs no `task`. The frame holds patient data, on the terms of the task's sources.
         """
-        return frames.items(self.tasks[self._only(task)])
+        return _items(self.tasks[self._only(task)])
 
     def against_readers(
         self, readers: "Place | DataFrame | Sequence[Place] | None" = None, task: str | None = None
@@ -141,7 +140,7 @@ class Run:
         run = self if readers is None else self.with_readers(readers, task)
         rows = (each.model_dump().values() for each in readings_of(run.tasks[self._only(task)]))
         columns = list(Reading.model_fields)
-        return frames.frame(map(list, rows), columns, [name for name in columns if name.endswith(("_low", "_high"))])
+        return frame(map(list, rows), columns, [name for name in columns if name.endswith(("_low", "_high"))])
 
     def with_readers(self, readers: "Place | DataFrame | Sequence[Place]", task: str | None = None) -> Self:
         """Return the run with the readers' figures, which are saved with it and drawn on its ROC curves."""
@@ -269,3 +268,72 @@ def _write(run: Run, records: Mapping[str, TaskRecord], results: Mapping[str, An
     whole = kept | {"results": results, "configs": configs, "n-samples": sizes}
     write_text(path, json.dumps(whole, indent=2, default=str))
     return path
+
+
+_FIGURES = ("value", "low", "high", "baseline")
+_NO_INTERVAL = (None, None)
+
+
+def frame(rows: Iterable[Sequence[Any]], columns: Sequence[str], floats: Sequence[str] = ()) -> "DataFrame":
+    """Return rows as a frame. The columns in `floats` hold NaN where a row has None."""
+    import pandas as pd
+
+    return pd.DataFrame(list(rows), columns=list(columns)).astype(dict.fromkeys(floats, float))
+
+
+def _scores(assessments: Mapping[str, Assessment]) -> "DataFrame":
+    rows = []
+    for name, each in assessments.items():
+        for metric, value in each.metrics.items():
+            figures = value, *each.intervals.get(metric, _NO_INTERVAL), (each.baseline(metric) or _NO_INTERVAL)[1]
+            size = each.items_counted.get(metric, each.items), each.patients_counted.get(metric, each.patients)
+            rows.append((name, metric, *figures, *size))
+    return frame(rows, ["task", "metric", *_FIGURES, "items", "patients"], _FIGURES)
+
+
+def _subgroup_scores(tasks: Mapping[str, TaskRun], attributes: Sequence[str]) -> "DataFrame":
+    """Return a row for each subgroup and metric. Each attribute is taken alone, so a row fills one's column."""
+    rows = []
+    for attribute in attributes:
+        for name, (task, spelt) in tasks_with(tasks, attribute).items():
+            for group in subgroups(task, spelt):
+                which = [group.name if each == attribute else None for each in attributes]
+                for metric, value in group.values.items():
+                    estimate = group.estimates.get(metric)
+                    figures = value, *((estimate and estimate.interval) or _NO_INTERVAL), group.baselines.get(metric)
+                    remark = "too small" if group.is_too_small else ""
+                    rows.append((name, *which, metric, *figures, group.items, group.patients, remark))
+    return frame(rows, ["task", *attributes, "metric", *_FIGURES, "items", "patients", "remark"], _FIGURES)
+
+
+def _items(task: TaskRun) -> "DataFrame":
+    import pandas as pd
+
+    replies = list(map(Reply.of, task.replies))
+    said: dict[str, Any] = {"reply": list(map(str, replies)), "finish": [reply.finish for reply in replies]}
+    said |= _answers(task)
+    for name in ("prompt_tokens", "completion_tokens", "probabilities"):
+        if any(getattr(reply, name) is not None for reply in replies):
+            said[name] = [getattr(reply, name) for reply in replies]
+    columns = {name: [getattr(item, name) for item in task.items] for name in ("id", "source_id", "patient")}
+    for name in attributes_of(task):
+        column = f"attribute_{name}" if name in columns or name in said else name
+        columns[column] = [item.attributes.get(name) for item in task.items]
+    return pd.DataFrame(columns | said)
+
+
+def _answers(task: TaskRun) -> dict[str, Any]:
+    """Return the columns that a Scorer gives. Without it, only the saved scores are known."""
+    if not task.setup.has_scorer:
+        saved = task.saved and task.saved.by_item
+        return {"answer": None, "gold": [item.target for item in task.items], **(saved or {})}
+    scored, scorer = task.scored, task.scored.display
+    pairs = zip(scored.golds, scored.answers, strict=True)
+    columns = {
+        "answer": [None if answer is None else scorer.show_answer(gold, answer) for gold, answer in pairs],
+        "gold": list(map(scorer.show_gold, scored.golds)),
+        **scored.item_scores,
+    }
+    for label, each in scorer.label_scores(scored.statistics).items():
+        columns |= {f"gold_{label}": each.truth, f"score_{label}": each.score}
+    return columns

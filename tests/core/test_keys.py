@@ -1,6 +1,6 @@
 import pytest
 
-from medtasks.core.arguments import hide_keys, without_keys
+from medtasks.core.options import hide_keys, without_keys
 
 
 @pytest.mark.parametrize("name", ["api_key", "API_KEY", "token", "auth_token", "use_auth_token", "hf_token", "header"])

@@ -5,7 +5,7 @@ import pytest
 from medtasks.core.errors import OptionError
 from medtasks.core.options import refuse_near_misses, refuse_unknown
 from medtasks.protocol.catalog import declared_options
-from medtasks.protocol.settings import CommonOptions
+from medtasks.protocol.spec import CommonOptions
 
 
 @pytest.mark.parametrize(

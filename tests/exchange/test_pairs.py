@@ -1,7 +1,7 @@
 import pytest
 
 from medtasks.core.errors import OptionError
-from medtasks.exchange.outside_scores import write_pairs
+from medtasks.exchange.predictions import write_pairs
 from medtasks.runs.run import Run
 from tests.support.running import answered, prepare, read_rows
 

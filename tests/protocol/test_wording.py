@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 
 from medtasks.core.errors import OptionError
 from medtasks.core.images import ImageRef
+from medtasks.protocol.controls import Wording
 from medtasks.protocol.hooks import Question
-from medtasks.protocol.settings import CommonOptions
-from medtasks.protocol.wording import Wording
+from medtasks.protocol.spec import CommonOptions
 from tests.support.running import command, prepare
 
 A, B = ImageRef("a"), ImageRef("b")

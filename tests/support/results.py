@@ -5,9 +5,8 @@ from pathlib import Path
 from medtasks.core.hashing import stable_random
 from medtasks.core.item import Item
 from medtasks.core.notices import Notice
-from medtasks.protocol.settings import CommonOptions
 from medtasks.protocol.setup import Setup, fingerprint, selection_digest
-from medtasks.protocol.spec import TaskSpec
+from medtasks.protocol.spec import CommonOptions, TaskSpec
 from medtasks.runs.run import Run, write_run
 from medtasks.runs.task_run import TaskRun
 from medtasks.scoring.choice import Choice
