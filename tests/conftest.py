@@ -11,7 +11,6 @@ from hypothesis import settings
 
 from medtasks.core.hashing import digest, file_digest
 from medtasks.core.notices import notify
-from medtasks.harness.one_tile import save_one_tile_model
 from medtasks.sources import samples
 from medtasks.sources.catalog import SOURCES
 from medtasks.sources.sampling import write_sample
@@ -102,4 +101,6 @@ def _isolated(monkeypatch, tmp_path_factory):
 @pytest.fixture(scope="session")
 def smolvlm(built):
     """The folder of the pretrained SmolVLM-256M, at one tile."""
+    from tests.support.models import save_one_tile_model
+
     return built("smolvlm", save_one_tile_model)

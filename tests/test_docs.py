@@ -15,9 +15,9 @@ import pandas
 import pytest
 
 import medtasks
+from medtasks.api.running import SMOLVLM
 from medtasks.cli.app import parse
 from medtasks.harness.command_line import read_arguments
-from medtasks.harness.one_tile import SMOLVLM
 from medtasks.protocol.catalog import declared_options, select
 from medtasks.runs.storage import read_run
 from medtasks.sources.root import SAMPLE_MARK

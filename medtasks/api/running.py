@@ -1,18 +1,12 @@
 """Public functions that run a model, in this process or in jobs, and that size a run beforehand."""
 
-import json
-import re
 import shlex
 import shutil
-import subprocess
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-from tqdm import tqdm
 
 from medtasks.analysis.controls import CONTROLS, effects_frame
 from medtasks.analysis.sizing import StudySize, study_sizes
@@ -22,12 +16,11 @@ from medtasks.cluster.evaluation import Evaluation, Forecast, Size
 from medtasks.cluster.jobs import Local, Slurm, sbatch_options
 from medtasks.cluster.plan import Plan, Whole
 from medtasks.core.arguments import hide_keys
-from medtasks.core.errors import MedtasksError, OptionError
+from medtasks.core.errors import OptionError
 from medtasks.core.messages import say, silenced
 from medtasks.core.options import refuse_near_misses
-from medtasks.harness.command_line import count_gpus
-from medtasks.harness.one_tile import save_one_tile_model
 from medtasks.protocol.catalog import catalog, declared_options, prepare_tasks, select
+from medtasks.runs.assessment import summary
 from medtasks.runs.run import Run, require_empty
 from medtasks.runs.storage import read_run
 from medtasks.scoring.protocols import check_external
@@ -38,8 +31,10 @@ from medtasks.sources.sampling import write_sample
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-REPLY_TOKENS = 24  # with each task's `demo_items`, this keeps the demo under ten minutes on two cores
-_BAR = re.compile(r"Running the model:.*\| (\d+)/(\d+)")
+SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+# With these and each task's `demo_items`, the demo ends within five minutes on two cores.
+_ONE_TILE = {"dtype": "float32", "processor.do_image_splitting": False}
+_DEMO_TOKENS = 24
 
 
 def evaluate(
@@ -309,7 +304,7 @@ def _prepared(evaluation: Evaluation) -> Whole:
 
 
 def demo(out: Place = "medtasks-demo", *, model: str | None = None, quiet: bool = False) -> tuple[Run, Path]:
-    """Run SmolVLM-256M on a few sample items of every task. Return the run and its report's page.
+    """Run SmolVLM-256M on a few sample items of each benchmark. Return the run and its report's page.
 
     Parameters
     ----------
@@ -318,44 +313,25 @@ def demo(out: Place = "medtasks-demo", *, model: str | None = None, quiet: bool 
     model : str, optional
         Another model that `hf-multimodal` loads.
     """
+    from medtasks.harness import in_process
+
     folder = as_path(out).absolute()
     data, saved = folder / "data", folder / "run"
     if folder.exists() and any(folder.iterdir()) and not any(map(DataRoot(data).is_sample, SOURCES)):
         raise OptionError(f"{folder} holds something other than an earlier demo. Give --out a new folder.")
+    specs = [spec for spec in catalog().tasks.values() if spec.demo_items and spec.method == "generation"]
+    specs.sort(key=lambda spec: -spec.demo_items)  # the quickest have the most
+    loading = in_process.Loading(None, None, {} if model else _ONE_TILE, None, None, 1)
+    settings: dict[str, Any] = {"data_dir": str(data), "gen_kwargs": {"max_gen_toks": _DEMO_TOKENS}, "quiet": True}
     with silenced(quiet):
         say(f"Writing the sample to {data}")
-        write_sample(data)
-        model = model or str(save_one_tile_model(folder / "SmolVLM-256M-one-tile"))
+        write_sample(data, *sorted({source for spec in specs for source in spec.sources}))
         shutil.rmtree(saved, ignore_errors=True)
-        items = {name: spec.demo_items for name, spec in catalog().tasks.items() if spec.method == "generation"}
-        _follow(_lm_eval(model, items, data, saved), sum(items.values()), folder / "lm_eval.log")
+        say(f"Loading {model or SMOLVLM}")
+        loaded = in_process.loaded_once(model or SMOLVLM, in_process.Tasks([specs[0].name], {}), loading)
+        for number, spec in enumerate(specs, 1):
+            part = evaluate(loaded, spec.name, limit=spec.demo_items, out=saved / spec.name, **settings)
+            headline = summary(part.tasks[spec.name].setup, part.assessments[spec.name]).splitlines()[1]
+            say(f"[{number}/{len(specs)}] {spec.name}: {headline.strip()}")
         run = read_run(saved)
         return run, write_report(run, folder / "report.html", data_dir=data)[0]
-
-
-def _lm_eval(model: str, items: dict[str, int], data: Path, saved: Path) -> list[str]:
-    return [
-        *(sys.executable, "-m", "lm_eval", "--model", "hf-multimodal", "--apply_chat_template"),
-        *("--model_args", json.dumps({"pretrained": model, "dtype": "float32"})),
-        *("--device", "cuda" if count_gpus() else "cpu", "--gen_kwargs", f"max_gen_toks={REPLY_TOKENS}"),
-        *("--tasks", ",".join(items), "--metadata", json.dumps({"data_dir": str(data)})),
-        *("--samples", json.dumps({name: list(range(count)) for name, count in items.items()})),
-        *("--log_samples", "--output_path", str(saved)),
-    ]
-
-
-def _follow(command: list[str], items: int, log: Path) -> None:
-    """Run the harness with its output in a file, and show one progress bar in its place."""
-    say(f"Running lm_eval, which writes to {log}")
-    with (
-        log.open("w", encoding="utf-8") as file,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8") as process,
-        tqdm(total=items, desc="Items", mininterval=1 if sys.stderr.isatty() else 60) as bar,
-    ):
-        for line in process.stdout or ():
-            file.write(line)
-            if found := _BAR.search(line):
-                bar.total = int(found[2])  # fewer than the items, where tasks share a request
-                bar.update(int(found[1]) - bar.n)
-    if process.returncode:
-        raise MedtasksError(f"lm_eval failed. Its log, {log}, ends:\n{log.read_text('utf-8')[-1000:]}")

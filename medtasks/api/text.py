@@ -59,14 +59,6 @@ def _typed(default: object) -> str:
     return text if len(text) <= 24 else f"{text[:23]}…"
 
 
-def headlines(run: Run) -> list[str]:
-    """Return each task's headline, two tasks to a line, so that all fit on one screen."""
-    cells = [(name, each.headline, number(each.values[each.headline])) for name, each in run.assessments.items()]
-    cells += [("", "", "")] * (len(cells) % 2)
-    rows = [(*left, *right) for left, right in zip(cells[: len(cells) // 2], cells[len(cells) // 2 :], strict=True)]
-    return aligned([("TASK", "METRIC", "SCORE") * 2, *rows])
-
-
 def run_text(run: Run) -> str:
     return "\n".join(outcome.summary() for outcome in outcomes(run).values())
 

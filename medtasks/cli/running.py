@@ -9,7 +9,7 @@ from medtasks.cli.flags import Commands, add_command, add_limits, add_list, add_
 
 
 def add(commands: Commands) -> None:
-    parser = add_command(commands, "demo", _demo, "run SmolVLM-256M on a few sample items of every task")
+    parser = add_command(commands, "demo", _demo, "run SmolVLM-256M on a few sample items of each benchmark")
     parser.add_argument("--out", type=Path, default=Path("medtasks-demo"), metavar="DIR", help="(%(default)s)")
     parser.add_argument("--model", metavar="NAME", help="another model that hf-multimodal loads")
 
@@ -85,7 +85,7 @@ def add(commands: Commands) -> None:
 
 def _demo(arguments: argparse.Namespace) -> None:
     run, page = api.demo(**keywords(arguments))
-    print(*text.headlines(run), sep="\n")
+    print("\n" + run.scores().drop_duplicates("task").round(3).to_string(index=False, na_rep=""))
     print("\nThese are a few invented items for each task: the scores show that it runs, not how good the model is.")
     print(f"The report is {page}")
 

@@ -38,7 +38,7 @@ class TaskSpec(BaseModel):
     licences: dict[str, str] = {}  # of each source
     shots: int = Field(0, ge=0)
     max_gen_toks: int = Field(1024, gt=0)  # docs/models.md says why
-    demo_items: int = Field(2, gt=0)  # a few tasks get more, to fill the charts of the demo's report
+    demo_items: int = Field(0, ge=0)  # how many of its items `medtasks demo` runs
     group_weight: str | None = None  # in a weighted group, the task weighs the items that count for this metric
 
 

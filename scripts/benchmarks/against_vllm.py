@@ -26,6 +26,9 @@ from medtasks.core.images import ImageRef
 from medtasks.media import load_image
 from medtasks.sources.nih_chestxray14 import LABELS
 
+HERE = Path(__file__).resolve().parents[2]
+sys.path.append(str(HERE))
+
 TOKENS, FILMS = 64, 40
 WEIGHED = [f"Does this chest radiograph show {label.lower()}? Answer Yes or No." for label in LABELS]
 ASKED = ["Describe this image in detail.", "What kind of image is this?", "Is the heart enlarged?"]
@@ -96,7 +99,7 @@ def against_offline(given, films, folder):
     from transformers import AutoTokenizer
 
     from medtasks.backends.vllm import MedtasksVLLM
-    from medtasks.harness.one_tile import save_one_tile_model
+    from tests.support.models import save_one_tile_model
 
     model = given.model or str(save_one_tile_model(folder / "model"))
     engine = {"max_model_len": 2048, "limit_mm_per_prompt": {"image": 1}, "hf_overrides": {"head_dtype": "float32"}}
@@ -165,8 +168,8 @@ def against_release(release, paths, count):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Instant) as server:
         multiprocessing.get_context("fork").Process(target=server.serve_forever, daemon=True).start()
-        url, here = f"http://127.0.0.1:{server.server_port}/v1", Path(__file__).parents[2]
-        rounds = [(release and seconds(RELEASED, release), seconds("medtasks.backends", here)) for _ in range(count)]
+        url = f"http://127.0.0.1:{server.server_port}/v1"
+        rounds = [(release and seconds(RELEASED, release), seconds("medtasks.backends", HERE)) for _ in range(count)]
     print(f"our side alone: {count * (len(paths) - 1) / sum(ours for _, ours in rounds):.1f} images a second")
     return [not release or compared("against release 0.2's medtasks-api", rounds, 3)]
 

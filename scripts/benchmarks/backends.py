@@ -26,7 +26,6 @@ from medtasks.backends.prompting import Prompter
 from medtasks.core.images import ImageRef
 from medtasks.core.item import IMAGE_MARK
 from medtasks.harness.methods import ANSWERS
-from medtasks.harness.one_tile import save_one_tile_model
 from medtasks.media import load_image
 from medtasks.sources.nih_chestxray14 import LABELS
 from medtasks.sources.samples.anatomy import radiograph
@@ -201,6 +200,8 @@ def report(finding, is_met):
 
 
 def main(folder):
+    from tests.support.models import save_one_tile_model
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", help="a model's folder or name; by default, SmolVLM-256M at one tile")
     parser.add_argument("--device", default="cpu")

@@ -14,3 +14,4 @@ medtasks:
   metrics: [top1_acc, ciou, iou]
   sources: [chexpert, siim_acr, brats2020, mosmed]
   shots: 2
+  demo_items: 5

@@ -14,4 +14,3 @@ medtasks:
   metrics: [top1_acc, ciou, iou]
   sources: [chexpert, siim_acr, brats2020, mosmed]
   shots: 0
-  demo_items: 12

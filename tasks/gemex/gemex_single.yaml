@@ -12,3 +12,4 @@ medtasks:
   scorer: grounded.GroundedScorer
   metrics: [ar_score, a_score, v_score]
   sources: [gemex, mimic_cxr]
+  demo_items: 6

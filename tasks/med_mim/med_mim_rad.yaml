@@ -14,3 +14,4 @@ medtasks:
   metrics: [closed_acc, closed_exact, open_word_recall, open_rouge_l, open_judge]
   sources: [med_mim, vqa_rad]
   group_weight: closed_acc
+  demo_items: 5

@@ -12,4 +12,4 @@ medtasks:
   scorer: labels.LabelScorer
   metrics: [auroc, f1]
   sources: [nih_chestxray14]
-  demo_items: 12
+  demo_items: 10

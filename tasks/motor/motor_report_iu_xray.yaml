@@ -12,3 +12,4 @@ medtasks:
   scorer: report.ReportScorer
   metrics: [cider, bleu_1, bleu_2, bleu_3, bleu_4, rouge_l, meteor, finding_f1, finding_f1_macro]
   sources: [iu_xray]
+  demo_items: 4

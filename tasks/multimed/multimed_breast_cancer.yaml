@@ -10,3 +10,4 @@ medtasks:
   fidelity: reconstructed
   hooks: multimed.images.BreastCancer
   sources: [medmnist]
+  demo_items: 12

@@ -7,3 +7,4 @@ medtasks:
   scorer: published.TaggedOptionsScorer
   sources: [omnimedvqa]
   arguments: {count: 88996}
+  demo_items: 8

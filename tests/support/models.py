@@ -1,8 +1,17 @@
-"""Models for tests: a tiny random one, and one that replies as it is told."""
+"""Models for tests: SmolVLM, a tiny random one, and one that replies as it is told."""
 
 from lm_eval.api.model import LM
 
-from medtasks.harness.one_tile import SMOLVLM
+from medtasks.api.running import SMOLVLM
+
+
+def save_one_tile_model(folder):
+    """SmolVLM with a processor that makes one tile of an image, not 17. Not every back end has such an option."""
+    from transformers import AutoModelForImageTextToText, AutoProcessor
+
+    AutoModelForImageTextToText.from_pretrained(SMOLVLM).save_pretrained(folder)
+    AutoProcessor.from_pretrained(SMOLVLM, do_image_splitting=False).save_pretrained(folder)
+    return folder
 
 
 def save_tiny_model(folder):
