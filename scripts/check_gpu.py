@@ -27,7 +27,7 @@ from lm_eval.models.hf_vlms import HFMultimodalLM
 import medtasks
 from medtasks.backends.hf import MedtasksHF
 from medtasks.media import render
-from medtasks.sources.sampling import write_sample
+from medtasks.sources.samples import write_sample
 from tests.support.families import FAMILIES, noise, save_family
 from tests.support.requests import chat, plain_inputs, plain_likelihood, scoring, to_score
 from tests.support.servers import started

@@ -13,7 +13,7 @@ from medtasks.core.hashing import digest, file_digest
 from medtasks.core.notices import notify
 from medtasks.sources import samples
 from medtasks.sources.catalog import SOURCES
-from medtasks.sources.sampling import write_sample
+from medtasks.sources.samples import write_sample
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")

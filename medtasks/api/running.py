@@ -26,7 +26,7 @@ from medtasks.runs.storage import read_run
 from medtasks.scoring.protocols import check_external
 from medtasks.sources.catalog import SOURCES
 from medtasks.sources.root import DataRoot
-from medtasks.sources.sampling import write_sample
+from medtasks.sources.samples import write_sample
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -15,7 +15,7 @@ from medtasks.protocol.hooks import Split
 from medtasks.protocol.settings import CommonOptions
 from medtasks.protocol.spec import TaskSpec
 from medtasks.runs.frames import frame
-from medtasks.sources import sampling
+from medtasks.sources import samples
 from medtasks.sources.catalog import Source
 from medtasks.sources.root import DataRoot
 
@@ -143,7 +143,7 @@ def check_data(tasks: Names | None = None, *, quiet: bool = False, **options: An
 def write_sample(out: Place, *, quiet: bool = False) -> Path:
     """Write a small data root that needs no account, with every source in its release's layout. Return its path."""
     with silenced(quiet):
-        sampling.write_sample(as_path(out))
+        samples.write_sample(as_path(out))
     return as_path(out)
 
 

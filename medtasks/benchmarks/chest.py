@@ -10,7 +10,7 @@ from medtasks.core.errors import DataError
 from medtasks.core.item import Attributes
 from medtasks.core.options import Options, option
 from medtasks.protocol.hooks import Context, Split
-from medtasks.sources import iu_xray, mimic_cxr, nih_chestxray14
+from medtasks.sources import iu_xray, mimic_cxr, radiographs
 from medtasks.sources.studies import Section, Study
 
 NORMAL = "No Finding"
@@ -24,10 +24,10 @@ _COVERS = {
 }
 
 
-def chestxray14_records(context: Context, split: Split) -> list[nih_chestxray14.Record]:
-    records = [record for record in nih_chestxray14.read(context.folder("nih_chestxray14")) if record.split == split]
+def chestxray14_records(context: Context, split: Split) -> list[radiographs.Film]:
+    records = [record for record in radiographs.read_nih(context.folder("nih_chestxray14")) if record.split == split]
     if split == "test":
-        check_count(context, "images in test_list.txt", len(records), nih_chestxray14.TEST_IMAGES)
+        check_count(context, "images in test_list.txt", len(records), radiographs.NIH_TEST_IMAGES)
     return records
 
 

@@ -13,7 +13,7 @@ from medtasks.scoring import choice
 from medtasks.scoring.choice import Choice
 from medtasks.scoring.grounded import PROMPTED_SCALE, SHOWN_SIDE, YES, Form, Grounded
 from medtasks.sources import gemex, mimic_cxr
-from medtasks.sources.attributes import numbered_repeats
+from medtasks.sources.rows import numbered_repeats
 
 QUESTION = "This is {kind} question about the chest radiograph.\n{question}\n"
 INSTRUCTION = (

@@ -17,7 +17,7 @@ from medtasks.media import load_image
 from medtasks.protocol.hooks import Case, Context, Hooks, Order, Part, Question, Split
 from medtasks.scoring.published import OPTION_LABEL, Reference
 from medtasks.scoring.report import Report
-from medtasks.sources import hub, iu_xray, layout, questions
+from medtasks.sources import iu_xray, layout, questions
 from medtasks.sources.questions import Asked
 from medtasks.sources.releases import REXRANK_TABLE
 from medtasks.sources.root import fetch_again
@@ -143,17 +143,17 @@ class Exams(_Protocol):
     """MedEvalKit's questions with options, in the release's own order."""
 
     _READERS: ClassVar = {
-        "pmc_vqa": hub.read_pmc_vqa,
-        "omnimedvqa": hub.read_omnimedvqa,
-        "medxpertqa": hub.read_medxpertqa,
-        "mmmu": hub.read_mmmu,
+        "pmc_vqa": questions.read_pmc_vqa,
+        "omnimedvqa": questions.read_omnimedvqa,
+        "medxpertqa": questions.read_medxpertqa,
+        "mmmu": questions.read_mmmu,
     }
 
-    def cases(self, split: Split) -> Iterable[Case[hub.Exam]]:
+    def cases(self, split: Split) -> Iterable[Case[questions.Exam]]:
         source, sources, repeats = self.source, (self.source,), Counter[str]()
         self.context.note(f"{source} has no patient ids, so each image, case or article stands in for a patient.")
 
-        def case(exam: hub.Exam) -> Case[hub.Exam]:
+        def case(exam: questions.Exam) -> Case[questions.Exam]:
             repeats[exam.name] += 1
             name = exam.name if repeats[exam.name] == 1 else f"{exam.name}#{repeats[exam.name]}"
             patient = patient_of(None, source, "", exam.patient)
@@ -162,7 +162,7 @@ class Exams(_Protocol):
 
         return self.checked(split, map(case, self._READERS[source](self.context.folder(source), split)))
 
-    def question(self, case: Case[hub.Exam], order: Order) -> Question:
+    def question(self, case: Case[questions.Exam], order: Order) -> Question:
         exam = _rotated(case.record, order)
         images: list[Part] = [ImageRef.of(load_image, path) for path in exam.images]
         listed, instruction = "\n".join(exam.options), _LETTER if exam.options else _PHRASE["en"]
@@ -175,7 +175,7 @@ class Exams(_Protocol):
         return Question((*images, text + instruction), gold, instruction=instruction)
 
 
-def _rotated(exam: hub.Exam, order: Order) -> hub.Exam:
+def _rotated(exam: questions.Exam, order: Order) -> questions.Exam:
     """Move each option's text to the next letter, under `control=rotate`. MedXpertQA's question lists them too."""
     letters = list(ascii_uppercase[: len(exam.options)])
     if not order.rotation or exam.answer not in letters:

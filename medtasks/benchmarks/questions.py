@@ -12,8 +12,8 @@ from medtasks.core.images import ImageRef
 from medtasks.media import load_image
 from medtasks.protocol.hooks import Case, Hooks, Order, Question
 from medtasks.scoring.short_answer import ShortAnswer
-from medtasks.sources.attributes import known
 from medtasks.sources.questions import Asked
+from medtasks.sources.rows import known
 
 
 class ShortQuestions(Hooks[Asked]):
@@ -29,7 +29,7 @@ class ShortQuestions(Hooks[Asked]):
         for asked in sorted(questions, key=lambda asked: (asked.answer, asked.closed, asked.organ)):
             key = f"{source}/{asked.image}/{digest(asked.question)[:16]}"
             repeats[key] += 1
-            patient = patient_of(self.context, source, asked.patient, asked.image)
+            patient = patient_of(self.context, source, "", asked.image)
             attributes = known(kind=kind_of(asked.closed), organ=asked.organ, **asked.attributes)
             key, files = f"{key}/{repeats[key]}", (asked.path,)
             yield Case(key, patient, (source,), files, asked, source, source_id=asked.source_id, attributes=attributes)

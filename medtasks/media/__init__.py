@@ -1,6 +1,6 @@
 """Files to pictures."""
 
-from medtasks.media import charts, eeg, panels, series  # noqa: F401 (they declare pictures)
+from medtasks.media import charts, eeg, panels  # noqa: F401 (they declare pictures)
 from medtasks.media.images import load_image, plain_png, store_key
 from medtasks.media.pictures import render
 

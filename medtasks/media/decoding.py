@@ -68,18 +68,10 @@ def windowed(values: NDArray[Any], low: float, high: float) -> NDArray[np.uint8]
     return grey
 
 
-def stretched(values: NDArray[Any]) -> NDArray[np.uint8]:
-    """Return grey levels from black at the least value to white at the greatest."""
-    finite = values[np.isfinite(values)]
-    return windowed(values, float(finite.min()), float(finite.max())) if finite.size else windowed(values, 0, 1)
-
-
 def auto_windowed(values: NDArray[Any]) -> NDArray[np.uint8]:
-    """Return `stretched` grey levels, but let no burnt-in label or padding take the contrast from the anatomy."""
+    """Return grey levels from the least value to the greatest, but let no burnt-in label take the contrast."""
     finite = values[np.isfinite(values)].astype(np.float32)
-    if not finite.size:
-        return stretched(values)
-    return windowed(values, -_highest(-finite), _highest(finite))
+    return windowed(values, -_highest(-finite), _highest(finite)) if finite.size else windowed(values, 0, 1)
 
 
 def _highest(values: NDArray[np.float32]) -> float:

@@ -1,5 +1,8 @@
-"""A DICOM file as a viewer shows it: rescaled, windowed, upright, in true proportions and with bone white."""
+"""A DICOM file or series as a viewer shows it: rescaled, windowed, upright, in true proportions and with bone white."""
 
+import re
+from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -8,18 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from medtasks.core.errors import DataError
-from medtasks.media.decoding import REPLACE, auto_windowed, limit_pixels, limit_voxels, square_size, windowed
-from medtasks.media.volumes import ct_window
+from medtasks.core.errors import DataError, some
+from medtasks.media.decoding import REPLACE, auto_windowed, decoding, limit_pixels, limit_voxels, square_size, windowed
+from medtasks.media.volumes import Volume, ct_window
 
 if TYPE_CHECKING:
     from pydicom import Dataset
 
 SUFFIXES = (".dcm", ".dicom")
+MAX_SERIES_FILES = 2_000
 
 # The patient's axes (to the left, the back and the head) that run across and down a sagittal, coronal and axial view.
 _VIEWS = np.array([[[0, 1, 0], [0, 0, -1]], [[1, 0, 0], [0, 0, -1]], [[1, 0, 0], [0, 1, 0]]])
 _RADIOGRAPHS = ("CR", "DX", "MG", "XA", "RF")  # stored as they are hung
+_ONE_SERIES = "Give each series a folder of its own, and name that folder in the table."
 
 
 class Geometry(NamedTuple):
@@ -64,9 +69,10 @@ def frame_count(data: "Dataset") -> int:
 
 
 def stated_window(data: "Dataset") -> tuple[float, float] | None:
-    """Return the values that a file shows as black and as white, if it states them."""
-    centre, width = _first(data, "WindowCenter"), _first(data, "WindowWidth")
-    return None if centre is None or width is None or width <= 0 else (centre - width / 2, centre + width / 2)
+    """Return the centre and width of the first window that these tags state, if any."""
+    tags = [data[name] for name in ("WindowCenter", "WindowWidth") if name in data and not data[name].is_empty]
+    values = [float(tag.value[0] if tag.VM > 1 else tag.value) for tag in tags]
+    return (values[0], values[1]) if len(values) == 2 and values[1] > 0 else None
 
 
 def geometry(data: "Dataset", frame: int | None = None) -> Geometry:
@@ -139,9 +145,8 @@ def _decoder(path: Path, data: "Dataset") -> str:
         raise DataError(f"{path} is a video ({syntax.name}). Save its frames as a multi-page TIFF, and name that.")
     if not syntax.is_compressed:
         return ""
-    if syntax == uid.JPEGBaseline8Bit:
-        return "pillow"
-    if syntax in (uid.JPEG2000, uid.JPEG2000Lossless) and (data.SamplesPerPixel == 1 or data.BitsStored <= 8):
+    is_jpeg_2000 = syntax in (uid.JPEG2000, uid.JPEG2000Lossless)
+    if syntax == uid.JPEGBaseline8Bit or (is_jpeg_2000 and (data.SamplesPerPixel == 1 or data.BitsStored <= 8)):
         return "pillow"
     installed = set(get_decoder(syntax).available_plugins)
     if syntax == uid.JPEGExtended12Bit and data.BitsStored > 8:
@@ -158,7 +163,6 @@ def _grey(stored: NDArray[Any], data: "Dataset", frame: int, window: tuple[float
 
     values = apply_modality_lut(stored, _settings(data, frame, "PixelValueTransformationSequence"))
     view = _settings(data, frame, "FrameVOILUTSequence")
-    centre, width = _first(view, "WindowCenter"), _first(view, "WindowWidth")
     pad = padding(data)
     is_padding = (stored >= pad[0]) & (stored <= pad[1]) if pad else np.zeros(stored.shape, bool)
     unpadded = np.where(is_padding, np.nan, values)
@@ -167,8 +171,8 @@ def _grey(stored: NDArray[Any], data: "Dataset", frame: int, window: tuple[float
         grey = windowed(values, *window)
     elif view.get("VOILUTSequence"):
         grey = _looked_up(values, view.VOILUTSequence[0], data.file_meta.TransferSyntaxUID.is_little_endian)
-    elif centre is not None and width is not None and width > 0:
-        grey = _window(values, centre, width, view.get("VOILUTFunction"))
+    elif stated := stated_window(view):
+        grey = _window(values, *stated, view.get("VOILUTFunction"))
     elif values.dtype == np.uint8:
         grey = windowed(values, 0, 2**data.BitsStored - 1)
     elif data.PhotometricInterpretation == "MONOCHROME2" and (window := ct_window(scan[None])):
@@ -207,14 +211,82 @@ def _settings(data: "Dataset", frame: int, name: str) -> Any:
     return next((group.get(name)[0] for group in groups if group.get(name)), data)
 
 
-def _first(data: "Dataset", name: str) -> float | None:
-    if name not in data or data[name].is_empty:
-        return None
-    return float(data[name].value[0] if data[name].VM > 1 else data[name].value)
-
-
 def _numbers(value: Any) -> list[float]:
     """Return the values of a tag that should hold several numbers, or none if it does not."""
     with suppress(TypeError, ValueError):
         return list(map(float, value))
     return []
+
+
+def slice_files(files: Sequence[Path]) -> list[Path]:
+    """Return a folder's files without what discs and viewers leave beside the slices, such as an index or a README.
+
+    Files whose names differ only in their digits stay or go together, so a damaged slice is never passed over.
+    """
+    families = defaultdict(list)
+    for path in files:
+        families[path.parent, re.sub(r"\d+", "0", path.name)].append(path)
+    kept = {path for family in families.values() if any(map(_may_be_slice, family)) for path in family}
+    return [path for path in files if path in kept]
+
+
+def _may_be_slice(path: Path) -> bool:
+    with path.open("rb") as file:
+        begins_with_a_tag = file.read(2) in (b"\x02\x00", b"\x08\x00")  # old scanners write no preamble
+    return path.name.upper() != "DICOMDIR" and (begins_with_a_tag or is_dicom(path))
+
+
+def ordered(files: Sequence[Path]) -> tuple[Path, ...]:
+    """Return the files of one series in the order of their positions, having checked that they form one volume."""
+    folder, headers = files[0].parent, []
+    for path in files:
+        with decoding(path, "DICOM"):
+            headers.append(header(path))
+    with decoding(folder, "a DICOM series", is_folder=True):  # a tag is decoded only when it is read
+        _check_alike(folder, headers)
+        found = [Path(name).name for name in _itk().ImageSeriesReader.GetGDCMSeriesFileNames(str(folder))]
+    by_name = {path.name: path for path in files}
+    if strays := sorted(by_name.keys() - set(found)):
+        raise DataError(f"{folder} has files that are no part of its series: {some(strays)}. {_ONE_SERIES}")
+    return tuple(by_name[name] for name in found if name in by_name)
+
+
+def _check_alike(folder: Path, headers: Sequence["Dataset"]) -> None:
+    first = headers[0]
+    if (count := len({str(data.get("SeriesInstanceUID")) for data in headers})) > 1:
+        raise DataError(f"{folder} holds {count} series. {_ONE_SERIES}")
+    if any(frame_count(data) > 1 or data.get("PhotometricInterpretation") != "MONOCHROME2" for data in headers):
+        raise DataError(f"{folder} holds radiographs, colour images or clips, not slices. Name one file in the table.")
+    planes = np.array([data.get("ImageOrientationPatient") or [0] * 6 for data in headers], float)
+    if len({(data.Rows, data.Columns) for data in headers}) > 1 or np.ptp(planes, axis=0).max() > 0.01:
+        raise DataError(f"{folder} holds slices of several sizes or planes, such as a localiser's. {_ONE_SERIES}")
+    if 1 < len({tuple(data.get("ImagePositionPatient") or ()) for data in headers}) < len(headers):
+        raise DataError(f"{folder} has several slices at one position: copies, phases or echoes. Keep one of each.")
+    limit_voxels(folder, first.Rows, first.Columns, len(headers))
+
+
+def read_series(files: Sequence[Path]) -> Volume:
+    """Return an `ordered` series in the plane that it was acquired in, turned as a radiologist views that plane."""
+    itk = _itk()
+    with decoding(files[0].parent, "a DICOM series", is_folder=True):
+        middle = header(files[len(files) // 2])
+        limit_voxels(files[0].parent, middle.Rows, middle.Columns, len(files))
+        # As floats, since each slice may have a rescale of its own.
+        image = itk.ReadImage(list(map(str, files)), itk.sitkFloat32, "GDCMImageIO")
+        normal = np.abs(image.GetDirection()[2::3]).argmax()
+        image = itk.DICOMOrient(image, ("PIL", "LIP", "LPS")[normal])  # sagittal, coronal, axial
+        slices, size = itk.GetArrayFromImage(image), square_size(*image.GetSize()[:2], *image.GetSpacing()[:2])
+        limit_pixels(files[0], *size)
+        if pad := padding(middle):
+            low, high = np.array(pad) * float(middle.get("RescaleSlope") or 1) + (middle.get("RescaleIntercept") or 0)
+            if low > 0:  # lower padding is black as it is, and may be all that marks a CT
+                slices[(slices >= low - 0.01) & (slices <= high + 0.01)] = np.nan
+        stated = stated_window(middle)
+        return Volume(slices, size, (stated[0] - stated[1] / 2, stated[0] + stated[1] / 2) if stated else None)
+
+
+def _itk() -> Any:
+    import SimpleITK
+
+    SimpleITK.ProcessObject.SetGlobalWarningDisplay(False)
+    return SimpleITK

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -64,31 +64,21 @@ def read_events(path: Path) -> list[tuple[float, str, bool]]:
 
 def read_trial(path: Path, onset: float) -> Trial:
     with decoding(path, "EDF"):
-        return _read_trial(path, onset, path.stat().st_mtime_ns)
-
-
-@lru_cache(maxsize=16)
-def _read_trial(path: Path, onset: float, _modified: int) -> Trial:
-    signals = _open(path).signals
-    rate = next(s.sampling_frequency for s in signals if _name(s).lower() == "cz")
-    signals = [s for s in signals if s.sampling_frequency == rate]
-    start = round((onset - BEFORE) * rate) / rate
-    rows = [
-        s.get_data_slice(start, start + BEFORE + AFTER) * _MICROVOLTS.get(s.physical_dimension.lower(), 1)
-        for s in signals
-    ]
+        signals = _open(path).signals
+        rate = next(s.sampling_frequency for s in signals if _name(s).lower() == "cz")
+        signals = [s for s in signals if s.sampling_frequency == rate]
+        start = round((onset - BEFORE) * rate) / rate
+        rows = [
+            s.get_data_slice(start, start + BEFORE + AFTER) * _MICROVOLTS.get(s.physical_dimension.lower(), 1)
+            for s in signals
+        ]
     return Trial(tuple(map(_name, signals)), rate, np.array(rows))
 
 
 def _open(path: Path) -> Any:
     edfio = require("edfio", "multimed")
     with warnings.catch_warnings(action="error", category=UserWarning):  # edfio only warns of a truncated file
-        try:
-            edf = edfio.read_edf(path)
-        except UserWarning as warning:
-            raise DataError(
-                f"{path} is truncated: its size is not what its header says. Download it again."
-            ) from warning
+        edf = edfio.read_edf(path)
     names = [_name(signal) for signal in edf.signals]
     if absent := [name for name in MOTOR_CHANNELS if name.lower() not in map(str.lower, names)]:
         raise DataError(f"{path} has no channel {some(absent)}, only {some(names)}. Download it again.")

@@ -1,6 +1,7 @@
 """An image file of any format as a picture, and a check that it will decode."""
 
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Literal
@@ -13,13 +14,13 @@ from medtasks.core.errors import DataError, some
 from medtasks.core.hashing import digest, file_digest
 from medtasks.core.images import ImageRef
 from medtasks.media import dicom, volumes
-from medtasks.media.decoding import auto_windowed, decoding, limit_pixels, windowed
+from medtasks.media.decoding import auto_windowed, decoding, limit_pixels, require_file, windowed
 from medtasks.media.pictures import picture
 
 # Pillow knows these by name, but needs another program to draw them.
 _NOT_DRAWN = frozenset({"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"})
 _EIGHT_BIT_GREY_OR_RGB = (b"\x08\x00", b"\x08\x02")  # a PNG's depth and colour type
-_NEVER_APPLIED = (b"cHRM", b"gAMA", b"iCCP", b"pHYs", b"sRGB", b"tIME")  # chunks that change nothing in `draw_page`
+_NEVER_APPLIED = (b"cHRM", b"gAMA", b"iCCP", b"pHYs", b"sRGB", b"tIME")  # chunks that change nothing in `_draw_page`
 _DARK = 72  # ink below this grey level is hard to see on black
 _QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
 
@@ -29,12 +30,38 @@ def load_image(path: Path | str) -> Image.Image:
     """Return a DICOM, a NIfTI or any image that Pillow reads, as 8-bit RGB. Of a volume or clip, return the middle."""
     path = Path(path)
     if volumes.is_nifti(path):
-        return volumes.middle_slice(path)
+        volume = volumes.read_volume(path)
+        return volumes.draw_slice(volume, len(volume.slices) // 2)
+    return _draw(path)
+
+
+@picture("series.volume_slice")
+def volume_slice(*files: Path, index: int, window: Sequence[float] | None = None) -> Image.Image:
+    """Draw one slice of a series, whose files are `dicom.ordered`, or of one file.
+
+    `window` holds the values for black and white. By default it is the DICOM's own, or else `draw_slice`'s.
+    """
+    limits = None if window is None else (window[0], window[1])
+    if len(files) == 1 and not volumes.is_nifti(files[0]):
+        return _draw(files[0], index, limits)
+    for path in files:
+        require_file(path)
+    volume = _volume(files, tuple(path.stat().st_mtime_ns for path in files))
+    volumes.require_slice(files[0], index, len(volume.slices))
+    return volumes.draw_slice(volume, index, limits)
+
+
+@lru_cache(maxsize=1)  # an item's slices are drawn one after another
+def _volume(files: tuple[Path, ...], _modified: tuple[int, ...]) -> volumes.Volume:
+    return dicom.read_series(files) if len(files) > 1 else volumes.read_volume(files[0])
+
+
+def _draw(path: Path, page: int | None = None, window: tuple[float, float] | None = None) -> Image.Image:
     with decoding(path):
-        return dicom.draw(path) if dicom.is_dicom(path) else draw_page(path)
+        return (dicom.draw if dicom.is_dicom(path) else _draw_page)(path, page, window)
 
 
-def draw_page(path: Path, page: int | None = None, window: tuple[float, float] | None = None) -> Image.Image:
+def _draw_page(path: Path, page: int | None, window: tuple[float, float] | None) -> Image.Image:
     """Draw a page of a plain image, by default the middle one. `window` applies to more than 8 bits."""
     with _open(path) as image:
         if len(pages := _pages(image)) > 1:
@@ -65,9 +92,17 @@ def plain_png(ref: ImageRef) -> bytes | None:
     return None
 
 
-def page_count(path: Path) -> int:
-    with _open(path) as image:
-        return len(_pages(image))
+def slice_count(files: Sequence[Path]) -> int:
+    """Return the number of slices, frames or pages."""
+    if len(files) > 1:
+        return len(files)
+    if volumes.is_nifti(path := files[0]):
+        return volumes.slice_count(path)
+    with decoding(path):
+        if dicom.is_dicom(path):
+            return dicom.frame_count(dicom.header(path))
+        with _open(path) as image:
+            return len(_pages(image))
 
 
 def value_kind(path: Path) -> Literal["display", "unsigned", "measured"]:
@@ -148,14 +183,11 @@ def _image_suffixes() -> frozenset[str]:
     return frozenset({*dicom.SUFFIXES, *(suffix for suffix, name in formats.items() if name in drawn)})
 
 
-def _open(path: Path) -> Image.Image:
-    image = Image.open(path)
-    try:
+@contextmanager
+def _open(path: Path) -> Iterator[Image.Image]:
+    with Image.open(path) as image:
         limit_pixels(path, *image.size)
-    except Exception:
-        image.close()
-        raise
-    return image
+        yield image
 
 
 def _pages(image: Image.Image) -> list[int]:
@@ -167,14 +199,10 @@ def _pages(image: Image.Image) -> list[int]:
     return [page for page, size in enumerate(sizes) if size == sizes[0]]
 
 
-def _is_deep(image: Image.Image) -> bool:
+def _is_deep(image: Any) -> bool:
     """Whether an image that is not yet loaded has more than 8 bits a channel."""
-    return image.mode.startswith(("I", "F")) or _is_deep_colour(image)
-
-
-def _is_deep_colour(image: Any) -> bool:
     if image.mode not in ("RGB", "RGBA"):
-        return False
+        return bool(image.mode.startswith(("I", "F")))
     if image.format == "TIFF":
         return bool(image.tag_v2[ExifTags.Base.BitsPerSample][0] > 8)
     return image.format == "PNG" and ";16" in str(image.tile)
@@ -183,7 +211,7 @@ def _is_deep_colour(image: Any) -> bool:
 def _eight_bit(path: Path, image: Any, window: tuple[float, float] | None) -> Image.Image:
     """Return a deep image at 8 bits. Pillow would clip grey values at 255, and keep only a colour's high byte."""
     alpha = None
-    if _is_deep_colour(image):
+    if image.mode in ("RGB", "RGBA"):
         import SimpleITK
 
         values = SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(str(path), imageIO=f"{image.format}ImageIO"))
@@ -198,15 +226,8 @@ def _eight_bit(path: Path, image: Any, window: tuple[float, float] | None) -> Im
     shown = Image.fromarray(255 - levels if is_negative else levels)
     if alpha is not None:
         shown.putalpha(Image.fromarray(alpha))
-    shown.info["exif"] = _orientation(image)
+    shown.getexif()[ExifTags.Base.Orientation] = image.getexif().get(ExifTags.Base.Orientation, 1)
     return shown
-
-
-def _orientation(image: Image.Image) -> bytes:
-    """Return EXIF data with the image's orientation alone."""
-    exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = image.getexif().get(ExifTags.Base.Orientation, 1)
-    return exif.tobytes()
 
 
 def _flattened(image: Image.Image) -> Image.Image:

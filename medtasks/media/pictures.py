@@ -1,7 +1,7 @@
 """Draws the picture that an `ImageRef` names, and those that the controls put in its place."""
 
 from collections.abc import Callable, Mapping
-from functools import cache, wraps
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -32,28 +32,21 @@ def picture(name: str) -> Callable[[Picture], Picture]:
 def render(ref: ImageRef) -> Image.Image:
     if ref.picture not in PICTURE_FUNCTIONS:
         raise DataError(f"This release cannot draw a picture of the kind {ref.picture!r}. Upgrade medtasks.")
-    if files := [
-        name for name in ref.parameters if "Path" in str(PICTURE_FUNCTIONS[ref.picture].__annotations__.get(name))
-    ]:
+    function = PICTURE_FUNCTIONS[ref.picture]
+    if files := [name for name in ref.parameters if "Path" in str(function.__annotations__.get(name))]:
         raise DataError(f"A picture names its file as the keyword {files[0]}, where no check would see it.")
     try:
-        _parameters(ref.picture)(*ref.files, **ref.parameters)
+        return _checked(function)(*ref.files, **ref.parameters)
     except ValidationError as error:
         raise DataError(
             f"This release cannot draw {ref.picture} as asked: {faults(error)}. Upgrade medtasks."
         ) from error
-    return PICTURE_FUNCTIONS[ref.picture](*ref.files, **ref.parameters)
 
 
 @cache
-def _parameters(name: str) -> Callable[..., None]:
-    """Return a function that checks a call against a picture's signature, since a saved run may hold any values."""
-
-    @wraps(PICTURE_FUNCTIONS[name])
-    def check(*_: object, **__: object) -> None:
-        return None
-
-    return validate_call(config={"arbitrary_types_allowed": True})(check)
+def _checked(function: Callable[..., Image.Image]) -> Callable[..., Image.Image]:
+    """Make a picture's function check each call against its signature, since a saved run may hold any values."""
+    return validate_call(config={"arbitrary_types_allowed": True})(function)
 
 
 @picture("pictures.blank")

@@ -27,6 +27,7 @@ _TILE = 384
 class Volume:
     slices: NDArray[Any]  # slice (from the feet up), row (from the front), column (from the patient's right)
     size: tuple[int, int]  # the width and height at which a slice has square pixels
+    window: tuple[float, float] | None = None  # the values for black and white, if its files state them
 
     def shown(self, grey: NDArray[np.uint8]) -> Image.Image:
         """Return one slice's grey levels as a picture with the body's true proportions."""
@@ -45,79 +46,94 @@ def is_nifti(path: Path) -> bool:
     return path.name.lower().endswith(SUFFIXES)
 
 
+class _Nifti:
+    """A file's header, with the shape and affine that its volume has once the axes point right, forward and up."""
+
+    def __init__(self, path: Path) -> None:
+        from nibabel import Nifti1Header, Nifti2Header, orientations
+
+        self.path = path
+        with self.opened() as file:
+            second_version = Nifti2Header.may_contain_header(file.read(Nifti2Header.sizeof_hdr))
+            file.seek(0)
+            self.header: Any = (Nifti2Header if second_version else Nifti1Header).from_fileobj(file)
+        limit_voxels(path, *self.header.get_data_shape())
+        self.stored_shape = (*self.header.get_data_shape(), 1, 1)[:3]
+        self.turn = orientations.io_orientation(self.header.get_best_affine())
+        self.shape = tuple(self.stored_shape[axis] for axis in np.argsort(self.turn[:, 0]))
+        self.affine = self.header.get_best_affine() @ orientations.inv_ornt_aff(self.turn, self.stored_shape)
+        self.size = square_size(self.shape[0], self.shape[1], *np.linalg.norm(self.affine[:3, :2], axis=0))
+
+    def opened(self) -> IO[bytes]:
+        """Open the file. ISA-L unpacks it three times as fast as zlib, and unpacking is most of a slice's time."""
+        return igzip.open(self.path, "rb") if self.path.suffix.lower() == ".gz" else self.path.open("rb")
+
+    def read(self, plane: int | None = None) -> Volume:
+        """Return the volume or, reading only that far, one `plane` along the last of its three stored axes."""
+        from nibabel import arrayproxy, orientations
+
+        limit_pixels(self.path, *self.size)
+        with self.opened() as file:
+            stored = arrayproxy.ArrayProxy(file, self.header, mmap=False)
+            if plane is None:
+                voxels = np.asarray(stored).reshape((*self.stored_shape, -1), order="F")[..., 0]
+                file.seek(0, os.SEEK_END)  # gzip tests its checksum only at the end of the stream
+            else:
+                voxels = stored[:, :, plane : plane + 1]
+        if voxels.dtype.kind not in "iuf":
+            raise DataError(f"{self.path} holds colour or complex voxels. Convert it to one number a voxel.")
+        return Volume(orientations.apply_orientation(voxels, self.turn)[::-1, ::-1].T, self.size)
+
+
 def read_volume(path: Path) -> Volume:
     """Return the volume, or the first of a series, turned as its affine says."""
-    from nibabel import orientations
-    from nibabel.arrayproxy import ArrayProxy
-
     with decoding(path):
-        header = _header(path)
-        with _opened(path) as file:
-            voxels = np.asarray(ArrayProxy(file, header, mmap=False))
-            file.seek(0, os.SEEK_END)  # gzip tests its checksum only at the end of the stream
-        voxels = voxels.reshape((*_shape(header), -1), order="F")[..., 0]
-        if voxels.dtype.kind not in "iuf":
-            raise DataError(f"{path} holds colour or complex voxels. Convert it to one number a voxel.")
-        turn = orientations.io_orientation(header.get_best_affine())
-        slices = orientations.apply_orientation(voxels, turn)[::-1, ::-1].T
-        size = _size(*_grid(header))
-        limit_pixels(path, *size)
-        return Volume(slices, size)
+        return _Nifti(path).read()
 
 
-def read_slice(path: Path, index: int) -> Volume:
-    """Return axial slice `index` as a volume of one. A file that is stored in axial slices is read only that far."""
-    from nibabel import orientations
-    from nibabel.arrayproxy import ArrayProxy
-
+def slice_count(path: Path) -> int:
+    """Return the number of axial slices, from the header alone."""
     with decoding(path):
-        header = _header(path)
-        turn, grid = orientations.io_orientation(header.get_best_affine()), _grid(header)
-        if not 0 <= index < (count := grid[0][2]):
-            raise DataError(f"{path} has {count} slices, so no slice {index}. Has the file changed?")
-        if turn[2, 0] != 2 or len(header.get_data_shape()) != 3 or header.get_data_dtype().kind not in "iuf":
-            whole = read_volume(path)
-            return Volume(whole.slices[index : index + 1], whole.size)
-        limit_pixels(path, *_size(*grid))
-        stored = index if turn[2, 1] > 0 else count - 1 - index
-        with _opened(path) as file:
-            voxels = ArrayProxy(file, header, mmap=False)[:, :, stored : stored + 1]
-        return Volume(orientations.apply_orientation(voxels, turn)[::-1, ::-1].T, _size(*grid))
+        return int(_Nifti(path).shape[2])
+
+
+def require_slice(path: Path, index: int, count: int) -> None:
+    if not 0 <= index < count:
+        raise DataError(f"{path} has {count} slices, so no slice {index}. Has the file changed?")
 
 
 def read_labels(path: Path, image: Path) -> Volume:
     """Return a label volume, whose slices are those of `read_volume(image)`."""
-    from nibabel import orientations
-
-    labels = read_volume(path)
+    labels = read_volume(path).slices
     with decoding(image):
-        drawn_on = _header(image)
-        shape, affine = _grid(drawn_on)
-    own = _header(path)
-    own_shape, own_affine = _grid(own)
+        own, other = _Nifti(path), _Nifti(image)
     remedy = "Get the two files from the same release."
-    if own_shape != shape:
-        raise DataError(f"The mask {path} has the shape {_shape(own)}, but {image} has {_shape(drawn_on)}. {remedy}")
+    if own.shape != other.shape:
+        raise DataError(f"The mask {path} has the shape {own.shape}, but {image} has {other.shape}. {remedy}")
     # A mask saved without its image's affine would be shown mirrored.
-    turned = orientations.aff2axcodes(own.get_best_affine()) != orientations.aff2axcodes(drawn_on.get_best_affine())
-    if turned and not np.allclose(own_affine, affine, atol=0.5):
+    if (own.turn != other.turn).any() and not np.allclose(own.affine, other.affine, atol=0.5):
         raise DataError(f"The mask {path} lies in another orientation and place than {image}. {remedy}")
-    return Volume(np.rint(labels.slices) if labels.slices.dtype.kind == "f" else labels.slices, _size(shape, affine))
+    return Volume(np.rint(labels) if labels.dtype.kind == "f" else labels, other.size)
 
 
 @picture("volumes.mri_slice")
 def mri_slice(path: Path, index: int) -> Image.Image:
     """Draw axial slice `index`, counted from the feet."""
     volume = read_volume(path)
-    if not 0 <= index < len(volume.slices):
-        raise DataError(f"{path} has {len(volume.slices)} slices, so no slice {index}. Has the file changed?")
-    return _mri(volume, index)
+    require_slice(path, index, len(volume.slices))
+    return _mri(volume, index, mri_window(volume))
 
 
 @picture("volumes.windowed_mri_slice")
 def windowed_mri_slice(path: Path, index: int, window: tuple[float, float]) -> Image.Image:
-    """Draw what `mri_slice` draws, given the volume's `mri_window`, without reading the whole volume."""
-    return _mri(read_slice(path, index), 0, window)
+    """Draw what `mri_slice` draws, given its `mri_window`. A file in axial slices is read only as far as this one."""
+    with decoding(path):
+        nifti = _Nifti(path)
+        require_slice(path, index, count := nifti.shape[2])
+        axis, direction = nifti.turn[2]
+        if axis != 2 or len(nifti.header.get_data_shape()) != 3:
+            return _mri(nifti.read(), index, window)
+        return _mri(nifti.read(index if direction > 0 else count - 1 - index), 0, window)
 
 
 def mri_window(volume: Volume) -> tuple[float, float]:
@@ -148,16 +164,11 @@ def ct_montage(path: Path, rows: int = 3, columns: int = 3, phase: float = 0.5) 
     return montage.convert("RGB")
 
 
-def middle_slice(path: Path) -> Image.Image:
-    """Draw the middle axial slice. A NIfTI file does not name its modality, so its values choose the window."""
-    volume = read_volume(path)
-    return draw_slice(volume, len(volume.slices) // 2)
-
-
 def draw_slice(volume: Volume, index: int, window: tuple[float, float] | None = None) -> Image.Image:
-    """Draw a slice from black at `window[0]` to white at `window[1]`, or else in `ct_window` or `mri_window`."""
-    window = window or ct_window(volume.slices)
-    return volume.shown(windowed(volume.slices[index], *window)) if window else _mri(volume, index)
+    """Draw a slice in `window` or its volume's. A NIfTI file names no modality, so its values choose the window."""
+    if window := window or volume.window or ct_window(volume.slices):
+        return volume.shown(windowed(volume.slices[index], *window))
+    return _mri(volume, index, mri_window(volume))
 
 
 def ct_window(slices: NDArray[Any]) -> tuple[float, float] | None:
@@ -167,16 +178,9 @@ def ct_window(slices: NDArray[Any]) -> tuple[float, float] | None:
     return LUNG_WINDOW if _lung_share(slices[len(slices) // 2]) > 0.03 else SOFT_TISSUE_WINDOW
 
 
-def slice_count(path: Path) -> int:
-    """Return the number of axial slices, from the header alone."""
-    with decoding(path):
-        return _grid(_header(path))[0][2]
-
-
-def _mri(volume: Volume, index: int, window: tuple[float, float] | None = None) -> Image.Image:
-    plane = volume.slices[index]
-    grey = windowed(plane, *(window or mri_window(volume)))
-    grey[plane == 0] = 0
+def _mri(volume: Volume, index: int, window: tuple[float, float]) -> Image.Image:
+    grey = windowed(volume.slices[index], *window)
+    grey[volume.slices[index] == 0] = 0
     return volume.shown(grey)
 
 
@@ -201,36 +205,3 @@ def _lung_share(plane: NDArray[Any]) -> float:
     body = ndimage.binary_opening(tissue, iterations=2)
     between = np.logical_or.accumulate(body, axis=1) & np.logical_or.accumulate(body[:, ::-1], axis=1)[:, ::-1]
     return float(np.mean(between & ~tissue))
-
-
-def _opened(path: Path) -> IO[bytes]:
-    """Open a volume. ISA-L unpacks it three times as fast as zlib, and unpacking is most of a slice's time."""
-    return igzip.open(path, "rb") if path.suffix.lower() == ".gz" else path.open("rb")
-
-
-def _header(path: Path) -> Any:
-    import nibabel
-
-    with _opened(path) as file:
-        second_version = nibabel.Nifti2Header.may_contain_header(file.read(nibabel.Nifti2Header.sizeof_hdr))
-        file.seek(0)
-        header = (nibabel.Nifti2Header if second_version else nibabel.Nifti1Header).from_fileobj(file)
-    limit_voxels(path, *header.get_data_shape())
-    return header
-
-
-def _shape(header: Any) -> tuple[int, ...]:
-    return (*header.get_data_shape(), 1, 1)[:3]
-
-
-def _grid(header: Any) -> tuple[tuple[int, ...], NDArray[np.float64]]:
-    """Return the shape and affine that the volume has once its axes point right, forward and up."""
-    from nibabel import orientations
-
-    affine, shape = header.get_best_affine(), _shape(header)
-    turn = orientations.io_orientation(affine)
-    return tuple(shape[axis] for axis in np.argsort(turn[:, 0])), affine @ orientations.inv_ornt_aff(turn, shape)
-
-
-def _size(shape: tuple[int, ...], affine: NDArray[np.float64]) -> tuple[int, int]:
-    return square_size(shape[0], shape[1], *np.linalg.norm(affine[:3, :2], axis=0))

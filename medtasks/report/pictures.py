@@ -22,8 +22,7 @@ from medtasks.core.messages import progress
 from medtasks.exchange.public import PublicResult
 from medtasks.media import load_image, render
 from medtasks.sources.catalog import SOURCES
-from medtasks.sources.hub import read_mmmu
-from medtasks.sources.questions import read_parquet
+from medtasks.sources.questions import read_mmmu, read_parquet
 from medtasks.sources.root import DataRoot
 
 MOST_IN_THE_PAGE = 300

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, Json, TypeAdapter
+from pydantic import AfterValidator, Field, Json, TypeAdapter
 
 from medtasks.core.errors import DataError, row_fault
-from medtasks.core.files import Prose, prose, read_json, read_json_lines, read_text, validated
+from medtasks.core.files import Prose, prose, read_json_lines, read_text, validated
 from medtasks.core.hashing import digest
 from medtasks.core.item import IMAGE_MARK
 from medtasks.parsing.boxes import Box
 from medtasks.scoring.grounded import NO, YES, Form
 from medtasks.sources.layout import find, find_optional
+from medtasks.sources.records import Released, sound_rows
 
 FILES: Mapping[Form, str] = {
     "open": "open_ended_question.jsonl",
@@ -51,9 +52,7 @@ _Text = Annotated[str, Field(min_length=1), AfterValidator(prose)]
 _Edge = Annotated[float, Field(ge=-_OVERHANG, le=FRAME + _OVERHANG)]
 
 
-class _Released(BaseModel):
-    model_config = ConfigDict(str_strip_whitespace=True, coerce_numbers_to_str=True)
-
+class _Question(Released, str_strip_whitespace=True):
     q_id: str
     image_path: str = Field(min_length=1)
     question: _Text
@@ -64,27 +63,23 @@ class _Released(BaseModel):
     visual_locations: list[tuple[_Edge, _Edge, _Edge, _Edge]] = Field(min_length=1)
 
 
-class _Tested(_Released):
+class _Tested(_Question):
     ori_report: _Text
 
 
-class _Turn(BaseModel):
+class _Turn(Released):
     value: str
 
 
-class _Conversation(BaseModel):
+class _Conversation(Released):
     """A training row, in LLaVA's form."""
-
-    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     row_id: str  # of the image
     image: str
     conversations: tuple[_Turn, _Turn]
 
 
-_RELEASED, _TESTED, _CONVERSATION = TypeAdapter(_Released), TypeAdapter(_Tested), TypeAdapter(_Conversation)
 _BOXES: TypeAdapter[Any] = TypeAdapter(Json)
-_ROWS = TypeAdapter(list[dict[str, Any]])
 
 
 def read(folder: Path, form: Form) -> list[Row]:
@@ -96,7 +91,7 @@ def read(folder: Path, form: Form) -> list[Row]:
     for place, value in read_json_lines(path):
         if isinstance(value, dict) and "thinkvg" in map(str.lower, value):
             raise _think_vg(place)
-        tested = validated(_TESTED, value, place)
+        tested = _Tested.of(value, place)
         rows.append(_row(tested, form, place, tested.ori_report))
     if not rows:
         raise DataError(f"{path} has no rows. Get the file again.")
@@ -111,21 +106,18 @@ def count_questions(folder: Path) -> int:
 
 def read_training(folder: Path, form: Form) -> tuple[list[Row], list[str]]:
     """Return the sound training rows of one format, if there is a training file, and the faults of the others."""
-    path, rows, faults = find_optional(folder, TRAINING_FILE), [], []
     forms = {name.removesuffix(".jsonl"): each for each, name in FILES.items()}
-    for number, value in enumerate(validated(_ROWS, read_json(path), str(path)) if path else ()):
-        place, its_form = f"{path}, row {number} (counting from 0)", forms.get(str(value.get("q_type")).rstrip("s"))
-        try:
-            if its_form is None:
-                raise row_fault(place, f"its q_type must be one of {', '.join(f'{name}s' for name in forms)}")
-            if its_form == form:
-                rows.append(_row(_unfolded(validated(_CONVERSATION, value, place), place), form, place))
-        except DataError as error:
-            faults.append(str(error))
-    return rows, faults
+
+    def row(value: object, place: str) -> Row | None:
+        kind = str(value.get("q_type")).rstrip("s") if isinstance(value, dict) else ""
+        if kind not in forms:
+            raise row_fault(place, f"its q_type must be one of {', '.join(f'{name}s' for name in forms)}")
+        return _row(_unfolded(_Conversation.of(value, place), place), form, place) if forms[kind] == form else None
+
+    return sound_rows(find_optional(folder, TRAINING_FILE), row)
 
 
-def _unfolded(row: _Conversation, place: str) -> _Released:
+def _unfolded(row: _Conversation, place: str) -> _Question:
     """Return a conversation as the fields that a test row has."""
     asked, replied = row.conversations
     question, _, choices = asked.value.replace(IMAGE_MARK, "").partition("<choices>:")
@@ -141,7 +133,7 @@ def _unfolded(row: _Conversation, place: str) -> _Released:
         "type": "",
         "visual_locations": validated(_BOXES, reply[3], f"{place}, after <location>"),
     }
-    return validated(_RELEASED, fields, place)
+    return _Question.of(fields, place)
 
 
 def is_public_sample(rows: Iterable[Row]) -> bool:
@@ -149,7 +141,7 @@ def is_public_sample(rows: Iterable[Row]) -> bool:
     return digest(sorted((row.image, row.question) for row in rows))[:16] in _PUBLIC_SAMPLE
 
 
-def _row(released: _Released, form: Form, place: str, report: str = "") -> Row:
+def _row(released: _Question, form: Form, place: str, report: str = "") -> Row:
     options = _options(released.choices or [], place) if form in ("single", "multi") else {}
     if released.choices and not options:
         raise row_fault(place, f"it has choices, which no row of {FILES[form]} has")

@@ -3,10 +3,9 @@
 import filecmp
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import NamedTuple
 
 from medtasks.core.errors import DataError
 
@@ -16,15 +15,14 @@ _LITTER = frozenset({"thumbs.db", "desktop.ini", "__macosx", "@eadir"})
 
 
 def find(folder: Path, *names: str) -> Path:
-    """The file or sub-folder nearest the top that has one of `names`.
+    """Return the file or sub-folder nearest the top that has one of `names`.
 
     A name is matched in any letter case, and may be a glob or end a path: "Data_Entry*.csv", "test/NORMAL".
     At one depth, an earlier name is preferred. Two different matches of one name are an error.
     """
-    found = find_optional(folder, *names)
-    if found is None:
-        raise DataError(f"{folder} has no {' or '.join(names)}. Unpack the whole release into that folder.")
-    return found
+    if found := find_optional(folder, *names):
+        return found
+    raise DataError(f"{folder} has no {' or '.join(names)}. Unpack the whole release into that folder.")
 
 
 def find_optional(folder: Path, *names: str) -> Path | None:
@@ -39,23 +37,21 @@ def contains(folder: Path, *names: str) -> bool:
 
 
 def _nearest(folder: Path, names: Sequence[str]) -> list[Path]:
-    level = [_Folder.at(folder)]
+    level = [folder]
     for _ in range(MAX_DEPTH + 1):
-        listings = [(parent, parent.entries()) for parent in level]
-        for name in names:
-            if matches := [
-                Path(entry.path) for _, entries in listings for entry in entries if _matches(entry, name.lower())
-            ]:
+        listings = [_entries(parent) for parent in level]
+        for name in map(str.lower, names):
+            last = name.rpartition("/")[2]
+            alike = (entry.path for entries in listings for entry in entries if fnmatchcase(entry.name.lower(), last))
+            if matches := [Path(path) for path in alike if Path(path.lower()).match(name)]:
                 return matches
-        families = (list(parent.children(entries)) for parent, entries in listings)
-        level = [child for family in families if len(family) <= _CROWD for child in family]
+        level = [child for family in map(_folders, listings) if len(family) <= _CROWD for child in family]
     return []
 
 
 def subfolders(folder: Path) -> list[Path]:
-    """The folders directly in `folder`, sorted."""
-    top = _Folder.at(folder)
-    return [child.path for child in top.children(top.entries())]
+    """Return the folders directly in `folder`, sorted."""
+    return _folders(_entries(folder))
 
 
 def holders(folder: Path, name: re.Pattern[str], depth: int = MAX_DEPTH + 1) -> Iterator[tuple[Path, list[Path]]]:
@@ -70,20 +66,20 @@ def holders(folder: Path, name: re.Pattern[str], depth: int = MAX_DEPTH + 1) -> 
 
 
 def walk(folder: Path, *suffixes: str) -> list[Path]:
-    """The files at any depth whose names end in one of `suffixes` (".png", ".nii.gz") in any case, sorted."""
+    """Return the files at any depth whose names end in one of `suffixes` (".png", ".nii.gz") in any case, sorted."""
     endings = tuple(suffix.lower() for suffix in suffixes)
     files: list[Path] = []
-    waiting = [_Folder.at(folder)]
+    waiting = [folder]
     while waiting:
         parent = waiting.pop()
-        entries = parent.entries()
-        files += [parent.path / e.name for e in entries if e.name.lower().endswith(endings) and not _is_folder(e)]
-        waiting += parent.children(entries)
+        entries = _entries(parent)
+        files += [parent / e.name for e in entries if e.name.lower().endswith(endings) and not _is_folder(e)]
+        waiting += _folders(entries)
     return sorted(files, key=lambda path: path.parts)
 
 
 def index(folder: Path, *suffixes: str, key: Callable[[Path], str] = lambda path: path.name.lower()) -> dict[str, Path]:
-    """What `walk` finds, by lower-case name or another `key`. Two different files with one key are an error."""
+    """Return what `walk` finds, by lower-case name or another `key`. Two different files with one key are an error."""
     files: dict[str, Path] = {}
     for path in walk(folder, *suffixes):
         first = files.setdefault(key(path), path)
@@ -93,7 +89,7 @@ def index(folder: Path, *suffixes: str, key: Callable[[Path], str] = lambda path
 
 
 def inside(folder: Path, relative: str, place: str) -> Path:
-    """The path that an annotation file names. Only its text is judged, so links in `folder` may lead anywhere."""
+    """Return the path that an annotation names. Only its text is judged, so links in `folder` may lead anywhere."""
     text = relative.strip().replace("\\", "/")
     parts = [part for part in text.split("/") if part not in ("", ".")]
     if not parts or ".." in parts or text.startswith("/") or parts[0][1:2] == ":" or "\0" in text:
@@ -101,32 +97,23 @@ def inside(folder: Path, relative: str, place: str) -> Path:
     return folder / "/".join(parts)
 
 
-class _Folder(NamedTuple):
-    path: Path
-    trail: tuple[str, ...]  # the real paths of the folders that led here, this one last
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            kept = [e for e in entries if not e.name.startswith((".", "~$")) and e.name.lower() not in _LITTER]
+    except OSError as error:
+        raise DataError(f"Cannot list {folder}: {error.strerror}. Check the path and its permissions.") from error
+    return sorted(kept, key=lambda entry: entry.name)
 
-    @classmethod
-    def at(cls, path: Path) -> "_Folder":
-        return cls(path, (os.path.realpath(path),))
 
-    def entries(self) -> list[os.DirEntry[str]]:
-        try:
-            with os.scandir(self.path) as entries:
-                kept = [e for e in entries if not e.name.startswith((".", "~$")) and e.name.lower() not in _LITTER]
-        except OSError as error:
-            raise DataError(
-                f"Cannot list {self.path}: {error.strerror}. Check the path and its permissions."
-            ) from error
-        return sorted(kept, key=lambda entry: entry.name)
+def _folders(entries: Sequence[os.DirEntry[str]]) -> list[Path]:
+    return [Path(e.path) for e in entries if _is_folder(e) and not (e.is_symlink() and _leads_back(Path(e.path)))]
 
-    def children(self, entries: Iterable[os.DirEntry[str]]) -> Iterator["_Folder"]:
-        for entry in filter(_is_folder, entries):
-            real = f"{self.trail[-1]}{os.sep}{entry.name}"
-            if entry.is_symlink():
-                real = os.path.realpath(real)
-                if any(Path(passed).is_relative_to(real) for passed in self.trail):
-                    continue
-            yield _Folder(self.path / entry.name, (*self.trail, real))
+
+def _leads_back(link: Path) -> bool:
+    """Whether a link leads to or above a folder on the way to it, so that following it would never end."""
+    target = link.resolve()
+    return any(passed.resolve().is_relative_to(target) for passed in link.parents)
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
@@ -134,12 +121,6 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         return entry.is_dir()
     except OSError:  # a link to itself
         return False
-
-
-def _matches(entry: os.DirEntry[str], pattern: str) -> bool:
-    if not fnmatchcase(entry.name.lower(), pattern.rpartition("/")[2]):
-        return False
-    return Path(entry.path.lower()).match(pattern)
 
 
 def _only(paths: list[Path]) -> Path:

@@ -1,21 +1,22 @@
 """Med-MIM's benchmark and instruction set, and where their images lie in six other sources."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import Field
 
 from medtasks.core.errors import DataError, row_fault
-from medtasks.core.files import Prose, read_json, validated
+from medtasks.core.files import Prose
 from medtasks.core.item import IMAGE_MARK
 from medtasks.sources import mimic_cxr, questions
-from medtasks.sources.attributes import numbered_repeats
 from medtasks.sources.catalog import SOURCES
 from medtasks.sources.layout import find, find_optional, holders, inside
+from medtasks.sources.records import Released, json_values, sound_rows
+from medtasks.sources.rows import numbered_repeats
 
 Locator = Callable[[str, str], Path]
 """From an image's name and the place that names it to its path, which may be missing."""
@@ -158,61 +159,45 @@ class Row:
         return self.letter is not None and self.options[self.letter].lower() != self.answer.lower()
 
 
-class _Turn(BaseModel):
-    model_config = ConfigDict(str_strip_whitespace=True, coerce_numbers_to_str=True)
-
+class _Turn(Released, str_strip_whitespace=True):
     role: str
     content: Prose = Field(min_length=1)
 
 
-class _Released(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
+class _Dialogue(Released):
     id: str
     images: list[str] = Field(min_length=1)
     conversation: list[_Turn] = Field(min_length=2)
 
 
-_ROWS: TypeAdapter[list[Any]] = TypeAdapter(Annotated[list[Any], Field(min_length=1)])
-_RELEASED = TypeAdapter(_Released)
-
-
 def read(folder: Path, part: Part) -> list[Row]:
     path = find(folder, FILES[part])
-    return _named(_row(value, place, FILES[part]) for place, value in _values(path))
+    if rows := [_row(value, place, FILES[part]) for place, value in json_values(path)]:
+        return _named(rows)
+    raise DataError(f"{path} has no rows. Get the file again.")
 
 
 def read_training(folder: Path, file: str) -> tuple[list[Row], list[str]]:
     """Return the sound rows of one of `TRAINING_FILES`, which may be absent, and the faults of the others."""
-    path, rows, faults = find_optional(folder, file), [], []
-    for place, value in _values(path) if path else ():
-        try:
-            rows.append(_row(value, place, file))
-        except DataError as error:
-            faults.append(str(error))
+    rows, faults = sound_rows(find_optional(folder, file), partial(_row, file=file))
     return _named(rows), faults
 
 
-def _values(path: Path) -> Iterator[tuple[str, Any]]:
-    for number, value in enumerate(validated(_ROWS, read_json(path), str(path))):
-        yield f"{path}, row {number} (counting from 0)", value
+def _named(rows: Sequence[Row]) -> list[Row]:
+    return [replace(row, name=name) for row, name in zip(rows, numbered_repeats(row.id for row in rows), strict=True)]
 
 
-def _named(rows: Iterable[Row]) -> list[Row]:
-    listed = list(rows)
-    return [replace(row, name=name) for row, name in zip(listed, numbered_repeats(r.id for r in listed), strict=True)]
-
-
-def _row(value: Any, place: str, file: str) -> Row:
-    released = validated(_RELEASED, value, place)
+def _row(value: object, place: str, file: str) -> Row:
+    released = _Dialogue.of(value, place)
     asked, answered, *later = released.conversation
     if later and file in FILES.values():  # a training dialogue gives its first exchange
         raise row_fault(place, "its conversation has more than two turns")
     if (asked.role.lower(), answered.role.lower()) != ("user", "assistant"):
         raise row_fault(place, "its conversation is not a user's turn and then an assistant's")
     images = tuple(figure_name(name) if file == _COMPOSED else image_name(name, place) for name in released.images)
-    if "Temporal" in file:
-        _require_chronology(images, place)
+    visits = [image.visit for image in images]
+    if "Temporal" in file and visits != sorted(visits):
+        raise row_fault(place, f"its visits are out of order ({', '.join(Path(image.text).stem for image in images)})")
     if len({image.source for image in images}) > 1:
         raise row_fault(place, "its images come from different sources")
     question, *listed = (part.strip() for part in _OPTION.split(asked.content))
@@ -231,10 +216,3 @@ def _row(value: Any, place: str, file: str) -> Row:
     if letter not in options or not answer:
         raise row_fault(place, f"its answer is not one of {', '.join(options)}, then a colon and a text")
     return Row(place, released.id, images, question, options, letter, answer)
-
-
-def _require_chronology(images: Sequence[ImageName], place: str) -> None:
-    visits = [image.visit for image in images]
-    if visits != sorted(visits):
-        names = ", ".join(Path(image.text).stem for image in images)
-        raise row_fault(place, f"its visits are out of order ({names})")

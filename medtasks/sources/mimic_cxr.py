@@ -1,7 +1,6 @@
 """MIMIC-CXR: chest radiographs by study, with reports, 14 labels mined from them and an official split."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache, lru_cache
@@ -13,21 +12,21 @@ from medtasks.core.files import read_text
 from medtasks.core.item import Attributes
 from medtasks.core.messages import progress
 from medtasks.parsing.answer import unwrapped
-from medtasks.sources import attributes, layout
-from medtasks.sources.chexpert import LABELS
+from medtasks.sources import layout
+from medtasks.sources.radiographs import CHEXPERT_LABELS, VERDICTS
+from medtasks.sources.rows import of_cells
 from medtasks.sources.studies import Section, Study, read_r2gen, section_text
 from medtasks.sources.tables import read_table
 
 Split = Literal["train", "val", "test"]
-Verdict = Literal["positive", "negative", "uncertain"]
 
 TEST_IMAGES = 5_159
 
+_TABLES = {n: (f"mimic-cxr-2.0.0-{n}.csv.gz", f"mimic-cxr-2.0.0-{n}.csv") for n in ("split", "chexpert", "metadata")}
 _GROUP = re.compile(r"p\d\d")
 _IMAGE = re.compile(r"(?:[\w. -]*\w/)*(p\d\d/p(\d+)/s\d+/[\w-]+)\.(?:jpe?g|png|dcm)")
 _MAX_REPORT_BYTES = 2**20
 _SPLITS = {"train": "train", "validate": "val", "test": "test"}
-_VERDICTS: dict[str, Verdict] = {"1.0": "positive", "0.0": "negative", "": "negative", "-1.0": "uncertain"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +58,8 @@ class Files:
 
 def radiographs(folder: Path, split: Split) -> list[Radiograph]:
     files, found = Files(folder), []
-    for row in read_table(_table(folder, "split"), ["dicom_id", "study_id", "subject_id", "split"], key="dicom_id"):
+    table = layout.find(folder, *_TABLES["split"])
+    for row in read_table(table, ["dicom_id", "study_id", "subject_id", "split"], key="dicom_id"):
         if row.choice("split", _SPLITS) == split:
             name, subject, study = row["dicom_id"].lower(), row.integer("subject_id"), row.integer("study_id")
             path = files.image(f"{study_folder(subject, study)}/{name}.jpg", row.place)
@@ -67,22 +67,20 @@ def radiographs(folder: Path, split: Split) -> list[Radiograph]:
     return found
 
 
-def labels(folder: Path) -> dict[int, tuple[Verdict, ...]]:
-    """Each study's verdict on each of CheXpert's `LABELS`. One that the report does not mention is negative."""
+def labels(folder: Path) -> dict[int, tuple[str, ...]]:
+    """Return each study's verdict, one of `VERDICTS`, on each of `CHEXPERT_LABELS`."""
     shared = cache(lambda verdicts: verdicts)  # 227,827 studies have a few thousand combinations
-    return {
-        row.integer("study_id"): shared(tuple([row.choice(label, _VERDICTS) for label in LABELS]))
-        for row in read_table(_table(folder, "chexpert"), ["study_id", *LABELS], key="study_id")
-    }
+    rows = read_table(layout.find(folder, *_TABLES["chexpert"]), ["study_id", *CHEXPERT_LABELS], key="study_id")
+    return {row.integer("study_id"): shared(tuple([row.choice(x, VERDICTS) for x in CHEXPERT_LABELS])) for row in rows}
 
 
 def views(folder: Path, required: bool = False) -> dict[str, Attributes]:
     """Return each image's `view`, by its DICOM id. Unless it is `required`, the table or its column may be absent."""
-    if not required and not layout.find_optional(folder, *_table_names("metadata")):
+    if not required and not layout.contains(folder, *_TABLES["metadata"]):
         return {}
     columns, optional = (["dicom_id", "ViewPosition"], []) if required else (["dicom_id"], ["ViewPosition"])
-    rows = read_table(_table(folder, "metadata"), columns, optional=optional, key="dicom_id")
-    return {row["dicom_id"].lower(): attributes.of_cells(view=row["ViewPosition"]) for row in rows}
+    rows = read_table(layout.find(folder, *_TABLES["metadata"]), columns, optional=optional, key="dicom_id")
+    return {row["dicom_id"].lower(): of_cells(view=row["ViewPosition"]) for row in rows}
 
 
 def read_physionet(folder: Path, split: Split, section: Section, first_release: bool = False) -> list[Study]:
@@ -123,14 +121,6 @@ def study_folder(subject: int, study: int) -> str:
     return f"p{str(subject)[:2]}/p{subject}/s{study}"
 
 
-def _table(folder: Path, name: str) -> Path:
-    return layout.find(folder, *_table_names(name))
-
-
-def _table_names(name: str) -> tuple[str, str]:
-    return f"mimic-cxr-2.0.0-{name}.csv.gz", f"mimic-cxr-2.0.0-{name}.csv"
-
-
 def _parsed(name: str, place: str) -> re.Match[str]:
     found = _IMAGE.fullmatch(name.strip().replace("\\", "/").removeprefix("./").lower())
     if not found:
@@ -165,17 +155,12 @@ def sections(report: str) -> dict[str, str]:
 
     Any line that begins with capitals and a colon ends a section. Of two with one name, the last that has text holds.
     """
-    return {
-        name: " ".join(text.split())
-        for heading, text in _headed(report)
-        if text.strip() and (name := _section_of(heading))
-    }
-
-
-def _headed(report: str) -> Iterator[tuple[str, str]]:
     _, *parts = _ANY_HEADING.split(report)
+    found = {}
     for heading, first_line, rest in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
-        yield heading.strip().lower(), first_line + rest
+        if (words := (first_line + rest).split()) and (name := _section_of(heading.strip().lower())):
+            found[name] = " ".join(words)
+    return found
 
 
 @lru_cache(maxsize=4096)

@@ -1,15 +1,18 @@
-"""One row of a table, whose cells are read as text, ids, numbers or choices."""
+"""One row of a table, whose cells are read as text, ids, numbers, choices or a patient's attributes."""
 
 import math
 import re
-from collections.abc import Collection, Mapping, Sequence, Set
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar, overload
 from unicodedata import normalize
 
 from medtasks.core.errors import DataError, some
 from medtasks.core.files import prose
+from medtasks.core.item import Attributes
 
 T = TypeVar("T")
 
@@ -28,6 +31,9 @@ class Row:
     line: int
     cells: Mapping[str, str]
     unit: str = "line"  # what `line` counts, such as "sheet 'Labels', row"
+    hidden: bool = False  # by a workbook's filter
+    files: Mapping[str, Path] = field(default_factory=dict)  # by column: the cache's copy of a Parquet file's image
+    classes: Mapping[str, str] = field(default_factory=dict)  # by column: the name that Parquet gives a class's number
 
     @property
     def place(self) -> str:
@@ -116,3 +122,38 @@ def as_number(cell: str) -> float | None:
 def _spells(cell: str, choice: str) -> bool:
     number = as_number(cell)
     return prose(cell).casefold() == prose(choice).casefold() if number is None else number == as_number(choice)
+
+
+_OLDEST = 120  # ChestX-ray14 gives a few patients ages of 148 to 414
+
+_SEXES = {"f": "F", "female": "F", "m": "M", "male": "M"}
+_VIEWS = {"pa": "PA", "ap": "AP"} | dict.fromkeys(["lateral", "ll", "rl"], "lateral")
+_AGE = re.compile(r"(\d{1,3}(?:[.,]\d+)?) ?([ymwd]?)")  # as DICOM writes it too: 058Y, 011M
+_IN_A_YEAR = {"": 1, "y": 1, "m": 12, "w": 52, "d": 365}
+
+
+def known(**values: str | float | None) -> Attributes:
+    """Return those of these attributes that have a value."""
+    return {name: value for name, value in values.items() if value not in (None, "")}
+
+
+@lru_cache(maxsize=4096)  # a table's rows share a few hundred combinations
+def of_cells(sex: str = "", age: str = "", view: str = "") -> Attributes:
+    """Return the attributes that these cells state. One that cannot be read is unknown, and stops no run."""
+    sex, age, view = (normalize("NFKC", cell).lower().rstrip(".") for cell in (sex, age, view))
+    return known(sex=_SEXES.get(sex), age=_years(age), view=_VIEWS.get(view))
+
+
+def numbered_repeats(names: Iterable[str]) -> Iterator[str]:
+    """Make a release's ids unique: "a", then "a#2" where "a" comes again."""
+    seen: Counter[str] = Counter()
+    for name in names:
+        seen[name] += 1
+        yield name if seen[name] == 1 else f"{name}#{seen[name]}"
+
+
+def _years(cell: str) -> float | None:
+    if not (match := _AGE.fullmatch(cell)):
+        return None
+    years = round(float(match[1].replace(",", ".")) / _IN_A_YEAR[match[2]], 2)
+    return years if years <= _OLDEST else None

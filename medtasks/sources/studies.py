@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import Field
 
 from medtasks.core.errors import DataError
-from medtasks.core.files import read_json, validated
+from medtasks.core.files import read_json
 from medtasks.parsing.answer import unwrapped
+from medtasks.sources.records import Released
 
 Section = Literal["findings", "impression", "both"]
 
@@ -27,30 +28,25 @@ class Study:
     codes: tuple[str, ...] = ()  # Open-i's manual MeSH codes, such as "Cardiomegaly/mild"
 
 
-class Annotated(BaseModel):
+class Annotated(Released):
     """A row of R2Gen's annotation."""
-
-    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
     id: str = Field(min_length=1)
     report: str
     image_path: list[str] = Field(min_length=1)
 
 
-_ROW = TypeAdapter(Annotated)
-
-
 def read_r2gen(path: Path, split: str) -> Iterator[tuple[str, Annotated]]:
-    """A split's rows, with their places."""
+    """Yield a split's rows, with their places."""
     splits = read_json(path)
     if not (isinstance(splits, dict) and isinstance(splits.get(split), list)):
         raise DataError(f"{path} has no list named {split!r}, as R2Gen's annotation has. Get the file again.")
     for number, row in enumerate(splits[split], start=1):
         place = f"{path}, {split} row {number}"
-        yield place, validated(_ROW, row, place)
+        yield place, Annotated.of(row, place)
 
 
 def section_text(sections: Mapping[str, str], section: Section) -> str:
-    """One section, or for "both" whichever of the two the report has."""
+    """Return one section, or for "both" whichever of the two the report has."""
     names = ("findings", "impression") if section == "both" else (section,)
     return " ".join(filter(None, dict.fromkeys(unwrapped(sections.get(name, "")) for name in names)))

@@ -6,9 +6,9 @@ import re
 import warnings
 import zipfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import sha256
 from itertools import chain, islice
@@ -19,12 +19,13 @@ from medtasks.core.errors import DataError, some
 from medtasks.core.files import MAX_TEXT_BYTES, prose, read_json, read_json_lines, read_text, written_whole
 from medtasks.core.folders import cache_folder
 from medtasks.media.decoding import decoding
-from medtasks.sources.rows import Row as Row
-from medtasks.sources.rows import quoted
+from medtasks.sources import layout
+from medtasks.sources.rows import Row, quoted
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+StoredRow = Row
 FRAME = Path("the DataFrame")  # stands for its path in messages
 
 _SEPARATORS = ",;\t"
@@ -43,16 +44,10 @@ _HIDDEN = re.compile(rb'<(?:\w+:)?row (?=[^>]*\bhidden="(?:1|true)")[^>]*?\br="(
 _NO_VALUE = re.compile(rb'<c r="([A-Z]{1,3}\d{1,7})"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>|/>)(?:<v ?/>|<v></v>)?</c>')
 _UNCOMPUTED = "=…"  # stands for a formula whose value was never saved
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]{1,3}\d{1,7}:[A-Z]{1,3}\d{1,7})"')
+_IMAGE_TYPE = re.compile(r"\w*binary|struct<.*\bbytes: ")  # in Parquet
 _MEANINGFUL = re.compile(r"[^\W_]|[+<>≤≥]|(?<=\d)\.(?=\d)|(?<=[\w(])-(?=\)?\s*$)")
 
-
-@dataclass(frozen=True, slots=True)
-class StoredRow(Row):
-    """A row of a workbook or a Parquet file, with what those store beside its text."""
-
-    hidden: bool = False
-    files: Mapping[str, Path] = field(default_factory=dict)  # by column: the cache's copy of an embedded image
-    classes: Mapping[str, str] = field(default_factory=dict)  # by column: the name that the file gives a class's number
+_Line = tuple[list[str], int, str]  # a possible header: its cells, its number, and its separator or sheet
 
 
 @dataclass(frozen=True)
@@ -63,6 +58,7 @@ class _Wanted:
     optional: Sequence[str] = ()
     any_of: Sequence[str] = ()
     whole: bool = False  # whether the other columns are read too, and percentages as they are shown
+    sheet: str | None = None
     source: str = ""  # names the cache's folder for embedded images
     keeps_spaces: bool = False
 
@@ -71,6 +67,12 @@ class _Wanted:
         if self.any_of and keys.isdisjoint(map(column_key, self.any_of)):
             return [" or ".join(map(repr, self.any_of))]
         return [repr(column) for column in self.required if column_key(column) not in keys]
+
+    def header(self, path: Path, candidates: Sequence[_Line]) -> _Line:
+        """Return the first line that names every column, or else the nearest. A single cell is likely a title."""
+        if not candidates:
+            raise DataError(f"{path} has no header. It needs the columns {some(self.absent([]), 20)}.")
+        return min(candidates, key=lambda line: (len(self.absent(line[0])), sum(bool(x.strip()) for x in line[0]) < 2))
 
     def positions(self, path: Path, header: Sequence[str], place: str) -> dict[str, int]:
         if missing := self.absent(header):
@@ -87,27 +89,21 @@ class _Wanted:
 
 
 def read_table(
-    path: Path,
-    columns: Sequence[str],
-    *,
-    optional: Sequence[str] = (),
-    key: str | Sequence[str] = (),
-    sheet: str | None = None,
-    keep_spaces: bool = False,
+    path: Path, columns: Sequence[str], *, optional: Sequence[str] = (), key: str = "", keep_spaces: bool = False
 ) -> Iterator[Row]:
     """Yield the rows of a workbook, Parquet, JSON Lines, or text whose cells are parted by commas, semicolons or tabs.
 
     Column names match in any case and spacing, and lines above the header are passed over. Rows that agree in the
-    `key` column or columns are yielded once, and must agree in the other columns that are read. With
+    `key` column, in any case, are yielded once, and must agree in the other columns that are read. With
     `keep_spaces`, `Row.cells` has the spaces around each text.
     """
-    rows = _rows(path, _Wanted(columns, optional, keeps_spaces=keep_spaces), sheet, _text_rows)
-    return _once_each(rows, [key] if isinstance(key, str) else key) if key else rows
+    rows = _rows(path, _Wanted(columns, optional, keeps_spaces=keep_spaces))
+    return _once_each(rows, key) if key else rows
 
 
 def read_whole_table(path: Path, columns: Sequence[str], source: str, sheet: str | None = None) -> Iterator[Row]:
     """Yield rows as `read_table` does, with the other columns under their own names, and percentages as "45%"."""
-    return _rows(path, _Wanted(columns, whole=True, source=source), sheet, _text_rows)
+    return _rows(path, _Wanted(columns, whole=True, sheet=sheet, source=source))
 
 
 def read_every_column(table: "Path | DataFrame", any_of: Sequence[str]) -> Iterator[Row]:
@@ -116,16 +112,18 @@ def read_every_column(table: "Path | DataFrame", any_of: Sequence[str]) -> Itera
     A file with no table's suffix is read as JSON Lines.
     """
     wanted = _Wanted(any_of=any_of)
-    return _rows(table, wanted, None, _json_rows) if isinstance(table, Path) else _frame_rows(FRAME, table, wanted)
+    return _rows(table, wanted) if isinstance(table, Path) else _frame_rows(FRAME, table, wanted)
 
 
 def read_list(path: Path) -> dict[str, str]:
-    """Return the entries of a file that has one a line, in order and once each, with their places."""
+    """Return the images that a file lists, one a line, in order and once each, with their places."""
     entries: dict[str, str] = {}
     for number, line in enumerate(read_text(path).split("\n"), start=1):
         entry = line.strip().strip(f"{_SEPARATORS} \"'")
         if entry and not entry.startswith("#"):
             entries.setdefault(entry, f"{path}, line {number}")
+    if not entries:
+        raise DataError(f"{path} lists no images. Get the file again.")
     return entries
 
 
@@ -140,21 +138,20 @@ def column_key(name: str) -> str:
     return "".join(_MEANINGFUL.findall(prose(name).casefold()))
 
 
-def _rows(
-    path: Path, wanted: _Wanted, sheet: str | None, otherwise: Callable[[Path, _Wanted], Iterator[Row]]
-) -> Iterator[Row]:
+def _rows(path: Path, wanted: _Wanted) -> Iterator[Row]:
     name = path.name.lower().removesuffix(".gz")
     if name.endswith(_OTHER_WORKBOOKS):
         raise DataError(f"{path} is a kind of workbook that cannot be read. Save it as .xlsx or CSV.")
     if name.endswith(_WORKBOOKS):
-        rows = _workbook_rows(path, wanted, sheet)
-    elif sheet is not None:
-        raise DataError(f"{path} is not a workbook, so it has no sheet {sheet!r}. Leave out `sheet`.")
+        rows = _workbook_rows(path, wanted)
+    elif wanted.sheet is not None:
+        raise DataError(f"{path} is not a workbook, so it has no sheet {wanted.sheet!r}. Leave out `sheet`.")
     elif name.endswith(_PARQUET):
         rows = _parquet_rows(path, wanted)
+    elif name.endswith(_JSON_LINES) or (wanted.any_of and not name.endswith(_TEXT)):
+        rows = _json_rows(path, wanted)
     else:
-        reader = _json_rows if name.endswith(_JSON_LINES) else _text_rows if name.endswith(_TEXT) else otherwise
-        rows = reader(path, wanted)
+        rows = _text_rows(path, wanted)
     if (first := next(rows, None)) is None:
         raise DataError(f"{path} has a header but no rows. Is it the right file?")
     yield first
@@ -164,15 +161,17 @@ def _rows(
 def _text_rows(path: Path, wanted: _Wanted) -> Iterator[Row]:
     csv.field_size_limit(MAX_TEXT_BYTES)
     lines = read_text(path).split("\n")
-    start, separator, header = _text_header(path, lines, wanted)
+    candidates = [
+        (next(csv.reader([line], delimiter=separator, skipinitialspace=True)), number, separator)
+        for number, line in enumerate(lines[:_TITLE_LINES])
+        for separator in _SEPARATORS
+        if line.strip() and len(line) <= _HEADER_LENGTH
+    ]
+    header, start, separator = wanted.header(path, candidates)
     positions = wanted.positions(path, header, f"Line {start + 1}")
     width = max(position for position, name in enumerate(header) if name.strip()) + 1
-    reader = csv.reader(
-        (f"{line}\n" for line in lines[start:]),
-        delimiter=separator,
-        skipinitialspace=not wanted.keeps_spaces,
-        strict=True,
-    )
+    body = (f"{line}\n" for line in lines[start:])
+    reader = csv.reader(body, delimiter=separator, skipinitialspace=not wanted.keeps_spaces, strict=True)
     line = start + 1
     try:
         for cells in reader:
@@ -195,23 +194,6 @@ def _text_rows(path: Path, wanted: _Wanted) -> Iterator[Row]:
         raise DataError(f"{path}, line {line} has a stray or unclosed quote ({error}). Correct it.") from error
 
 
-def _text_header(path: Path, lines: list[str], wanted: _Wanted) -> tuple[int, str, list[str]]:
-    """Return the index, separator and cells of the first line that names every column, or else of the nearest."""
-    candidates = [
-        (number, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
-        for number, line in enumerate(lines[:_TITLE_LINES])
-        for separator in _SEPARATORS
-        if line.strip() and len(line) <= _HEADER_LENGTH
-    ]
-    if not candidates:
-        raise DataError(f"{path} has no header. It needs the columns {some(wanted.absent([]), 20)}.")
-    return min(candidates, key=lambda found: _misfit(found[2], wanted))
-
-
-def _misfit(cells: Sequence[str], wanted: _Wanted) -> tuple[int, bool]:
-    return len(wanted.absent(cells)), sum(map(bool, map(str.strip, cells))) < 2
-
-
 def _are_rows(lines: Sequence[str], separator: str, width: int) -> bool:
     """Whether lines that were read as one row are each a whole row, which two stray quotes have joined.
 
@@ -223,24 +205,23 @@ def _are_rows(lines: Sequence[str], separator: str, width: int) -> bool:
     return all(len(row) == width for row in rows) and width > _NARROW[separator]
 
 
-def _workbook_rows(path: Path, wanted: _Wanted, named: str | None) -> Iterator[Row]:
+def _workbook_rows(path: Path, wanted: _Wanted) -> Iterator[Row]:
+    named = wanted.sheet
     with _sheets(path) as sheets:
         names = [name for name in sheets if named is None or name.strip().casefold() == named.strip().casefold()]
         if not names:
             raise DataError(f"{path} has no sheet {named!r}. It has {some(map(repr, sheets), 30)}. Correct `sheet`.")
         rows = {name: _sheet_rows(path, sheets[name], wanted.whole) for name in names}
         tops = {name: list(islice(rows[name], _TITLE_LINES)) for name in names}
-        headers = [(name, number, cells) for name in names for number, cells, _ in tops[name] if any(cells)]
-        if not headers:
-            raise DataError(f"{path} has no header. It needs the columns {some(wanted.absent([]), 20)}.")
-        if len(fitting := dict.fromkeys(name for name, _, cells in headers if not wanted.absent(cells))) > 1:
+        headers = [(cells, number, name) for name in names for number, cells, _ in tops[name] if any(cells)]
+        if len(fitting := dict.fromkeys(name for cells, _, name in headers if not wanted.absent(cells))) > 1:
             raise DataError(f"{path} has these columns in {some(map(repr, fitting))}. Name one as `sheet`.")
-        name, start, header = min(headers, key=lambda found: _misfit(found[2], wanted))
+        header, start, name = wanted.header(path, headers)
         positions, unit = wanted.positions(path, header, f"Row {start} of the sheet {name!r}"), f"sheet {name!r}, row"
         for number, cells, hidden in chain(tops[name][start:], rows[name]):
             if cells != header and any(map(str.strip, cells)):
                 cells += [""] * (len(header) - len(cells))
-                row = StoredRow(path, number, {column: cells[at] for column, at in positions.items()}, unit, hidden)
+                row = Row(path, number, {column: cells[at] for column, at in positions.items()}, unit, hidden)
                 if any(row[column] == _UNCOMPUTED for column in wanted.required or positions):
                     raise DataError(f"{row.place} has a formula with no value. Open it in a spreadsheet, and save it.")
                 yield row
@@ -279,7 +260,18 @@ def _parquet_rows(path: Path, wanted: _Wanted) -> Iterator[Row]:
                 cells[column] = "" if value != value else _text(value)  # NaN is a blank
             if any(cells.values()):
                 named = {column: words.get(record[names[column]], "") for column, words in classes.items()}
-                yield StoredRow(path, number, cells, "row", files=files, classes=named)
+                yield Row(path, number, cells, "row", files=files, classes=named)
+
+
+def embedded_images(folder: Path) -> Iterator[Path]:
+    """Yield the cache's copy of each image in a source's Parquet files."""
+    from pyarrow import parquet
+
+    for path in layout.walk(folder, *_PARQUET):
+        with decoding(path, "Parquet"):
+            columns = [column.name for column in parquet.read_schema(path) if _IMAGE_TYPE.match(str(column.type))]
+        for row in _parquet_rows(path, _Wanted(columns, source=folder.name)) if columns else ():
+            yield from row.files.values()
 
 
 def cached_image(content: bytes, source: str, name: str = "") -> Path:
@@ -298,14 +290,11 @@ def _frame_rows(path: Path, frame: "DataFrame", wanted: _Wanted) -> Iterator[Row
     if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(named)
     positions = wanted.positions(path, list(map(str, frame.columns)), "It")
-    columns = [_column_texts(frame.iloc[:, position]) for position in positions.values()]
-    for number, cells in enumerate(zip(*columns, strict=True), start=1):
+    columns = (frame.iloc[:, position] for position in positions.values())
+    texts = [["" if blank else _text(x) for x, blank in zip(c.tolist(), c.isna(), strict=True)] for c in columns]
+    for number, cells in enumerate(zip(*texts, strict=True), start=1):
         if any(cells):
             yield Row(path, number, dict(zip(positions, cells, strict=True)), "row")
-
-
-def _column_texts(column: Any) -> Iterable[str]:
-    return ("" if is_blank else _text(value) for value, is_blank in zip(column.tolist(), column.isna(), strict=True))
 
 
 def _json_rows(path: Path, wanted: _Wanted) -> Iterator[Row]:
@@ -337,16 +326,15 @@ def _text(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def _once_each(rows: Iterator[Row], key: Sequence[str]) -> Iterator[Row]:
-    seen: dict[tuple[str, ...], tuple[int, int]] = {}
+def _once_each(rows: Iterator[Row], key: str) -> Iterator[Row]:
+    seen: dict[str, tuple[int, int]] = {}
     for row in rows:
-        name = tuple(map(row.text, key))
         content = hash(tuple(row.cells.values()))
-        line, first_content = seen.setdefault(name, (row.line, content))
+        line, first_content = seen.setdefault(row.text(key).lower(), (row.line, content))
         if line == row.line:
             yield row
         elif content != first_content:
-            raise DataError(f"{row.place} repeats {some(name)} from {row.unit} {line} with other values. Keep one row.")
+            raise DataError(f"{row.place} repeats {row[key]} from {row.unit} {line} with other values. Keep one row.")
 
 
 @contextmanager

@@ -27,9 +27,9 @@ from medtasks.core.images import ImageRef
 from medtasks.core.item import IMAGE_MARK
 from medtasks.harness.methods import ANSWERS
 from medtasks.media import load_image
-from medtasks.sources.nih_chestxray14 import LABELS
+from medtasks.sources.radiographs import NIH_LABELS
+from medtasks.sources.samples import write_sample
 from medtasks.sources.samples.anatomy import radiograph
-from medtasks.sources.sampling import write_sample
 
 HERE = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(HERE))
@@ -89,14 +89,16 @@ def one_pass_each(lm, scored):
 
 
 def diagnosis(ours, prompter, paths, tolerance):
-    prompts = [f"{IMAGE_MARK}Does this chest radiograph show {label.lower()}? Answer Yes or No." for label in LABELS]
+    prompts = [
+        f"{IMAGE_MARK}Does this chest radiograph show {label.lower()}? Answer Yes or No." for label in NIH_LABELS
+    ]
     scored = [request("loglikelihood", prompter, q, [path], a) for path in paths for q in prompts for a in ANSWERS]
     with onednn_layers(ours.model):  # so that the ratio is that of sharing alone
         plain, expected = timed(partial(one_pass_each, ours, scored))
     shared, results = min(ours_timed(ours, size, scored) for size in (1, len(paths)))
     error = max(abs(value - wanted) for (value, _), wanted in zip(results, expected, strict=True))
     print(f"Diagnosis of {len(paths)} images: a pass for each label {plain:.1f} s, medtasks-hf {shared:.1f} s")
-    above = shared / (plain / len(LABELS))
+    above = shared / (plain / len(NIH_LABELS))
     return [
         report(f"{above:.2f}× the floor of one pass an image (below 1, the machine was busy)", above >= 1 - NOISE),
         report(f"{plain / shared:.1f}× as fast (target 9×)", plain / shared >= 9),

@@ -18,14 +18,14 @@ from medtasks.benchmarks.crossmed.wrong_masks import wrong_masks
 from medtasks.benchmarks.crossmed.xray import Pneumothoraces
 from medtasks.media import load_image, rle
 from medtasks.media.panels import Mask, body_in, square_around
-from medtasks.sources import siim_acr
+from medtasks.sources.radiographs import MaskedFilm, read_siim
 
 TARGET = 0.32
 RELEASED_ITEMS = 500  # enough to show that the trees find the clue in version 1's masks
 INPUT = 384
 
 
-def panels(folder: Path, version: int, records: Sequence[siim_acr.Record]) -> Iterator[tuple[list[Mask], bool]]:
+def panels(folder: Path, version: int, records: Sequence[MaskedFilm]) -> Iterator[tuple[list[Mask], bool]]:
     """Yield each image's masks with the true one first, and whether the wrong ones are moved copies."""
     collection, frame = Pneumothoraces(folder, version), np.ones(rle.SHAPE, bool, "F")
     for record in records:
@@ -78,7 +78,7 @@ def shown(credit: np.ndarray) -> str:
 
 
 def main(folder: Path) -> bool:
-    records = [record for record in siim_acr.read(folder) if record.regions]
+    records = [record for record in read_siim(folder) if record.regions]
     split = np.array(list(parted({record.name: "" for record in records}, 2).values()))
     released = np.array([features(masks) for masks, _ in panels(folder, 1, records[:RELEASED_ITEMS])])
     print(f"version 1, five folds of patients: {shown(across_folds(released))}", flush=True)

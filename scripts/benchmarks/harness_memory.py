@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from medtasks.sources.nih_chestxray14 import LABELS
+from medtasks.sources.radiographs import NIH_LABELS
 from medtasks.sources.samples.anatomy import radiograph
 from tests.support.models import save_tiny_model
 
@@ -28,7 +28,7 @@ def write_radiographs(folder: Path, count: int) -> None:
     film = (folder / "images" / names[0]).read_bytes()
     for name in names[1:]:
         (folder / "images" / name).write_bytes(film + name.encode())  # or equal requests would be answered once
-    rows = [f"{name},{LABELS[number % len(LABELS)]},{number}" for number, name in enumerate(names)]
+    rows = [f"{name},{NIH_LABELS[number % len(NIH_LABELS)]},{number}" for number, name in enumerate(names)]
     (folder / "Data_Entry_2017.csv").write_text("\n".join(["Image Index,Finding Labels,Patient ID", *rows]))
     (folder / "test_list.txt").write_text("\n".join(names))
 

@@ -13,8 +13,8 @@ from pydicom import Dataset, encaps, uid
 from medtasks.core.errors import DataError
 from medtasks.core.images import ImageRef
 from medtasks.media import load_image, store_key
-from medtasks.media.images import check_file
-from medtasks.media.series import ordered, volume_slice
+from medtasks.media.dicom import ordered
+from medtasks.media.images import check_file, volume_slice
 from tests.support.tables import AXIAL, save_dicom, save_series
 
 PRONE = [-1, 0, 0, 0, -1, 0]

@@ -55,6 +55,9 @@ def test_a_mask_that_does_not_fit_is_named(tmp_path):
     image = written(tmp_path / "a.nii", marked(), "LPS")
     with pytest.raises(DataError, match=r"m\.nii has the shape \(3, 6, 5\), but .*a\.nii has \(4, 6, 5\)"):
         read_labels(written(tmp_path / "m.nii", marked()[1:]), image)
+    nibabel.save(nibabel.Nifti1Image(marked(), np.eye(4)[[1, 0, 2, 3]]), tmp_path / "turned.nii")
+    with pytest.raises(DataError, match=r"has the shape \(6, 4, 5\), but .* has \(4, 6, 5\)"):
+        read_labels(tmp_path / "turned.nii", image)
     with pytest.raises(DataError, match="another orientation"):
         read_labels(written(tmp_path / "m.nii", marked(), spacing=(3, 3, 3)), image)
 

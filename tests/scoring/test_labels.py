@@ -13,7 +13,7 @@ from medtasks.core.options import Options
 from medtasks.scoring.labels import LabelOptions, Labels, LabelScorer
 from medtasks.scoring.probabilities import ProbabilityScorer
 from medtasks.scoring.scored import Scored
-from medtasks.sources import chexpert
+from medtasks.sources.radiographs import CHEXPERT_LABELS
 from tests.support.scoring import scored
 
 SCORER = LabelScorer(Options())
@@ -60,7 +60,7 @@ def test_names_alone_give_balanced_accuracy_and_one_class_is_left_out():
     ("no_finding", "device", "others"), list(product([True, False], [True, False, None], [0, 1, 12]))
 )
 def test_a_target_is_read_back_as_its_gold(no_finding, device, others):
-    findings = {label: place < others for place, label in enumerate(chexpert.LABELS[1:-1])}
+    findings = {label: place < others for place, label in enumerate(CHEXPERT_LABELS[1:-1])}
     gold = Labels({"No Finding": no_finding, **findings, "Support Devices": device})
     assert SCORER.parse(SCORER.target(gold), gold) == {label: bool(present) for label, present in gold.present.items()}
 

@@ -14,7 +14,7 @@ from filelock import FileLock
 
 import medtasks
 from medtasks.core.errors import DataError
-from medtasks.sources import fetching, transfer
+from medtasks.sources import fetching
 from medtasks.sources.catalog import SOURCES, Source
 from medtasks.sources.releases import Download, Hub
 from tests.support.publishers import COMMIT, PASSWORD, SIGNATURE, contents, publishers, zipped
@@ -46,6 +46,7 @@ def ranges(server):
     return [(request.name, request.headers["Range"]) for request in server.asked]
 
 
+@pytest.mark.slow
 def test_a_busy_server_is_waited_for_and_a_cut_download_resumes(server, tmp_path):
     server.files, server.busy, server.cut = {"a": LARGE}, {"a": True}, {"a": 40 * 2**16}
     start = time.monotonic()
@@ -58,7 +59,7 @@ def test_a_busy_server_is_waited_for_and_a_cut_download_resumes(server, tmp_path
 
 @pytest.mark.parametrize("later", [LARGE, LARGE[::-1]], ids=["unchanged", "changed"])
 def test_a_rerun_keeps_finished_files_and_never_joins_two_versions(server, tmp_path, monkeypatch, later):
-    monkeypatch.setattr(transfer, "ATTEMPTS", 1)
+    monkeypatch.setattr(fetching, "ATTEMPTS", 1)
     server.files, server.cut = {"a": b"first", "sub/b": LARGE}, {"sub/b": 2**16}
     with pytest.raises(DataError, match="Cannot download x: sub/b"):
         fetching.fetch_route(tmp_path, server.source("a", "sub/b"))
@@ -146,6 +147,7 @@ def test_a_hub_data_set_comes_at_one_commit_with_the_users_token(server, tmp_pat
     assert {request.headers["Authorization"] for request in server.asked} == {"Bearer hf_mine"}
 
 
+@pytest.mark.slow
 def test_crossmed_fills_an_empty_root_from_its_owners(server, sample, tmp_path, capsys, monkeypatch):
     names, root = ("chexpert", "siim_acr", "brats2020", "mosmed"), tmp_path / "root"
     chexpert, siim, brats, mosmed = (contents(sample(*names) / name) for name in names)

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from medtasks.core.errors import DataError
 from medtasks.sources import mimic_cxr
-from medtasks.sources.chexpert import LABELS
 from medtasks.sources.mimic_cxr import first_release_sections, sections
+from medtasks.sources.radiographs import CHEXPERT_LABELS
 from medtasks.sources.studies import Study
 
 IMAGE = "p10/p10000032/s50414267/a-1.jpg"
@@ -52,10 +52,10 @@ def test_r2gens_annotation(tmp_path):
 
 
 def test_labels_are_read_by_their_names(tmp_path):
-    table = f"subject_id,study_id,{','.join(sorted(LABELS))}\n1,7,1.0,-1.0,0.0{',' * 11}\n"
+    table = f"subject_id,study_id,{','.join(sorted(CHEXPERT_LABELS))}\n1,7,1.0,-1.0,0.0{',' * 11}\n"
     write(tmp_path / "mimic-cxr-2.0.0-chexpert.csv", table)
-    expected = dict.fromkeys(LABELS, "negative") | {"Atelectasis": "positive", "Cardiomegaly": "uncertain"}
-    assert dict(zip(LABELS, mimic_cxr.labels(tmp_path)[7], strict=True)) == expected
+    expected = dict.fromkeys(CHEXPERT_LABELS, "negative") | {"Atelectasis": "positive", "Cardiomegaly": "uncertain"}
+    assert dict(zip(CHEXPERT_LABELS, mimic_cxr.labels(tmp_path)[7], strict=True)) == expected
 
 
 def test_an_unknown_split_is_named(tmp_path):

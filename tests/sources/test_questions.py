@@ -6,6 +6,7 @@ from pyarrow import parquet
 
 from medtasks.core.errors import DataError
 from medtasks.sources.questions import read_parquet, read_slake, read_vqa_rad, vqa_rad_locator
+from medtasks.sources.tables import embedded_images
 from tests.support.images import save_image
 
 
@@ -81,5 +82,13 @@ def test_accents_and_spaces_read_alike_however_they_were_saved(tmp_path, row):
 def test_a_slake_row_in_no_known_language_is_not_dropped_silently(tmp_path):
     (tmp_path / "imgs").mkdir()
     (tmp_path / "test.json").write_text(json.dumps([{"q_lang": "en.", "answer": "yes"}]))
-    with pytest.raises(DataError, match=r"0\.q_lang"):
+    with pytest.raises(DataError, match=r"row 0 .*: q_lang"):
         list(read_slake(tmp_path, "test"))
+
+
+def test_embedded_images_are_the_copies_that_items_show(tmp_path, row):
+    save_parquet(tmp_path / "test.parquet", row)
+    save_parquet(tmp_path / "other.parquet", {"scan": b"raw", "bytes": 3})
+    save_parquet(tmp_path / "plain.parquet", {"text": "binary"})
+    raw, image = embedded_images(tmp_path)
+    assert (raw.read_bytes(), [image]) == (b"raw", [asked.path for asked in read_parquet(tmp_path, "test")])

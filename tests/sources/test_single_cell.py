@@ -4,7 +4,7 @@ import pytest
 from scipy import sparse
 
 from medtasks.core.errors import DataError
-from medtasks.sources import h5ad
+from medtasks.sources import single_cell
 from medtasks.sources.single_cell import CellFile, read_genes
 from tests.support.signals import counts, write_cells
 
@@ -29,7 +29,7 @@ def rows(path):
     ],
 )
 def test_every_storage_gives_the_counts(tmp_path, monkeypatch, stored):
-    monkeypatch.setattr(h5ad, "_BLOCK", 500)
+    monkeypatch.setattr(single_cell, "_BLOCK", 500)
     assert np.allclose(rows(write_cells(tmp_path, **stored)), COUNTS, rtol=1e-5)
 
 

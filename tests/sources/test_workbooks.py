@@ -8,7 +8,7 @@ from openpyxl import Workbook
 
 from medtasks.core.errors import DataError
 from medtasks.sources import tables
-from medtasks.sources.tables import read_table
+from medtasks.sources.tables import read_table, read_whole_table
 
 
 @pytest.fixture
@@ -25,8 +25,8 @@ def book(tmp_path):
     return book
 
 
-def read(path, **options):
-    return list(read_table(path, ["id", "mrn", "value"], **options))
+def read(path):
+    return list(read_table(path, ["id", "mrn", "value"]))
 
 
 def test_cells_are_the_text_that_the_user_sees(book, tmp_path):
@@ -44,10 +44,10 @@ def test_cells_are_the_text_that_the_user_sees(book, tmp_path):
 def test_a_sheet_is_named_where_two_would_do(book, tmp_path):
     book.copy_worksheet(book["Labels"]).title = "Old"
     book.save(path := tmp_path / "t.xlsx")
-    assert len(read(path, sheet="labels")) == 4
+    assert len(list(read_whole_table(path, ["mrn"], "mine", "labels"))) == 4
     for sheet, said in (None, "in 'Labels', 'Old'"), ("New", "It has 'Sheet', 'Labels', 'Old'"), ("Sheet", "no column"):
         with pytest.raises(DataError, match=said):
-            read(path, sheet=sheet)
+            list(read_whole_table(path, ["mrn"], "mine", sheet))
 
 
 @pytest.mark.parametrize(("limit", "said"), [("MAX_UNPACKED_BYTES", "MB unpacked"), ("MAX_CELLS", "10 cells")])

@@ -1,7 +1,7 @@
 """What the tests of shards and ranks share: tasks with corpus metrics, and replies that vary by item."""
 
 from medtasks.core.hashing import stable_random
-from medtasks.sources.nih_chestxray14 import LABELS
+from medtasks.sources.radiographs import NIH_LABELS
 from tests.support.running import prepare
 
 DIAGNOSIS, REPORT, RETRIEVAL = TASKS = "motor_diagnosis_chestxray14", "motor_report_iu_xray", "motor_retrieval_iu_xray"
@@ -16,7 +16,7 @@ def varied_replies(root):
 
     def reply(question):
         draw = stable_random(question)
-        return f"{draw.choice(reports)} {', '.join(draw.sample(sorted(LABELS), 4))}"
+        return f"{draw.choice(reports)} {', '.join(draw.sample(sorted(NIH_LABELS), 4))}"
 
     return reply
 

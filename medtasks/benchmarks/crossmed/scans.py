@@ -24,8 +24,7 @@ from medtasks.media.volumes import (
     windowed_mri_slice,
 )
 from medtasks.protocol.hooks import Split
-from medtasks.sources import brats2020, mosmed
-from medtasks.sources.brats2020 import REGIONS, Record
+from medtasks.sources.scans import BRATS_CASES, MOSMED_STUDIES, REGIONS, Glioma, read_brats, read_mosmed
 
 _QUESTION = "This T1 slice with contrast passes through a glioma. What is its grade?"
 _GRADES = {"HGG": "High-grade glioma", "LGG": "Low-grade glioma"}
@@ -46,18 +45,18 @@ class _Slice:
 
 class _Gliomas(Collection):
     source = "brats2020"
-    unit, official = "BraTS 2020 cases", brats2020.CASES
+    unit, official = "BraTS 2020 cases", BRATS_CASES
 
     def __init__(self, folder: Path, version: int) -> None:
-        self._records, self._version = brats2020.read(folder), version
+        self._records, self._version = read_brats(folder), version
         self._splits = parted({record.name: record.grade for record in self._records}, version)
         self._slices = cache(_slices)
         self.found = len(self._records)
 
-    def _of(self, split: Split) -> list[Record]:
+    def _of(self, split: Split) -> list[Glioma]:
         return [record for record in self._records if self._splits[record.name] == split]
 
-    def _views(self, split: Split) -> list[tuple[Record, int]]:
+    def _views(self, split: Split) -> list[tuple[Glioma, int]]:
         return [(record, level) for record in self._of(split) for level in range(len(_LEVELS))]
 
 
@@ -73,7 +72,7 @@ class GliomaGrades(_Gliomas):
             for grade, (r, level) in balanced(by_grade, lambda view: view[0].name)
         ]
 
-    def _naming(self, record: Record, level: int) -> Naming:
+    def _naming(self, record: Glioma, level: int) -> Naming:
         found = self._slices(record.t1ce, record.seg, "tumour core")[level]
         if self._version == 1:
             picture = ImageRef.of(mri_slice, record.t1ce, index=found.index)
@@ -151,10 +150,10 @@ _PHASES = (0.17, 0.5, 0.83)  # a study has about three times the slices of a mon
 class LungInvolvement(Collection):
     triplet = CT_GRADE
     source = "mosmed"
-    unit, official = "MosMedData studies", mosmed.STUDIES
+    unit, official = "MosMedData studies", MOSMED_STUDIES
 
     def __init__(self, folder: Path, version: int) -> None:
-        self._grades = {record: _CT_GRADES[min(record.grade, 3)] for record in mosmed.read(folder)}
+        self._grades = {record: _CT_GRADES[min(record.grade, 3)] for record in read_mosmed(folder)}
         self._splits = parted({record.name: grade for record, grade in self._grades.items()}, version)
         self.found = len(self._grades)
 

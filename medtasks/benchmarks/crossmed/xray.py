@@ -20,7 +20,7 @@ from medtasks.core.item import Attributes
 from medtasks.media import load_image, rle
 from medtasks.media.panels import Mask, body_in
 from medtasks.protocol.hooks import Split
-from medtasks.sources import chexpert, nih_chestxray14, siim_acr
+from medtasks.sources import radiographs
 
 _QUESTION = "Which of these does the radiograph show?"
 
@@ -80,11 +80,11 @@ class _Findings(Collection):
 
 class CheXpertFindings(_Findings):
     source = "chexpert"
-    labels = chexpert.LABELS
+    labels = radiographs.CHEXPERT_LABELS
     unit, official = "images in CheXpert's valid.csv", 234
 
     def __init__(self, folder: Path, version: int) -> None:
-        records, self.notes = chexpert.read(folder), chexpert.copy_notes(folder)
+        records, self.notes = radiographs.read_chexpert(folder), radiographs.chexpert_notes(folder)
         self.found = sum(record.split == "valid" for record in records)
         films = (
             _Film(r.name, r.patient, r.path, r.split == "valid", r.positive, r.uncertain, r.attributes)
@@ -96,7 +96,7 @@ class CheXpertFindings(_Findings):
 
 class ChestXray14Findings(_Findings):
     source = "nih_chestxray14"
-    labels = (NORMAL, *nih_chestxray14.LABELS)
+    labels = (NORMAL, *radiographs.NIH_LABELS)
     unit, official = "ChestX-ray14 test images", 25_596
     notes = (
         "ChestX-ray14 stands in for CheXpert. SIIM-ACR's radiographs have no patient ids, so a patient who is in "
@@ -104,10 +104,10 @@ class ChestXray14Findings(_Findings):
     )
 
     def __init__(self, folder: Path, version: int) -> None:
-        records, normal = nih_chestxray14.read(folder), frozenset({NORMAL})
+        records, normal = radiographs.read_nih(folder), frozenset({NORMAL})
         self.found = sum(record.split == "test" for record in records)
         films = (
-            _Film(r.name, r.patient, r.path, r.split == "test", r.findings or normal, frozenset(), r.attributes)
+            _Film(r.name, r.patient, r.path, r.split == "test", r.positive or normal, frozenset(), r.attributes)
             for r in records
         )
         super().__init__(films, version)
@@ -117,10 +117,10 @@ class Pneumothoraces(Collection):
     triplet = XRAY_MASK
     source = "siim_acr"
     notes = ("SIIM-ACR has no patient ids, so each of its images counts as a patient.",)
-    unit, official = "labelled SIIM-ACR images", siim_acr.IMAGES
+    unit, official = "labelled SIIM-ACR images", radiographs.SIIM_IMAGES
 
     def __init__(self, folder: Path, version: int) -> None:
-        records = siim_acr.read(folder)
+        records = radiographs.read_siim(folder)
         self.found, self._records = len(records), [record for record in records if record.regions]
         self._splits = parted({record.name: "" for record in self._records}, version)
         self._lenders = [Lender(record.name, cache(partial(_outlines, record))) for record in self._of("train")]
@@ -132,15 +132,15 @@ class Pneumothoraces(Collection):
             for label, record in balanced({"pneumothorax": self._of(split)}, lambda record: record.name)
         ]
 
-    def outlining(self, record: siim_acr.Record, body: Mask) -> Outlining:
-        hand, place = self._hands(self._splits[record.name])[record.name], record.regions[0].place
+    def outlining(self, record: radiographs.MaskedFilm, body: Mask) -> Outlining:
+        hand, place = self._hands(self._splits[record.name])[record.name], record.place
         return Outlining(record.path, "pneumothorax", record.mask(), body, place, self._lenders, hand)
 
-    def _load(self, record: siim_acr.Record) -> Outlining:
+    def _load(self, record: radiographs.MaskedFilm) -> Outlining:
         image = load_image(record.path)
         if image.size[::-1] != rle.SHAPE:
             raise DataError(
-                f"{record.path} is {image.width}×{image.height}, but its mask ({record.regions[0].place}) has the "
+                f"{record.path} is {image.width}×{image.height}, but its mask ({record.place}) has the "
                 f"shape {rle.SHAPE[1]}×{rle.SHAPE[0]}. Use the release's own image."
             )
         return self.outlining(record, body_in(np.asarray(image)[..., 0]))
@@ -148,9 +148,9 @@ class Pneumothoraces(Collection):
     def _dealt(self, split: Split) -> dict[str, list[str]]:
         return dealt(*({record.name: record.area for record in self._of(each)} for each in ("train", split)))
 
-    def _of(self, split: Split) -> list[siim_acr.Record]:
+    def _of(self, split: Split) -> list[radiographs.MaskedFilm]:
         return [record for record in self._records if self._splits[record.name] == split]
 
 
-def _outlines(record: siim_acr.Record) -> list[Outline]:
+def _outlines(record: radiographs.MaskedFilm) -> list[Outline]:
     return [Outline.of(record.mask())]

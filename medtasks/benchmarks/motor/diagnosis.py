@@ -13,7 +13,7 @@ from medtasks.core.options import Options, option
 from medtasks.media import load_image
 from medtasks.protocol.hooks import Case, Hooks, LabelPrompt, Order, Question, Split
 from medtasks.scoring.labels import Labels
-from medtasks.sources import chexpert, mimic_cxr, nih_chestxray14
+from medtasks.sources import mimic_cxr, radiographs
 
 # A small model repeats a quoted answer such as "None" for every image, so the prompt quotes none.
 QUESTION = "A chest radiograph may have no finding, one or several. Which of these findings does this one show?"
@@ -64,7 +64,7 @@ class ChestXray14(Diagnosis):
 
     def cases(self, split: Split) -> Iterator[Case[Labels]]:
         for record in chestxray14_records(self.context, split):
-            labels = Labels({label: label in record.findings for label in nih_chestxray14.LABELS})
+            labels = Labels({label: label in record.positive for label in radiographs.NIH_LABELS})
             yield self.case(record.name, record.patient, record.path, labels, record.attributes)
 
 
@@ -75,10 +75,10 @@ class CheXpert(Diagnosis):
     options_type = CheXpertOptions
 
     def cases(self, split: Split) -> Iterator[Case[Labels]]:
-        records = chexpert.read(self.context.folder(self.source), ["valid" if split == "test" else "train"])
+        records = radiographs.read_chexpert(self.context.folder(self.source), ["valid" if split == "test" else "train"])
         if split == "test":
-            check_count(self.context, "images in valid.csv", len(records), chexpert.VALID_IMAGES)
-            for note in chexpert.copy_notes(self.context.folder(self.source)):
+            check_count(self.context, "images in valid.csv", len(records), radiographs.CHEXPERT_VALID_IMAGES)
+            for note in radiographs.chexpert_notes(self.context.folder(self.source)):
                 self.context.note(note)
         if self.options.chexpert_views == "frontal":
             records = having(self.context, split, records, "test images", "a frontal view", lambda r: r.frontal)
@@ -89,8 +89,8 @@ class CheXpert(Diagnosis):
 
 @cache  # rows with the same labels share their gold
 def _chexpert_labels(positive: frozenset[str], uncertain: frozenset[str], hedged: bool | None) -> Labels:
-    present = {label: hedged if label in uncertain else label in positive for label in chexpert.LABELS}
-    return Labels(present, subsets={"competition": chexpert.COMPETITION})
+    present = {label: hedged if label in uncertain else label in positive for label in radiographs.CHEXPERT_LABELS}
+    return Labels(present, subsets={"competition": radiographs.CHEXPERT_COMPETITION})
 
 
 class MimicCxr(Diagnosis):
@@ -103,7 +103,9 @@ class MimicCxr(Diagnosis):
         verdicts, views = mimic_cxr.labels(folder), MimicViews(self.context, self.options)
         truth = _TRUTH | {"uncertain": _TRUTH[self.options.uncertain_labels]}
         golds = {
-            row: Labels({label: truth[verdict] for label, verdict in zip(chexpert.LABELS, row, strict=True)})
+            row: Labels(
+                {label: truth[verdict] for label, verdict in zip(radiographs.CHEXPERT_LABELS, row, strict=True)}
+            )
             for row in set(verdicts.values())
         }
         listed = mimic_cxr.radiographs(folder, split)

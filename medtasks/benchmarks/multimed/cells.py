@@ -17,7 +17,8 @@ from medtasks.core.options import Options, option
 from medtasks.media.charts import gene_bars
 from medtasks.metrics.arrays import Floats, Indices, ratio
 from medtasks.protocol.hooks import Case, Part, Split
-from medtasks.sources import attributes, single_cell
+from medtasks.sources import single_cell
+from medtasks.sources.rows import known, of_cells
 from medtasks.sources.single_cell import CellFile, Expression
 
 SOURCE = "single_cell"
@@ -101,7 +102,7 @@ def level(values: Floats, total: Floats | float) -> Floats:
 
 @cache  # an atlas has millions of cells, and few combinations
 def _attributes(tissue: str, sex: str) -> Attributes:
-    return {**attributes.known(organ=tissue), **attributes.of_cells(sex=sex)}
+    return {**known(organ=tissue), **of_cells(sex=sex)}
 
 
 class CellHooks(SignalHooks[Cell]):

@@ -18,7 +18,8 @@ from medtasks.core.images import ImageRef
 from medtasks.media import load_image
 from medtasks.media.images import stacked_image
 from medtasks.protocol.hooks import Case, Hooks, Order, Question, Split
-from medtasks.sources import layout, medmnist, nih_chestxray14
+from medtasks.sources import layout, medmnist
+from medtasks.sources.radiographs import NIH_LABELS
 from medtasks.sources.tables import read_table
 
 
@@ -60,21 +61,21 @@ class Findings(Hooks[_Finding]):
 
     def cases(self, split: Split) -> Iterator[Case[_Finding]]:
         source = "nih_chestxray14"
-        records = [record for record in chestxray14_records(self.context, split) if record.findings]
-        asked = [stable_random("asked", record.name).choice(sorted(record.findings)) for record in records]
+        records = [record for record in chestxray14_records(self.context, split) if record.positive]
+        asked = [stable_random("asked", record.name).choice(sorted(record.positive)) for record in records]
         frequencies = Counter(asked)
         self.context.note("Radiographs with no finding are left out.")
         for record, label in zip(records, asked, strict=True):
-            key, finding = f"{source}/{record.name}", _Finding(label, record.findings, frequencies)
+            key, finding = f"{source}/{record.name}", _Finding(label, record.positive, frequencies)
             patient, files = f"{source}/{record.patient}", (record.path,)
             yield Case(key, patient, (source,), files, finding, source_id=record.name, attributes=record.attributes)
 
     def question(self, case: Case[_Finding], order: Order) -> Question:
         """Ask for the present finding, among distractors drawn by how often they are the answer elsewhere."""
         finding, random = case.record, stable_random(case.key)
-        absent = [label for label in nih_chestxray14.LABELS if label not in finding.present]
+        absent = [label for label in NIH_LABELS if label not in finding.present]
         if self.context.version > 1:
-            absent = list(fair_distractors(nih_chestxray14.LABELS, finding.present))
+            absent = list(fair_distractors(NIH_LABELS, finding.present))
         absent.sort(key=lambda label: random.expovariate(1 + finding.frequencies[label]))
         right, *wrong = (label.replace("_", " ") for label in (finding.asked, *absent[: self.DISTRACTORS]))
         return choice_question([ImageRef.of(load_image, *case.files)], self.QUESTION, offered(right, wrong, order))

@@ -13,8 +13,8 @@ from medtasks.media import eeg
 from medtasks.media.eeg import trial_panels
 from medtasks.protocol.hooks import Case, Order, Question, Split
 from medtasks.scoring.choice import INSTRUCTION, Choice
-from medtasks.sources import eegmmidb
-from medtasks.sources.eegmmidb import Cue
+from medtasks.sources import signals
+from medtasks.sources.signals import Cue
 
 SOURCE = "eegmmidb"
 BANDS = {"mu": (8, 13), "beta": (13, 30)}
@@ -29,7 +29,7 @@ class MotorImagery(SignalHooks[Cue]):
     def cases(self, split: Split) -> Iterator[Case[Cue]]:
         tested = held_out({recording.subject: "" for recording in self._recordings})
         recordings = [r for r in self._recordings if (r.subject in tested) == (split == "test")]
-        cues = [cue for cues in self.read_each(recordings, eegmmidb.cues) for cue in cues]
+        cues = [cue for cues in self.read_each(recordings, signals.cues) for cue in cues]
         if cut := sum(not cue.whole for cue in cues):
             self.context.note(f"{cut:,} {split} trials run past an end of their recording, and are left out.")
         for cue in cues:
@@ -41,7 +41,7 @@ class MotorImagery(SignalHooks[Cue]):
 
     def question(self, case: Case[Cue], order: Order) -> Question:
         cue = case.record
-        others = [movement for movement in eegmmidb.MOVEMENTS if movement != cue.movement]
+        others = [movement for movement in signals.MOVEMENTS if movement != cue.movement]
         choice = Choice.lettered(*order.place(cue.movement, others))
         text = POWERS + _powers(eeg.read_trial(cue.recording.path, cue.onset))
         picture = ImageRef.of(
@@ -56,9 +56,9 @@ class MotorImagery(SignalHooks[Cue]):
         return {"signal": signal, "channels": trial.channels, "rate": trial.rate, "cue_seconds": eeg.BEFORE}
 
     @cached_property
-    def _recordings(self) -> list[eegmmidb.Recording]:
-        recordings = eegmmidb.recordings(self.context.folder(SOURCE))
-        check_count(self.context, "runs of imagined movement", len(recordings), eegmmidb.RECORDINGS)
+    def _recordings(self) -> list[signals.Recording]:
+        recordings = signals.recordings(self.context.folder(SOURCE))
+        check_count(self.context, "runs of imagined movement", len(recordings), signals.RECORDINGS)
         return recordings
 
 

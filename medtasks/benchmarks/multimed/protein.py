@@ -17,7 +17,7 @@ from medtasks.core.options import option
 from medtasks.media.charts import residue_grid
 from medtasks.media.structures import read_chain
 from medtasks.protocol.hooks import Case, Order, Question, Split
-from medtasks.sources import proteins
+from medtasks.sources.signals import families, structure_files
 
 SOURCE = "proteins"
 RESIDUE_LIMIT = 150  # the task's max_gen_toks fits this many
@@ -42,7 +42,7 @@ class Protein(SignalHooks[str]):
 
     def cases(self, split: Split) -> Iterator[Case[str]]:
         limit = self.options.residue_limit
-        family = {sequence: _name(first) for sequence, first in proteins.families(self._paths).items()}
+        family = {sequence: _name(first) for sequence, first in families(self._paths).items()}
         tested = held_out(dict.fromkeys(family.values(), ""), TEST_SHARE)
         sequences = [sequence for sequence in self._paths if (family[sequence] in tested) == (split == "test")]
         fitting = [sequence for sequence in sequences if len(sequence) <= limit]
@@ -75,7 +75,7 @@ class Protein(SignalHooks[str]):
     @cached_property
     def _paths(self) -> dict[str, Path]:
         """The first file, by name, of each sequence."""
-        files = proteins.files(self.context.folder(SOURCE))
+        files = structure_files(self.context.folder(SOURCE))
         self.context.note(
             "The proteins are the user's own: compare scores only at equal fingerprints. Each protein, with its "
             "near copies, stands in for a patient."

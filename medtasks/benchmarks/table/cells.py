@@ -11,8 +11,7 @@ from medtasks.core.files import prose
 from medtasks.parsing import parse_number
 from medtasks.parsing.spelling import words
 from medtasks.protocol.hooks import Split
-from medtasks.sources.attributes import of_cells
-from medtasks.sources.rows import Row, as_number
+from medtasks.sources.rows import Row, as_number, of_cells
 from medtasks.sources.tables import column_key, plain
 
 # "None" is left out because it is a grade, and "Na" is sodium.

@@ -18,7 +18,7 @@ from medtasks.parsing.yes_no import as_yes_no
 from medtasks.protocol.hooks import Case, Order, Question
 from medtasks.scoring.choice import INSTRUCTION, Choice
 from medtasks.sources.rows import Row, as_number
-from medtasks.sources.tables import StoredRow, column_key
+from medtasks.sources.tables import column_key
 
 
 class Offer(NamedTuple):
@@ -50,7 +50,7 @@ class ChoiceKind(Kind):
         if self.arguments.option_columns:
             return list(map(self._offer, rows))
         if not (declared := self.arguments.classes):
-            named = (row.classes.get(self.column) if isinstance(row, StoredRow) else None for row in rows)
+            named = (row.classes.get(self.column) for row in rows)
             return [
                 (cells.filled(r, self.column) if n is None else n) or None for r, n in zip(rows, named, strict=True)
             ]

@@ -16,8 +16,7 @@ from medtasks.core.files import prose
 from medtasks.core.hashing import digest
 from medtasks.core.images import ImageRef
 from medtasks.core.item import Attributes
-from medtasks.media.images import filled_share, geometry, letterbox
-from medtasks.media.series import slice_count
+from medtasks.media.images import filled_share, geometry, letterbox, slice_count
 from medtasks.media.volumes import is_nifti
 from medtasks.parsing.boxes import Box
 from medtasks.parsing.yes_no import DIGITS, as_yes_no

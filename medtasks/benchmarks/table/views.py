@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from medtasks.core.errors import DataError, some
 from medtasks.core.images import ImageRef
-from medtasks.media import load_image, series
-from medtasks.media.dicom import is_dicom
-from medtasks.media.images import value_kind
+from medtasks.media import load_image
+from medtasks.media.dicom import MAX_SERIES_FILES, is_dicom, ordered, slice_files
+from medtasks.media.images import slice_count, value_kind, volume_slice
 from medtasks.media.volumes import is_nifti
 from medtasks.protocol.hooks import Context
 from medtasks.sources import layout
@@ -133,10 +133,10 @@ def _suffix(name: str) -> str:
 
 
 def _slices(folder: Path, place: str) -> tuple[Path, ...]:
-    files = series.slice_files(layout.walk(folder, ""))
-    if len(files) > series.MAX_SERIES_FILES:
+    files = slice_files(layout.walk(folder, ""))
+    if len(files) > MAX_SERIES_FILES:
         raise DataError(
-            f"{place}: {folder} has {len(files):,} files, and the limit for a series is {series.MAX_SERIES_FILES:,}. "
+            f"{place}: {folder} has {len(files):,} files, and the limit for a series is {MAX_SERIES_FILES:,}. "
             "Name one series' folder, or convert it to NIfTI."
         )
     if len(folders := {path.parent for path in files}) != 1:
@@ -174,7 +174,7 @@ class View:
         is_plain = not (window or count > 1 or is_nifti(files[0]) or is_dicom(files[0]))
         if len(files) == 1 and (is_plain or not self._is_stated):
             return [ImageRef.of(load_image, *files)]
-        return [ImageRef.of(series.volume_slice, *files, index=i, window=window) for i in self._indices(files, count)]
+        return [ImageRef.of(volume_slice, *files, index=i, window=window) for i in self._indices(files, count)]
 
     def _limits(self, path: Path) -> list[float] | None:
         """Return the stated window's values for black and white, or None if there is none or the file has 8 bits."""
@@ -218,4 +218,4 @@ class View:
 
 
 def _counted(files: tuple[Path, ...]) -> tuple[tuple[Path, ...], int]:
-    return series.ordered(files) if len(files) > 1 else files, series.slice_count(files)
+    return ordered(files) if len(files) > 1 else files, slice_count(files)

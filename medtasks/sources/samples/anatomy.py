@@ -14,12 +14,10 @@ from PIL import Image, ImageDraw, ImageFilter
 from medtasks.core.errors import require
 from medtasks.core.hashing import stable_random
 from medtasks.media import load_image
+from medtasks.media.decoding import windowed
 from medtasks.media.volumes import read_volume
 
 Plane = NDArray[np.floating[Any]]
-
-CT_SPACING = (3.047, 3.047, 10.0)  # millimetres between columns, rows and slices
-MRI_SPACING = (2.0, 2.0, 8.0)
 
 _SIDE = 384
 # Each lung's outline: its corners' x, then their y, in hundredths of the radiograph.
@@ -110,14 +108,20 @@ def radiograph(seed: str, findings: Iterable[str] = (), size: int = 256) -> Radi
 def chest_ct() -> NDArray[np.int16]:
     """3D Slicer's sample chest CT in Hounsfield units, with the axes of `Volume.slices`."""
     voxels, _ = require("nrrd", "sample").read(str(_shipped("slicerio", "data/CTChest4.nrrd")))
-    return _read_only(np.maximum(voxels, -1024).astype(np.int16)[::-1, ::-1].T)
+    return np.asarray(np.maximum(voxels, -1024), np.int16)[::-1, ::-1].T
 
 
 @cache
 def brain_mri() -> NDArray[np.int16]:
     """The ICBM 152 T1 template, from 0 to 255 and with no skull, with the axes of `Volume.slices`."""
     path = _shipped("nilearn", "datasets/data/mni_icbm152_t1_tal_nlin_sym_09a_converted.nii.gz")
-    return _read_only(read_volume(path).slices[24:152:8, ::2, ::2].astype(np.int16))
+    return read_volume(path).slices[24:152:8, ::2, ::2].astype(np.int16)
+
+
+def brain_plane(level: int) -> NDArray[np.uint8]:
+    """Return a slice of `brain_mri`, from black at its least value to white at its greatest."""
+    plane = brain_mri()[level]
+    return windowed(plane, float(plane.min()), float(plane.max()))
 
 
 def noise(random: Random, shape: tuple[int, ...], grain: float | tuple[float, ...]) -> Plane:
@@ -129,21 +133,8 @@ def noise(random: Random, shape: tuple[int, ...], grain: float | tuple[float, ..
     return field
 
 
-def write_nifti(path: Path, slices: NDArray[Any], spacing: tuple[float, float, float]) -> None:
-    """Save an array that has the axes of `Volume.slices`. Those point left, back and up, as the releases' do."""
-    import nibabel
-
-    path.parent.mkdir(parents=True, exist_ok=True)
-    nibabel.save(nibabel.Nifti1Image(slices.T, np.diag([-spacing[0], -spacing[1], spacing[2], 1])), path)
-
-
 def _shipped(package: str, path: str) -> Path:
     return Path(str(require(package, "sample").__file__)).parent / path
-
-
-def _read_only(voxels: NDArray[np.int16]) -> NDArray[np.int16]:
-    voxels.flags.writeable = False
-    return voxels
 
 
 @cache

@@ -1,10 +1,9 @@
 """Samples of the chest radiograph sources, with invented reports. Some normal ones repeat, as real ones do."""
 
 import gzip
-import io
 import json
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -16,11 +15,10 @@ from medtasks.core.files import write_json_lines, write_text
 from medtasks.core.hashing import stable_random
 from medtasks.media import rle
 from medtasks.scoring.grounded import NO, YES, Form
-from medtasks.sources.chexpert import LABELS
 from medtasks.sources.gemex import FILES, FRAME
 from medtasks.sources.mimic_cxr import study_folder
-from medtasks.sources.nih_chestxray14 import LABELS as NIH_LABELS
-from medtasks.sources.samples import writes
+from medtasks.sources.radiographs import CHEXPERT_LABELS, NIH_LABELS
+from medtasks.sources.samples import encoded, made, write_lines, writes
 from medtasks.sources.samples.anatomy import Radiograph, radiograph
 from medtasks.sources.studies import R2GEN_ANNOTATION
 
@@ -45,7 +43,7 @@ def impression_section(findings: Sequence[str]) -> str:
 
 SIZE = 256  # of each square image
 
-_FINDINGS = [label for label in LABELS if label != "No Finding"]
+_FINDINGS = [label for label in CHEXPERT_LABELS if label != "No Finding"]
 
 
 @dataclass(frozen=True)
@@ -64,43 +62,38 @@ class Study:
         """Its one image, under files/."""
         return f"{study_folder(self.subject, self.study)}/{self.dicom}.jpg"
 
-    @property
-    def boxes(self) -> dict[str, tuple[int, int, int, int]]:
-        """Each finding's (x1, y1, x2, y2) in pixels."""
-        return _drawn(self).boxes
-
 
 def studies() -> list[Study]:
     """What `_mimic_cxr` writes, for the samples of the sources that point at these images."""
     single = [(finding,) for finding in _FINDINGS]
     pairs = [(_FINDINGS[n], _FINDINGS[(n + 5) % len(_FINDINGS)]) for n in range(8)]
-    splits: dict[str, list[tuple[str, ...]]] = {
-        "train": [*single, (), ()],
-        "validate": [*single[:4], ()],
-        "test": [*single, *pairs, *[()] * 5],
-    }
-    cases = [(findings, split) for split, members in splits.items() for findings in members]
-    return [Study(10_000_001 + n, 50_000_001 + n, *case) for n, case in enumerate(cases)]
+    cases = _in_splits(train=[*single, (), ()], validate=[*single[:4], ()], test=[*single, *pairs, *[()] * 5])
+    return [Study(10_000_001 + n, 50_000_001 + n, findings, split) for n, (split, findings) in enumerate(cases)]
+
+
+def _in_splits(**splits: Sequence[tuple[str, ...]]) -> list[tuple[str, tuple[str, ...]]]:
+    return [(split, findings) for split, members in splits.items() for findings in members]
 
 
 @writes("mimic_cxr")
 def _mimic_cxr(folder: Path) -> None:
     """Forty-six patients with a study each, in PhysioNet's layout. The training and test splits have every finding."""
-    split, metadata, labels = [], [], []
+    split = ["dicom_id,study_id,subject_id,split"]
+    metadata = ["dicom_id,subject_id,study_id,ViewPosition,Rows,Columns"]
+    labels = [f"subject_id,study_id,{','.join(sorted(CHEXPERT_LABELS))}"]
     for study in studies():
-        image = folder / "files" / study.path
-        image.parent.mkdir(parents=True)
+        image = made(folder / "files" / study.path)
         _drawn(study).image.save(image, quality=90)
         write_text(image.parent.with_suffix(".txt"), _report(study))
         split.append(f"{study.dicom},{study.study},{study.subject},{study.split}")
         metadata.append(f"{study.dicom},{study.subject},{study.study},PA,{SIZE},{SIZE}")
-        cells = dict.fromkeys(sorted(LABELS), "") | dict.fromkeys(study.findings or ["No Finding"], "1.0")
+        cells = dict.fromkeys(sorted(CHEXPERT_LABELS), "") | dict.fromkeys(study.findings or ["No Finding"], "1.0")
         if study.findings == ("Consolidation",):
             cells["Pneumonia"] = "-1.0"
         labels.append(f"{study.subject},{study.study},{','.join(cells.values())}")
-    _write_table(folder, "split", "dicom_id,study_id,subject_id,split", split)
-    _write_table(folder, "metadata", "dicom_id,subject_id,study_id,ViewPosition,Rows,Columns", metadata)
-    _write_table(folder, "chexpert", f"subject_id,study_id,{','.join(sorted(LABELS))}", labels)
+    for name, rows in {"split": split, "metadata": metadata, "chexpert": labels}.items():
+        text = "\n".join(rows) + "\n"
+        (folder / f"mimic-cxr-2.0.0-{name}.csv.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
 
 
 @cache
@@ -118,11 +111,6 @@ def _report(study: Study) -> str:
     return f"{'FINAL REPORT':>45}\n" + "\n \n".join(wrapped) + "\n"
 
 
-def _write_table(folder: Path, name: str, header: str, rows: Iterable[str]) -> None:
-    text = "\n".join([header, *rows]) + "\n"
-    (folder / f"mimic-cxr-2.0.0-{name}.csv.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
-
-
 _PARENTS = {
     "Cardiomegaly": "Enlarged Cardiomediastinum",
     **dict.fromkeys(["Lung Lesion", "Edema", "Consolidation", "Pneumonia", "Atelectasis"], "Lung Opacity"),
@@ -133,19 +121,18 @@ _PARENTS = {
 def _chexpert(folder: Path) -> None:
     """Each observation in three training patients and two validation patients, in the layout of Kaggle's copy."""
     for split, first, rounds in [("train", 1, 3), ("valid", 64541, 2)]:
-        rows = [",".join(["Path", "Sex", "Age", "Frontal/Lateral", "AP/PA", *LABELS])]
-        for patient, label in enumerate(LABELS * rounds, start=first):
+        rows = [",".join(["Path", "Sex", "Age", "Frontal/Lateral", "AP/PA", *CHEXPERT_LABELS])]
+        for patient, label in enumerate(CHEXPERT_LABELS * rounds, start=first):
             name = f"{split}/patient{patient:05}/study1/view1_frontal.jpg"
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            radiograph(name, {label} - {"No Finding"}, size=320).image.save(folder / name, quality=90)
+            radiograph(name, {label} - {"No Finding"}, size=320).image.save(made(folder / name), quality=90)
             # Labels mined from reports leave most cells blank, and hedge on some.
-            cells = dict.fromkeys(LABELS, "" if split == "train" else "0.0")
+            cells = dict.fromkeys(CHEXPERT_LABELS, "" if split == "train" else "0.0")
             if split == "train" and label == "Consolidation":
                 cells["Pneumonia"] = "-1.0"
             cells[label] = cells[_PARENTS.get(label, label)] = "1.0"
             about = f"{('Female', 'Male')[patient % 2]},{30 + patient % 50},Frontal,{('PA', 'PA', 'AP')[patient % 3]}"
             rows.append(f"CheXpert-v1.0-small/{name},{about},{','.join(cells.values())}")
-        write_text(folder / f"{split}.csv", "\n".join(rows) + "\n")
+        write_lines(folder / f"{split}.csv", rows)
 
 
 _NIH_HEADER = (
@@ -157,7 +144,6 @@ _NIH_HEADER = (
 @writes("nih_chestxray14")
 def _nih_chestxray14(folder: Path) -> None:
     """Fifty-six patients, half of them on the test list. Each half has every finding, and patients with none."""
-    (folder / "images").mkdir(parents=True, exist_ok=True)
     pairs = [[NIH_LABELS[n], NIH_LABELS[(n + 5) % len(NIH_LABELS)]] for n in range(0, len(NIH_LABELS), 2)]
     cases = [*([label] for label in NIH_LABELS), *pairs, *([] for _ in range(7))]
     rows = [_NIH_HEADER]
@@ -165,12 +151,12 @@ def _nih_chestxray14(folder: Path) -> None:
         names = []
         for patient, findings in enumerate(cases, start=1 + half * len(cases)):
             name = f"{patient:08}_000.png"
-            radiograph(name, findings).image.save(folder / "images" / name, compress_level=1)
+            radiograph(name, findings).image.save(made(folder / "images" / name), compress_level=1)
             about = f"{25 + patient},{'FM'[patient % 2]},{('PA', 'PA', 'AP')[patient % 3]}"
             rows.append(f"{name},{'|'.join(findings) or 'No Finding'},0,{patient},{about},256,256,1.4,1.4")
             names.append(name)
-        write_text(folder / listing, "\n".join(names) + "\n")
-    write_text(folder / "Data_Entry_2017_v2020.csv", "\n".join(rows) + "\n")
+        write_lines(folder / listing, names)
+    write_lines(folder / "Data_Entry_2017_v2020.csv", rows)
 
 
 _IU_FINDINGS = ("Cardiomegaly", "Atelectasis", "Pleural Effusion", "Nodule", "Emphysema", "Pneumonia", "Fracture")
@@ -194,45 +180,31 @@ _OPEN_I_REPORT = """<eCitation><uId id="CXR{number}"/>
 @writes("iu_xray")
 def _iu_xray(folder: Path) -> None:
     """26 studies in R2Gen's layout, where a second exposure stands in for the lateral view, and 64 in Open-i's."""
-    _write_r2gen(folder)
-    _write_open_i(folder)
+    annotation: dict[str, list[dict[str, Any]]] = {"train": [], "val": [], "test": []}
+    for name, split, findings in r2gen_studies():
+        images = [f"{name}/0.png", f"{name}/1.png"]
+        for image in images:
+            radiograph(image, findings).image.save(made(folder / "images" / image), compress_level=1)
+        report = findings_section(name, findings)
+        annotation[split].append({"id": name, "report": report, "image_path": images, "split": split})
+    write_text(folder / R2GEN_ANNOTATION, json.dumps(annotation))
 
-
-def _write_open_i(folder: Path) -> None:
-    (folder / "NLMCXR_png").mkdir()
     for number in range(101, 165):
         (finding, code, history), image = _CODED[number % len(_CODED)], f"CXR{number}_IM-{number:04}-1001"
         shown = [finding] if finding else []
-        radiograph(image, shown).image.save(folder / "NLMCXR_png" / f"{image}.png", compress_level=1)
+        radiograph(image, shown).image.save(made(folder / "NLMCXR_png" / f"{image}.png"), compress_level=1)
         texts = {"findings": findings_section(image, shown), "impression": impression_section(shown)}
         history = history if number % 5 else "Chest pain."
         report = _OPEN_I_REPORT.format(number=number, history=history, code=code, image=image, **texts)
         write_text(folder / "ecgen-radiology" / f"{number}.xml", report)
 
 
-def r2gen_studies() -> list[tuple[str, str, list[str]]]:
+def r2gen_studies() -> list[tuple[str, str, tuple[str, ...]]]:
     """Return the name, split and findings of each of IU-Xray's studies in R2Gen's layout."""
-    single = [[finding] for finding in _IU_FINDINGS]
-    pairs = [[_IU_FINDINGS[n], _IU_FINDINGS[n + 2]] for n in range(4)]
-    splits: dict[str, list[list[str]]] = {
-        "train": [*single, []],
-        "val": [single[0], []],
-        "test": [*single, *pairs, *[[]] * 5],
-    }
-    cases = [(split, findings) for split, members in splits.items() for findings in members]
+    single = [(finding,) for finding in _IU_FINDINGS]
+    pairs = [(_IU_FINDINGS[n], _IU_FINDINGS[n + 2]) for n in range(4)]
+    cases = _in_splits(train=[*single, ()], val=[single[0], ()], test=[*single, *pairs, *[()] * 5])
     return [(f"CXR{number}_IM-{number:04}", *case) for number, case in enumerate(cases, start=1)]
-
-
-def _write_r2gen(folder: Path) -> None:
-    annotation: dict[str, list[dict[str, Any]]] = {"train": [], "val": [], "test": []}
-    for name, split, findings in r2gen_studies():
-        images = [f"{name}/0.png", f"{name}/1.png"]
-        (folder / "images" / name).mkdir(parents=True)
-        for image in images:
-            radiograph(image, findings).image.save(folder / "images" / image, compress_level=1)
-        report = findings_section(name, findings)
-        annotation[split].append({"id": name, "report": report, "image_path": images, "split": split})
-    write_text(folder / R2GEN_ANNOTATION, json.dumps(annotation))
 
 
 _UID = "2.25"  # the root under which anyone may make identifiers
@@ -248,14 +220,12 @@ def _siim_acr(folder: Path) -> None:
         study = folder / "dicom-images-train" / f"{_UID}.{1000 + number}" / f"{_UID}.{2000 + number}"
         _write_dicom(study / f"{name}.dcm", drawn.image)
         rows.append(f"{name}, {rle.encode(drawn.masks['Pneumothorax']) if drawn.masks else -1}")
-    write_text(folder / "train-rle.csv", "\n".join(rows) + "\n")
+    write_lines(folder / "train-rle.csv", rows)
 
 
 def _write_dicom(path: Path, image: Image.Image) -> None:
     from pydicom import Dataset, FileMetaDataset, encaps, uid
 
-    jpeg = io.BytesIO()
-    image.save(jpeg, "JPEG")
     data = Dataset()
     data.file_meta = FileMetaDataset()
     data.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
@@ -265,9 +235,8 @@ def _write_dicom(path: Path, image: Image.Image) -> None:
     data.Columns, data.Rows = image.size
     data.SamplesPerPixel, data.PixelRepresentation = 1, 0
     data.BitsAllocated, data.BitsStored, data.HighBit = 8, 8, 7
-    data.PixelData = encaps.encapsulate([jpeg.getvalue()])
-    path.parent.mkdir(parents=True, exist_ok=True)
-    data.save_as(path, enforce_file_format=True)
+    data.PixelData = encaps.encapsulate([encoded(image, "JPEG")])
+    data.save_as(made(path), enforce_file_format=True)
 
 
 @writes("gemex")
@@ -303,7 +272,7 @@ def _rows(n: int, study: Study, findings: list[str]) -> dict[Form, dict[str, Any
             "answer": answer,
             "reason": f"The marked area shows {' and '.join(shown).lower()}.",
             "visual_regions": ["chest"] * len(shown),
-            "visual_locations": [[round(edge * FRAME / SIZE) for edge in study.boxes[f]] for f in shown],
+            "visual_locations": [[round(edge * FRAME / SIZE) for edge in _drawn(study).boxes[f]] for f in shown],
             "image_path": study.path,
             "ori_report": f"Reported: {findings_section(study.path, study.findings)}",
             "q_id": n,

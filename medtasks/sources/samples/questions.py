@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from io import BytesIO
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
@@ -13,13 +12,12 @@ from PIL import Image, ImageOps
 from medtasks.core.files import write_json_lines, write_text
 from medtasks.core.hashing import stable_random
 from medtasks.core.item import IMAGE_MARK
-from medtasks.media.decoding import stretched, windowed
+from medtasks.media.decoding import windowed
 from medtasks.sources.med_mim import FILES, TRAINING_FILES, Part
 from medtasks.sources.releases import BALANCED_TABLE, MMMU_SUBJECTS, REXRANK_TABLE
-from medtasks.sources.samples import chest, writes
-from medtasks.sources.samples.anatomy import brain_mri, chest_ct, radiograph
-from medtasks.sources.samples.drawings import odir_patients
-from medtasks.sources.samples.scans import embed_patients, lumiere_patients
+from medtasks.sources.samples import chest, encoded, made, write_lines, write_parquet, writes
+from medtasks.sources.samples.anatomy import brain_plane, chest_ct, radiograph
+from medtasks.sources.samples.scans import embed_patients, lumiere_patients, odir_patients
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +34,7 @@ def scene(seed: str, number: int) -> Scene:
     if organ == "chest":
         image = radiograph(seed).image
     elif organ == "head":
-        image = Image.fromarray(stretched(brain_mri()[random.randrange(5, 11)]))
+        image = Image.fromarray(brain_plane(random.randrange(5, 11)))
     else:
         image = Image.fromarray(windowed(chest_ct()[random.randrange(5)], -160, 240))
     guess = modality if number % 2 else random.choice([other for other in ("x-ray", "MRI", "CT") if other != modality])
@@ -55,24 +53,22 @@ _RAD_IMAGES = tuple(f"synpic{number}.jpg" for number in range(1001, 1017))
 @writes("vqa_rad")
 def _vqa_rad(folder: Path) -> None:
     """Sixteen images of three organs. As in the release, an image has both training and test questions."""
-    (folder / "VQA_RAD Image Folder").mkdir(parents=True, exist_ok=True)
-    rows: list[dict[str, object]] = []
+    rows: list[dict[str, Any]] = []
     for number, name in enumerate(_RAD_IMAGES):
         shown = scene(name, number)
-        shown.image.save(folder / "VQA_RAD Image Folder" / name)
+        shown.image.save(made(folder / "VQA_RAD Image Folder" / name))
         for turn, (question, answer) in enumerate(shown.questions):
-            rows.append(
-                {
-                    "qid": len(rows),
-                    "phrase_type": "test_freeform" if (number // 3 + turn) % 3 == 0 else "freeform",
-                    "image_case_url": f"https://example.org/case?id={number}",
-                    "image_name": name,
-                    "image_organ": {"chest": "CHEST", "head": "HEAD", "abdomen": "ABD"}[shown.organ],
-                    "question": question,
-                    "answer": answer,
-                    "answer_type": "CLOSED" if answer in ("yes", "no") else "OPEN",
-                }
-            )
+            row = {
+                "qid": len(rows),
+                "phrase_type": "test_freeform" if (number // 3 + turn) % 3 == 0 else "freeform",
+                "image_case_url": f"https://example.org/case?id={number}",
+                "image_name": name,
+                "image_organ": {"chest": "CHEST", "head": "HEAD", "abdomen": "ABD"}[shown.organ],
+                "question": question,
+                "answer": answer,
+                "answer_type": "CLOSED" if answer in ("yes", "no") else "OPEN",
+            }
+            rows.append(row)
     write_text(folder / "VQA_RAD Dataset Public.json", json.dumps(rows, indent=1))
 
 
@@ -86,20 +82,19 @@ def _slake(folder: Path) -> None:
         rows = []
         for number in numbers:
             name = f"xmlab{number}/source.jpg"
-            shown, path = scene(name, number), folder / "imgs" / name
-            path.parent.mkdir(parents=True)
-            shown.image.save(path)
-            for question, answer in (*shown.questions, ("这是医学图像吗?", "是的")):
-                rows.append(
-                    {
-                        "img_name": name,
-                        "question": question,
-                        "answer": answer,
-                        "q_lang": "en" if question.isascii() else "zh",
-                        "location": _LOCATIONS[shown.organ],
-                        "answer_type": "CLOSED" if answer in ("yes", "no", "是的") else "OPEN",
-                    }
-                )
+            shown = scene(name, number)
+            shown.image.save(made(folder / "imgs" / name))
+            rows += [
+                {
+                    "img_name": name,
+                    "question": question,
+                    "answer": answer,
+                    "q_lang": "en" if question.isascii() else "zh",
+                    "location": _LOCATIONS[shown.organ],
+                    "answer_type": "CLOSED" if answer in ("yes", "no", "是的") else "OPEN",
+                }
+                for question, answer in (*shown.questions, ("这是医学图像吗?", "是的"))
+            ]
         write_text(folder / f"{split}.json", json.dumps(rows, indent=1))
 
 
@@ -109,9 +104,8 @@ _FIGURES = tuple(f"{30_000_001 + number}_F1.jpg" for number in range(9))
 @writes("pmc_15m")
 def _pmc_15m(folder: Path) -> None:
     """Nine figures, named as LLaVA-Med's script names those that it downloads."""
-    (folder / "images").mkdir()
     for number, name in enumerate(_FIGURES):
-        scene(name, number).image.save(folder / "images" / name)
+        scene(name, number).image.save(made(folder / "images" / name))
 
 
 Rows = Iterator[dict[str, Any]]
@@ -138,10 +132,8 @@ def _med_mim(folder: Path) -> None:
 
 
 def _write_rows(path: Path, rows: Rows) -> None:
-    write_text(
-        path,
-        json.dumps([{"id": f"sample-{n // 2}", **row, "source": "sample"} for n, row in enumerate(rows)], indent=1),
-    )
+    numbered = [{"id": f"sample-{n // 2}", **row, "source": "sample"} for n, row in enumerate(rows)]
+    write_text(path, json.dumps(numbered, indent=1))
 
 
 def _asked(n: int, images: Sequence[str], question: str, options: Sequence[str], right: int) -> Rows:
@@ -231,22 +223,17 @@ def _exams(source: str, count: int) -> Iterator[tuple[str, Image.Image, list[str
         yield name, shown.image, options, options.index(shown.organ)
 
 
-def _save(image: Image.Image, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    image.save(path)
-
-
 @writes("pmc_vqa")
 def _pmc_vqa(folder: Path) -> None:
     """Twelve figures, eight of them tested."""
     rows = []
     for number, (name, image, options, right) in enumerate(_exams("PMC", 12)):
-        _save(image, folder / "figures" / f"{name}_F1.jpg")
+        image.save(made(folder / "figures" / f"{name}_F1.jpg"))
         listed = ",".join(f" {letter}:{text} " for letter, text in zip("ABCD", options, strict=True))
         rows.append(f"{number},{name}_F1.jpg,A figure.,{_WHICH_PART},{listed},{'ABCD'[right]}")
-    header = "index,Figure_path,Caption,Question,Choice A,Choice B,Choice C,Choice D,Answer,split\n"
+    header = "index,Figure_path,Caption,Question,Choice A,Choice B,Choice C,Choice D,Answer,split"
     for split, own in {"test": rows[:8], "train": rows[8:]}.items():
-        write_text(folder / f"{split}_2.csv", header + "".join(f"{row},{split}\n" for row in own))
+        write_lines(folder / f"{split}_2.csv", [header, *(f"{row},{split}" for row in own)])
 
 
 @writes("omnimedvqa")
@@ -254,7 +241,7 @@ def _omnimedvqa(folder: Path) -> None:
     """Nine images, of which every third has two options."""
     rows = []
     for number, (name, image, options, right) in enumerate(_exams("Sample_", 9)):
-        _save(image, folder / "OmniMedVQA/Images/Sample" / f"{name}.png")
+        image.save(made(folder / "OmniMedVQA/Images/Sample" / f"{name}.png"))
         offered = options if number % 3 else sorted([options[right], options[right - 1]])
         row = {"question_id": name, "question": _WHICH_PART, "gt_answer": options[right]}
         row |= {f"option_{letter}": text for letter, text in zip("ABCD", offered, strict=False)}
@@ -269,7 +256,7 @@ def _medxpertqa(folder: Path) -> None:
     for number, (name, image, options, right) in enumerate(_exams("MM-", 10)):
         images = {f"{name}-a.jpeg": image} | ({f"{name}-b.jpeg": ImageOps.mirror(image)} if number % 2 else {})
         for file, picture in images.items():
-            _save(picture, folder / "images" / file)
+            picture.save(made(folder / "images" / file))
         lettered = dict(zip("ABCD", options, strict=True))
         question = f"{_WHICH_PART}\nAnswer Choices: " + " ".join(f"({x}) {text}" for x, text in lettered.items())
         rows.append(
@@ -282,29 +269,25 @@ def _medxpertqa(folder: Path) -> None:
 @writes("mmmu")
 def _mmmu(folder: Path) -> None:
     """For each subject, a test question with options, an open one, and one for development."""
-    from pyarrow import Table, parquet
-
     answers = {}
     for subject in MMMU_SUBJECTS:
         rows = []
         for number, (name, image, options, right) in enumerate(_exams(subject, 3)):
-            image.save(png := BytesIO(), "PNG")
             kind, answer = ("open", options[right]) if number == 1 else ("multiple-choice", "ABCD"[right])
             answers[name] = {"question_type": kind, "ground_truth": answer}
             row = {"id": name, "question": f"<image 1> {_WHICH_PART}", "options": str([] if number == 1 else options)}
-            stored = {"image_1": {"bytes": png.getvalue(), "path": None}, "question_type": kind}
+            stored = {"image_1": {"bytes": encoded(image, "PNG"), "path": None}, "question_type": kind}
             rows.append({**row, **stored, "answer": answer if number == 2 else "?"})
-        (folder / subject).mkdir()
-        for split, own in {"test": rows[:2], "dev": rows[2:]}.items():
-            parquet.write_table(Table.from_pylist(own), folder / subject / f"{split}-00000-of-00001.parquet")
+        write_parquet(folder / subject / "test-00000-of-00001.parquet", rows[:2])
+        write_parquet(folder / subject / "dev-00000-of-00001.parquet", rows[2:])
     write_text(folder / "answer.json", json.dumps(answers))
 
 
 @writes("vqa_rad_balanced")
 def _vqa_rad_balanced(folder: Path) -> None:
     """A split of VQA-RAD's sample by image."""
-    rows = (f"{qid}\t{('test', 'train', 'test', 'validation')[qid // 3 % 4]}\n" for qid in range(3 * len(_RAD_IMAGES)))
-    write_text(folder / BALANCED_TABLE, "QID_unique\tSPLIT_BALANCED\n" + "".join(rows))
+    rows = (f"{qid}\t{('test', 'train', 'test', 'validation')[qid // 3 % 4]}" for qid in range(3 * len(_RAD_IMAGES)))
+    write_lines(folder / BALANCED_TABLE, ["QID_unique\tSPLIT_BALANCED", *rows])
 
 
 @writes("rexrank")

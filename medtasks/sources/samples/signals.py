@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from medtasks.core.errors import require
 from medtasks.core.hashing import stable_random
-from medtasks.sources.samples import writes
+from medtasks.sources.samples import made, writes
 
 _RATE, _CUE_SECONDS, _SECONDS = 160, 4.1, 37
 _CHANNELS = ("Fp1", "Fp2", "Fc3", "Fcz", "Fc4", "C3", "Cz", "C4", "Cp3", "Cpz", "Cp4", "Oz")
@@ -18,7 +18,6 @@ _DAMPED = {4: {"T1": ["C4"], "T2": ["C3"]}, 6: {"T1": ["C3", "C4"], "T2": ["Cz"]
 def _eegmmidb(folder: Path) -> None:
     """Ten generated subjects. As in real EEG, imagining a movement damps the mu and beta rhythms over its cortex."""
     for subject in range(1, 11):
-        (folder / f"S{subject:03}").mkdir()
         for run in _DAMPED:
             _write_run(folder / f"S{subject:03}/S{subject:03}R{run:02}.edf", run, np.random.default_rng([subject, run]))
 
@@ -39,7 +38,7 @@ def _write_run(path: Path, run: int, random: np.random.Generator) -> None:
             phase = 2 * np.pi * random.uniform(9.5, 11.5) * seconds + random.normal(0, 0.05, len(seconds)).cumsum()
             trace += gain * (18 * np.sin(phase) + 8 * np.sin(2 * phase))
         signals.append(edfio.EdfSignal(trace, _RATE, label=channel.ljust(4, "."), physical_dimension="uV"))
-    edfio.Edf(signals, annotations=events).write(path)
+    edfio.Edf(signals, annotations=events).write(made(path))
 
 
 # The residues of each element, and the angle and dihedral, in degrees, of its Cα trace.

@@ -4,7 +4,7 @@ from random import Random
 import pytest
 
 from medtasks.benchmarks.crossmed.xray import CheXpertFindings
-from medtasks.sources.chexpert import LABELS
+from medtasks.sources.radiographs import CHEXPERT_LABELS
 
 OPACITIES = {"Edema", "Consolidation", "Pneumonia", "Atelectasis", "Lung Lesion"}
 
@@ -12,9 +12,9 @@ OPACITIES = {"Edema", "Consolidation", "Pneumonia", "Atelectasis", "Lung Lesion"
 def findings(folder, valid, train=()):
     """Each row is a patient's number, a view, and the cells that are not blank."""
     for split, rows in (("valid", valid), ("train", train or [(0, "Frontal", {"Edema": 1})])):
-        lines = [",".join(["Path", "Frontal/Lateral", *LABELS])]
+        lines = [",".join(["Path", "Frontal/Lateral", *CHEXPERT_LABELS])]
         for study, (patient, view, cells) in enumerate(rows):
-            labels = [f"{cells[label]}.0" if label in cells else "" for label in LABELS]
+            labels = [f"{cells[label]}.0" if label in cells else "" for label in CHEXPERT_LABELS]
             lines.append(",".join([f"{split}/patient{patient}/study{study}/view.jpg", view, *labels]))
         (folder / f"{split}.csv").write_text("\n".join(lines))
     return CheXpertFindings(folder, version=1)
@@ -34,7 +34,7 @@ def findings(folder, valid, train=()):
 def test_a_distractor_is_never_a_finding_that_may_hold(tmp_path, cells, unfair):
     entries = findings(tmp_path, [(n, "Frontal", cells) for n in range(1, 60)]).entries("test")
     offered = {label for entry in entries for label in entry.load().wrong}
-    assert offered == set(LABELS) - unfair - set(cells)
+    assert offered == set(CHEXPERT_LABELS) - unfair - set(cells)
 
 
 def test_lateral_views_and_test_patients_training_films_are_left_out(tmp_path):
@@ -51,7 +51,9 @@ def test_lateral_views_and_test_patients_training_films_are_left_out(tmp_path):
 @pytest.mark.parametrize("patients", [200, 9000])
 def test_the_options_are_no_clue_where_findings_come_together(tmp_path, patients):
     random = Random(0)
-    rates = dict(zip(LABELS[1:], [0.4, 0.3, 0.5, 0.01, 0.2, 0.15, 0.04, 0.35, 0.03, 0.3, 0.01, 0, 0.5], strict=True))
+    rates = dict(
+        zip(CHEXPERT_LABELS[1:], [0.4, 0.3, 0.5, 0.01, 0.2, 0.15, 0.04, 0.35, 0.03, 0.3, 0.01, 0, 0.5], strict=True)
+    )
     films = {}
     for patient in range(1, patients):
         illness = random.choice([0.1, 1, 1.9])

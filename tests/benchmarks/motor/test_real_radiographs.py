@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from medtasks.sources.nih_chestxray14 import LABELS
+from medtasks.sources.radiographs import NIH_LABELS
 from tests.support.running import read_rows
 
 TASK = "motor_diagnosis_chestxray14"
@@ -16,8 +16,8 @@ TASK = "motor_diagnosis_chestxray14"
 
 def named(reply):
     """SmolVLM answers with a few names, or copies the prompt's list, which says nothing."""
-    found = [label.replace("_", " ").lower() in reply.lower() for label in LABELS]
-    return found if sum(found) < 10 else [False] * len(LABELS)
+    found = [label.replace("_", " ").lower() in reply.lower() for label in NIH_LABELS]
+    return found if sum(found) < 10 else [False] * len(NIH_LABELS)
 
 
 @pytest.mark.slow
@@ -34,11 +34,11 @@ def test_scikit_learn_gives_the_same_auroc_from_the_logged_replies(shared, smolv
     with (shared / "realdata/nih_chestxray14/Data_Entry_2017_v2020.csv").open() as file:
         findings = {row["Image Index"]: row["Finding Labels"].split("|") for row in csv.DictReader(file)}
     images = [Path(row["doc"]["images"][0]["files"][0]).name for row in rows]
-    truth = np.array([[label in findings[image] for label in LABELS] for image in images])
+    truth = np.array([[label in findings[image] for label in NIH_LABELS] for image in images])
     scores = np.array([named(row["resps"][0][0]) for row in rows])
     areas = {
         f"auroc_{label.lower()},none": roc_auc_score(present, score)
-        for label, present, score in zip(LABELS, truth.T, scores.T, strict=True)
+        for label, present, score in zip(NIH_LABELS, truth.T, scores.T, strict=True)
         if present.any()
     }
 

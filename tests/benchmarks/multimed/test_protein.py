@@ -5,7 +5,7 @@ import pytest
 
 from medtasks.core.errors import DataError
 from medtasks.media.structures import SUFFIXES, read_chain
-from medtasks.sources.proteins import families
+from medtasks.sources.signals import families
 from tests.support.running import command, prepare, read_rows, write_rows
 from tests.support.signals import atom, coil, pdb
 

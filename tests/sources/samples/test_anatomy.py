@@ -1,21 +1,15 @@
 """The samples that are drawn on real anatomy, read back by their sources' readers."""
 
 import os
-from importlib import import_module
 
 import numpy as np
 import pytest
 
 from medtasks.media import load_image
 from medtasks.media.volumes import read_labels, read_volume
-from medtasks.sources import chexpert, nih_chestxray14
+from medtasks.sources.radiographs import CHEXPERT_LABELS, NIH_LABELS, read_chexpert, read_nih, read_siim
 from medtasks.sources.samples.anatomy import FINDINGS, chest_ct, radiograph
-from medtasks.sources.sampling import write_sample
-
-
-def sample(source, folder):
-    write_sample(folder, source)
-    return import_module(f"medtasks.sources.{source}").read(folder / source)
+from medtasks.sources.scans import read_brats, read_mosmed
 
 
 @pytest.mark.parametrize("finding", FINDINGS)
@@ -38,29 +32,32 @@ def test_the_ct_has_its_liver_on_the_viewers_left():
     assert left.mean() > right.mean() + 100
 
 
-@pytest.mark.parametrize(("source", "split"), [(nih_chestxray14, "test"), (chexpert, "valid")])
-def test_held_out_radiographs_have_both_classes_of_every_label(tmp_path, source, split):
-    records = sample(source.__name__.rpartition(".")[2], tmp_path)
-    held_out = [r.positive if source is chexpert else r.findings for r in records if r.split == split]
-    assert all(0 < sum(label in labels for labels in held_out) < len(held_out) for label in source.LABELS)
+@pytest.mark.parametrize(
+    ("source", "read", "labels"),
+    [("nih_chestxray14", read_nih, NIH_LABELS), ("chexpert", read_chexpert, CHEXPERT_LABELS)],
+)
+def test_held_out_radiographs_have_both_classes_of_every_label(sample, source, read, labels):
+    records = read(sample(source) / source)
+    held_out = [record.positive for record in records if record.split != "train"]
+    assert all(0 < sum(label in positive for positive in held_out) < len(held_out) for label in labels)
     assert len({load_image(record.path).tobytes() for record in records}) == len(records)
 
 
-def test_a_pneumothorax_is_dark_under_its_mask(tmp_path):
-    positives = [record for record in sample("siim_acr", tmp_path) if record.regions]
+def test_a_pneumothorax_is_dark_under_its_mask(sample):
+    positives = [record for record in read_siim(sample("siim_acr") / "siim_acr") if record.regions]
     assert len(positives) == 24
     assert all(np.asarray(load_image(record.path))[record.mask()].mean() < 45 for record in positives[:4])
 
 
-def test_only_high_grade_tumours_enhance(tmp_path):
-    for record in sample("brats2020", tmp_path):
+def test_only_high_grade_tumours_enhance(sample):
+    for record in read_brats(sample("brats2020") / "brats2020"):
         labels, flair = read_labels(record.seg, record.flair).slices, read_volume(record.flair).slices
         assert set(np.unique(labels)) == ({0, 1, 2, 4} if record.grade == "HGG" else {0, 1, 2})
         assert flair[labels == 2].mean() > flair[labels == 0].max()
 
 
-def test_ground_glass_grows_with_the_grade(tmp_path):
-    studies = {record.grade: read_volume(record.path).slices for record in sample("mosmed", tmp_path)}
+def test_ground_glass_grows_with_the_grade(sample):
+    studies = {record.grade: read_volume(record.path).slices for record in read_mosmed(sample("mosmed") / "mosmed")}
     hazy = [np.mean((studies[grade] > -600) & (studies[grade] < -300)) for grade in range(5)]
     assert (np.diff(hazy) > 0).all()
 

@@ -1,6 +1,6 @@
 import pytest
 
-from medtasks.sources.attributes import numbered_repeats, of_cells
+from medtasks.sources.rows import numbered_repeats, of_cells
 
 
 @pytest.mark.parametrize(
