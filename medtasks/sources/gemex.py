@@ -15,7 +15,7 @@ from medtasks.core.item import IMAGE_MARK
 from medtasks.parsing.boxes import Box
 from medtasks.scoring.grounded import NO, YES, Form
 from medtasks.sources.layout import find, find_optional
-from medtasks.sources.records import Released, sound_rows
+from medtasks.sources.records import Released, RowId, sound_rows
 
 FILES: Mapping[Form, str] = {
     "open": "open_ended_question.jsonl",
@@ -53,7 +53,7 @@ _Edge = Annotated[float, Field(ge=-_OVERHANG, le=FRAME + _OVERHANG)]
 
 
 class _Question(Released, str_strip_whitespace=True):
-    q_id: str
+    q_id: RowId
     image_path: str = Field(min_length=1)
     question: _Text
     choices: list[Prose] | None = None
@@ -150,7 +150,7 @@ def _row(released: _Question, form: Form, place: str, report: str = "") -> Row:
     edges = ([min(max(edge / FRAME, 0.0), 1.0) for edge in box] for box in released.visual_locations)
     return Row(
         place=place,
-        id=released.q_id.removesuffix(".0"),  # as pandas writes a whole number
+        id=released.q_id,
         image=released.image_path,
         question=released.question,
         options=options,

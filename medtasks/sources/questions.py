@@ -13,7 +13,7 @@ from medtasks.core.errors import DataError, row_fault
 from medtasks.core.files import prose, read_json, validated
 from medtasks.core.item import Attributes
 from medtasks.sources import layout
-from medtasks.sources.records import Released, shards
+from medtasks.sources.records import Released, RowId, shards
 from medtasks.sources.releases import BALANCED_TABLE, MMMU_SUBJECTS
 from medtasks.sources.root import fetch_again
 from medtasks.sources.rows import known
@@ -42,7 +42,7 @@ class Asked:
 class _Entry(Released):
     question: Annotated[Text, AfterValidator(prose)]
     answer: Annotated[Text, AfterValidator(prose)]
-    qid: str | None = None
+    qid: RowId | None = None
 
 
 class _Embedded(Released):
@@ -163,7 +163,7 @@ class Exam:
 
 
 class _PmcRow(Released):
-    index: str
+    index: RowId
     figure: str = Field(alias="Figure_path")
     question: str = Field(alias="Question")
     a: str = Field(alias="Choice A")
@@ -177,9 +177,8 @@ def read_pmc_vqa(folder: Path, split: str) -> Iterator[Exam]:
     """Yield the questions of PMC-VQA's second version, whose options carry their letters: " A:Lung "."""
     figures = _images(folder, "figures")
     for place, row in _PmcRow.read(_table(folder, split, f"{split}_2.csv")):
-        name, article = row.index.strip().removesuffix(".0"), row.figure.partition("_")[0].strip()
-        image = layout.inside(figures, row.figure, place)
-        yield Exam(name, (image,), article, row.question, (row.a, row.b, row.c, row.d), row.answer.strip())
+        image, article = layout.inside(figures, row.figure, place), row.figure.partition("_")[0].strip()
+        yield Exam(row.index, (image,), article, row.question, (row.a, row.b, row.c, row.d), row.answer.strip())
 
 
 class _OmniRow(Released):

@@ -4,9 +4,9 @@ import glob
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import AfterValidator, BaseModel, TypeAdapter
 
 from medtasks.core.errors import DataError, some
 from medtasks.core.files import read_json, read_json_lines, validated
@@ -17,6 +17,7 @@ from medtasks.sources.root import fetch_again
 from medtasks.sources.tables import read_table
 
 T = TypeVar("T")
+RowId = Annotated[str, AfterValidator(lambda text: text.strip().removesuffix(".0"))]  # pandas writes 12 as 12.0
 
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 

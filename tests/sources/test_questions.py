@@ -54,12 +54,13 @@ def test_a_truncated_parquet_file_is_named(tmp_path, row):
 
 
 def test_vqa_rads_oddities_are_read(tmp_path):
-    entry = {"image_name": "synpic1.jpg", "image_organ": "ABD", "question": "How many?", "answer": 2}
+    entry = {"image_name": "synpic1.jpg", "image_organ": "ABD", "question": "How many?", "answer": 2, "qid": 7.0}
     rows = [entry | {"phrase_type": kind, "answer_type": "CLOSED "} for kind in ("test_para", "para")]
     (tmp_path / "VQA_RAD Dataset Public.json").write_text(json.dumps(rows))
     image = save_image(tmp_path / "images/SYNPIC1.JPG")
     [asked] = read_vqa_rad(tmp_path, "test")
     assert (asked.path, asked.answer, asked.closed, asked.organ) == (image, "2", True, "abdomen")
+    assert asked.source_id == "7"
 
 
 def test_slake_gives_english_questions_inside_its_folder(tmp_path):
