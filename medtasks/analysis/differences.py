@@ -1,10 +1,11 @@
-"""Paired comparisons of results on the same items. Every verdict that medtasks shows comes from `ComparisonTable`."""
+"""Paired tests and ranks of results on the same items. Every verdict that medtasks shows is `ComparisonTable`'s."""
 
+import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, compress
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from medtasks.analysis.outcomes import Outcome, outcomes
 from medtasks.core.errors import DataError
@@ -18,7 +19,7 @@ _LEAVE_FINGERPRINTS = (
     *("seed", "control", "shots", "regime", "version", "example_sets", "instruction", "prompt_template"),
     *INFERENCE,
 )
-
+_OF_A_MODEL = "box_convention"  # each model has its own, so it keeps no results apart
 
 Pair = tuple[Outcome, Outcome]
 
@@ -64,6 +65,28 @@ class JointGain:
         return str(self.better.settings["inputs"])
 
 
+@dataclass(frozen=True)
+class Place:
+    outcome: Outcome
+    rank: int  # by score: one more than the number of better scores
+    rank_best: int  # the best and the worst place that the paired tests allow
+    rank_worst: int
+    tied_with: Sequence[Outcome]  # those that a test did not tell from it
+    tested: bool  # whether it could be tested against every other
+
+
+@dataclass(frozen=True)
+class Board:
+    """The results on one task or group that share their items and all the task's settings."""
+
+    name: str
+    metric: str
+    settings: Mapping[str, Any]
+    fingerprints: tuple[str, ...]
+    places: Sequence[Place]  # the best score first
+    notes: Sequence[str]  # name the differences in how the models were asked
+
+
 class ComparisonTable:
     """The paired tests between results, each made once, with Holm's correction within its family.
 
@@ -80,7 +103,7 @@ class ComparisonTable:
         self._tested: dict[tuple[object, object, str], Difference | None] = {}
         for first, second in (*(pair for pair in alike if not _why_other_items(*pair)), *further):
             key = frozenset((_key(first), _key(second)))
-            family = self._family_of[key] = families[first.name if first.name == second.name else None, item_ids(first)]
+            family = self._family_of[key] = families[first.name if first.name == second.name else None, first.item_ids]
             family[key] = first, second
 
     @classmethod
@@ -98,6 +121,41 @@ class ComparisonTable:
                 self._tested[_key(b), _key(a), metric] = back
                 self._tested[_key(a), _key(b), metric] = gap and replace(gap, p_holm=p)
         return self._tested.get((ours, theirs, metric))
+
+    def lead(self, first: Outcome, second: Outcome, metric: str) -> int | None:
+        """Return 1 if a test shows the first to be the better, -1 the worse, 0 if it cannot tell, None without one.
+
+        It cannot tell if the items that count in both point one way and the whole scores the other.
+        """
+        if (gap := self.difference(first, second, metric)) is None or gap.p_holm is None:
+            return None
+        lead = 1 if (gap.difference < 0) == (metric in first.assessment.lower_is_better) else -1
+        return lead if gap.separates and lead * (_merit(first, metric) - _merit(second, metric)) >= 0 else 0
+
+    def boards(self) -> list[Board]:
+        """Rank the results on each task and group, but for those with a reason in `why_unranked`."""
+        classes = defaultdict(list)
+        for each in self.results:
+            if not each.why_unranked:
+                settings = json.dumps(_shared_settings(each), sort_keys=True)
+                classes[each.name, each.assessment.headline, each.fingerprints, settings].append(each)
+        boards = []
+        for (name, metric, fingerprints, _), alike in sorted(classes.items()):
+            ordered = sorted(alike, key=lambda each: -_merit(each, metric))
+            places = [self._place(each, ordered, metric) for each in ordered]
+            boards.append(Board(name, metric, _shared_settings(alike[0]), fingerprints, places, _board_notes(alike)))
+        return boards
+
+    def _place(self, own: Outcome, alike: Sequence[Outcome], metric: str) -> Place:
+        leads = {rival: self.lead(own, rival, metric) for rival in alike if rival is not own}
+        return Place(
+            own,
+            rank=1 + sum(_merit(rival, metric) > _merit(own, metric) for rival in leads),
+            rank_best=1 + sum(lead == -1 for lead in leads.values()),
+            rank_worst=1 + sum(lead != 1 for lead in leads.values()),
+            tied_with=[rival for rival, lead in leads.items() if lead == 0],
+            tested=bool(leads) and None not in leads.values(),
+        )
 
     def joint_gains(self) -> Iterator[JointGain]:
         """Yield a gain wherever one model, asked the same way, ran a task with inputs=both, image and text."""
@@ -123,14 +181,15 @@ def _uncorrected(first: Outcome, second: Outcome, metric: str) -> Difference | N
     """Return one uncorrected test, of results on the same items. None if the metric is undefined for either."""
     if any(each.assessment.values.get(metric) is None for each in (first, second)):  # though a part may have a value
         return None
-    masks = [(a.scored.counted(metric), b.scored.counted(metric)) for a, b in _members(first, second)]
+    members = list(zip(first.tasks.values(), second.tasks.values(), strict=True))
+    masks = [(a.scored.counted(metric), b.scored.counted(metric)) for a, b in members]
     both = [a & b for a, b in masks] if any((a != b).any() for a, b in masks) else []
     ours, theirs = (each.estimate(metric, dict(zip(each.tasks, both, strict=False))) for each in (first, second))
     if ours is None or theirs is None:
         return None
     gap = ours - theirs
     if (p := gap.p_value) is not None:
-        differing = {patient for pair in _members(first, second) for patient in _differing(*pair, metric)}
+        differing = {patient for pair in members for patient in _differing(*pair, metric)}
         p = max(p, sign_test(len(differing)))
     items = sum(int((a & b).sum()) for a, b in masks)
     return Difference(
@@ -148,7 +207,7 @@ def require_same_items(first: Outcome, second: Outcome) -> None:
 
 def _why_other_items(first: Outcome, second: Outcome) -> str | None:
     """Say how two results' items differ, if they do. Fingerprints may differ only where an option explains it."""
-    ours, theirs = item_ids(first), item_ids(second)
+    ours, theirs = first.item_ids, second.item_ids
     reworded = first.name != second.name or differences(first.settings, second.settings, but=_LEAVE_FINGERPRINTS)
     versions_differ = first.settings["version"] != second.settings["version"]
     if first.name == second.name and (first.tasks.keys() != second.tasks.keys()):
@@ -165,8 +224,13 @@ def _why_other_items(first: Outcome, second: Outcome) -> str | None:
     return None
 
 
-def asked_differently(first: Outcome, second: Outcome) -> list[str]:
-    """Name how two models' settings differ. Each has a chat template of its own, so only the lack of one counts."""
+def how_unlike(first: Outcome, second: Outcome) -> list[str]:
+    """Name how two results' settings differ and, where their models bear one name, how those do.
+
+    Two models each have a chat template of their own, so only the lack of one counts.
+    """
+    if first.run.identity.name == second.run.identity.name:
+        return first.unlike(second)
     ours, theirs = (
         each.settings | {key: bool(each.settings[key]) for key in each.settings.keys() & {"chat_template"}}
         for each in (first, second)
@@ -183,13 +247,26 @@ def _differing(first: TaskRun, second: TaskRun, metric: str) -> Iterator[str]:
     return compress(patients, abs(ours - theirs) > 0)
 
 
-def _members(first: Outcome, second: Outcome) -> list[tuple[TaskRun, TaskRun]]:
-    return list(zip(first.tasks.values(), second.tasks.values(), strict=True))
-
-
 def _key(outcome: Outcome) -> tuple[int, str]:
     return id(outcome.run), outcome.name
 
 
-def item_ids(outcome: Outcome) -> tuple[tuple[str, ...], ...]:
-    return tuple(tuple(item.id for item in task.items) for task in outcome.tasks.values())
+def _merit(outcome: Outcome, metric: str) -> float:
+    """Return a score, signed so that more is better."""
+    value = round(outcome.assessment.values[metric] or 0, 9)
+    return -value if metric in outcome.assessment.lower_is_better else value
+
+
+def _shared_settings(outcome: Outcome) -> dict[str, Any]:
+    basis = {"basis": outcome.basis} if outcome.basis else {}
+    return {key: value for key, value in outcome.settings.items() if key not in (*INFERENCE, _OF_A_MODEL)} | basis
+
+
+def _board_notes(alike: Sequence[Outcome]) -> list[str]:
+    """Name how each run differs from the first of its model's name or, if it is that, from the first of all."""
+    notes, asked = [], [each for each in alike if not each.settings.keys().isdisjoint(INFERENCE)]
+    for position, other in enumerate(asked[1:], start=1):
+        first = next((each for each in asked[:position] if each.run.identity.name == other.run.identity.name), asked[0])
+        if unlike := how_unlike(first, other):
+            notes.append(f"{first.run.model} and {other.run.model} differ in {', '.join(unlike)}.")
+    return notes

@@ -49,7 +49,7 @@ class Outcome:
         declared = (task.scored.metrics.get(name) for task in self.tasks.values())
         return next(filter(None, declared), Metric.undeclared(name))
 
-    @property
+    @cached_property
     def stamps(self) -> tuple[str, ...]:
         """The kinds of warning, such as "limited", that its tasks' items bear."""
         stamps = {stamp for task in self.tasks.values() for stamp in task.setup.stamps}
@@ -66,6 +66,11 @@ class Outcome:
         return barring_kinds(self.assessment.notices)
 
     @property
+    def why_unranked(self) -> tuple[str, ...]:
+        """Those kinds, and "undefined" if its headline is."""
+        return self.barred_by + (("undefined",) if self.assessment.values[self.assessment.headline] is None else ())
+
+    @property
     def basis(self) -> str | None:
         """What its scores rest on, for comparing. Ranking scores earn the same areas as probabilities."""
         return PROBABILITIES if self.assessment.basis == RANKS else self.assessment.basis
@@ -73,6 +78,10 @@ class Outcome:
     @property
     def fingerprints(self) -> tuple[str, ...]:
         return tuple(task.setup.fingerprint for task in self.tasks.values())
+
+    @cached_property
+    def item_ids(self) -> tuple[tuple[str, ...], ...]:
+        return tuple(tuple(item.id for item in task.items) for task in self.tasks.values())
 
     @cached_property
     def settings(self) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from medtasks.metrics.intervals import Interval
 
@@ -43,20 +43,27 @@ class Point:
 
 @dataclass(frozen=True)
 class Series:
-    model: str  # as `Run.model` names it; a model keeps one colour and marker throughout a report
+    label: str  # a model as `Run.model` names it or, in a matrix, a row
     points: Sequence[Point]
     variant: str = ""  # tells one model's series apart
+    remark: str = ""  # such as the area under a ROC curve
+    number: int | None = None  # the model's in the report, which sets its colour and marker; people have none
 
 
 @dataclass(frozen=True)
-class Chart:
-    """One panel. Those of one `figure` are drawn side by side."""
-
-    figure: str  # its file's name
-    caption: str  # of the figure
+class Panel:
     title: str
     x_label: str
     y_label: str
     series: Sequence[Series]
-    top: float  # the best possible score
-    chance: float | None = None
+    top: float = 1  # the axis runs from 0 to here at least, so that no difference looks larger than it is
+    baseline: float | None = None
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str  # of its file
+    title: str
+    panels: Sequence[Panel]
+    kind: Literal["lines", "curves", "scores", "subgroups", "matrices"] = "lines"
+    notes: Sequence[str] = ()  # how to read it, and then whatever would make it mislead on its own

@@ -11,10 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from medtasks.analysis.controls import why_no_effect
-from medtasks.analysis.differences import ComparisonTable, Difference
+from medtasks.analysis.comparison import why_no_effect
+from medtasks.analysis.differences import Board, ComparisonTable, Difference
 from medtasks.analysis.outcomes import Outcome, outcomes
-from medtasks.analysis.ranking import Board, Unranked, rank
 from medtasks.analysis.replicates import Replicates, Spread
 from medtasks.analysis.subgroups import Breakdown, breakdowns
 from medtasks.analysis.tables import Table
@@ -38,6 +37,7 @@ from medtasks.runs.identity import Model
 from medtasks.runs.run import Run
 from medtasks.runs.subgroups import Subgroup, attributes_of
 from medtasks.runs.task_run import TaskRun
+from medtasks.sources.catalog import SOURCES
 
 MODEL_NAME = r"^\w[\w.+@:() -]{0,99}(/\w[\w.+@:-]{0,99})?$"  # holds no absolute path or address
 MOST_SUBGROUPS = 12
@@ -108,10 +108,18 @@ class PublicResult(Outcome):
         """The kinds of the notices on its tasks' items."""
         return {notice.kind for task in self.tasks.values() for notice in task.setup.notices}
 
-    @property
+    @cached_property
     def sources(self) -> dict[str, str]:
         """The access of each source that it rests on."""
         return dict(sorted(each for task in self.tasks.values() for each in task.setup.sources.items()))
+
+    @property
+    def names_patients(self) -> bool:
+        """Whether its patients are known to be real ones, with no image or study standing in for any."""
+        sources = (
+            name for t in self.tasks.values() if "names_patients" not in t.setup.facts for name in t.setup.sources
+        )
+        return all(name in SOURCES and SOURCES[name].names_patients for name in sources)
 
     @property
     def model(self) -> Model:
@@ -146,6 +154,7 @@ class PublicResult(Outcome):
         fewest = None if self.is_confidential else 1 if self._shows_items else 2 if self.items else MIN_PATIENTS
         return dict(class_counts(task, fewest)) if (task := self._in_detail) else {}
 
+    @cached_property
     def curves(self) -> dict[str, Curves]:
         return dict(curves_of(task, self.is_confidential)) if (task := self._in_detail) else {}
 
@@ -235,9 +244,8 @@ class PublicComparisons(ComparisonTable):
         assert isinstance(first, PublicResult)
         return first.difference(gap) if (gap := super().difference(first, second, metric)) else None
 
-    def ranking(self) -> tuple[list[Board], list[Unranked]]:
-        boards, unranked = rank(self)
-        return [replace(board, notes=list(map(without_folders, board.notes))) for board in boards], unranked
+    def boards(self) -> list[Board]:
+        return [replace(board, notes=list(map(without_folders, board.notes))) for board in super().boards()]
 
     def why_no_effect(self, run: Outcome, control: Outcome) -> str:
         return without_folders(why_no_effect(run, control) or "")

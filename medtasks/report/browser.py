@@ -9,8 +9,7 @@ from typing import Any, Self
 from medtasks.core.messages import progress, say
 from medtasks.exchange.public_parts import Disclosed, Row
 from medtasks.parsing.reasoning import final_answer
-from medtasks.report.contents import Contents
-from medtasks.report.entries import Entry
+from medtasks.report.contents import Contents, Entry
 from medtasks.report.formats import cell_text
 from medtasks.report.glossary import counted, words
 from medtasks.report.pictures import Omission, Pictures

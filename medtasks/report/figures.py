@@ -4,22 +4,32 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import figure, style
-from matplotlib.axes import Axes
+from matplotlib import style
+from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
+from matplotlib.markers import MarkerStyle
 
-from medtasks.report.entries import COLOURS, MARKERS, printable
-from medtasks.report.plots import Confusion, Figure, Panel, Trace
+from medtasks.analysis.tables import Chart, Panel, Series
+from medtasks.report.glossary import printable
 
 WIDTH = 7.0  # inches
+# Each for a light and a dark ground. The markers tell models apart where colour does not.
+COLOURS = (
+    *(("#0072b2", "#5cb3f2"), ("#d55e00", "#ff9550"), ("#009e73", "#3fd0a3"), ("#b5539c", "#e796d1")),
+    *(("#3b3b3b", "#e2e2e2"), ("#b08900", "#ecd04c"), ("#2aa7c9", "#8de4f5"), ("#6a4bc4", "#ae9bff")),
+    *(("#a11d33", "#ff7286"), ("#6f8a1e", "#aacb55")),
+)
+MARKERS = "os^DvPX<*>"
+_PEOPLE: dict[str, Any] = {"color": "black", "marker": "*", "linestyle": "", "markersize": 5}
 _DASHES = ("-", "--", "-.", ":")
 _GUIDE: dict[str, Any] = {"color": "#777777", "linestyle": (0, (3, 2)), "linewidth": 0.7, "zorder": 1}
 _TURNED: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+_MOST_MARKERS = 12  # a longer curve has one here and there
 _STYLE = {
     "text.parse_math": False,  # a model's name may hold dollar signs
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
@@ -30,28 +40,43 @@ _STYLE = {
     "axes.linewidth": 0.6,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "xtick.major.width": 0.6,
-    "ytick.major.width": 0.6,
-    "xtick.major.size": 2.5,
-    "ytick.major.size": 2.5,
+    "axes.xmargin": 0.025,
+    "axes.ymargin": 0.025,
+    "axes.axisbelow": True,
     "grid.color": "#e8e8e8",
     "grid.linewidth": 0.5,
-    "axes.axisbelow": True,
     "legend.frameon": False,
-    "lines.linewidth": 1,
-    "lines.markersize": 4,
+    "lines.linewidth": 0.9,
+    "lines.markersize": 3.6,
     "lines.markeredgewidth": 0.3,
 }
 _UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}  # so that the same runs give the same bytes
 
 
-def drawn(chart: Figure | Confusion, kinds: Sequence[str]) -> dict[str, bytes]:
+def look(number: int) -> tuple[int, int]:
+    """Return a model's positions in `COLOURS` and `MARKERS`."""
+    turn, colour = divmod(number, len(COLOURS))
+    return colour, (colour + turn) % len(MARKERS)
+
+
+def outline(marker: str) -> str:
+    """Return a marker as an SVG path about ten units wide, for the page's own text."""
+    shape = MarkerStyle(marker)
+    [corners] = shape.get_path().to_polygons(shape.get_transform().scale(9, -9))
+    return "M" + " ".join(f"{x:.1f} {y:.1f}" for x, y in corners) + "z"
+
+
+def drawn(chart: Chart, kinds: Sequence[str]) -> dict[str, bytes]:
     """Return a chart as a file of each kind: "svg" or "pdf"."""
     files = {}
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         if "pdf" not in kinds:  # An SVG's text is drawn by its viewer, who has more fonts.
             warnings.filterwarnings("ignore", "Glyph .* missing")
-        sheet = _plotted(chart) if isinstance(chart, Figure) else _confusions(chart)
+        draw = {"matrices": _matrices, "scores": _forests, "subgroups": _forests}.get(chart.kind, _lines)
+        sheet = draw(chart)
+        notes = textwrap.fill(printable(" ".join(chart.notes)), int(21 * sheet.get_figwidth()))
+        sheet.supxlabel(notes, fontsize=6, color="#444444")
+        sheet.set_figheight(sheet.get_figheight() + 0.11 * _most_lines([notes]))
         ConstrainedLayoutEngine().execute(sheet)
         sheet.set_layout_engine("none")
         bounds = sheet.get_tightbbox().padded(0.04)
@@ -61,151 +86,149 @@ def drawn(chart: Figure | Confusion, kinds: Sequence[str]) -> dict[str, bytes]:
     return files
 
 
-def _plotted(plot: Figure) -> figure.Figure:
-    legend, count = plot.legend, len(plot.panels)
-    names_models = plot.sideways and all(set(p.categories) <= {each.label for each in legend} for p in plot.panels)
-    most = 3 if plot.sideways and not names_models else 4
-    columns = math.ceil(count / math.ceil(count / most))
-    width = 100 // max(columns + names_models, 2)
-    titles = [_wrapped(panel.title, width) + f"\n{panel.subtitle}" * bool(panel.subtitle) for panel in plot.panels]
-    height = 0.13 * max(title.count("\n") for title in titles)
-    if plot.sideways:
-        points = len(legend) if names_models else max(len(p.categories) * (len(legend) + 1) for p in plot.panels)
-        names = [_wrapped(each.label, 40) for each in legend] if names_models else []
-        height += 0.8 + points * (0.13 * _most_lines(names) if names_models else 0.08)
-    else:
-        height += 0.15 + min(2, WIDTH / columns) + 0.3 * any(len(panel.categories) > 2 for panel in plot.panels)
-    sheet, grid = _grid(count, columns, min(WIDTH, 1.4 + 2.2 * columns), height)
-    for number, (axes, panel) in enumerate(zip(grid, plot.panels, strict=True)):
-        is_first, is_last = number % columns == 0, number + columns >= count
-        axes.set_title(titles[number])
-        if plot.sideways:
-            _forest(axes, panel, [each.label for each in legend] if names_models else [], is_first)
-        else:
-            _lines(axes, panel, is_first or not panel.diagonal, is_last)
-    handles = [] if names_models else [Line2D([], [], label=_wrapped(t.label, 60), **_look(t)) for t in legend]
-    if any(panel.level is not None for panel in plot.panels):
-        handles.append(Line2D([], [], label=plot.level.capitalize(), **_GUIDE))
+def _lines(chart: Chart) -> Figure:
+    """Draw values along y, over numbers or categories. Curves have a square each, with its diagonal."""
+    columns, are_curves = _columns(chart, 4), chart.kind == "curves"
+    height = 0.15 + min(2, WIDTH / columns) + 0.3 * any(len(_categories(panel)) > 2 for panel in chart.panels)
+    sheet = _sheet(chart, columns, 1.4 + 2.2 * columns, height, 100 // max(columns, 2))
+    for number, (axes, panel) in enumerate(zip(sheet.axes, chart.panels, strict=True)):
+        axes.update_datalim([(0, 0), (0, panel.top)], updatex=False)
+        if are_curves:
+            axes.plot([0, 1], [0, 1], **_GUIDE)
+            axes.set(xticks=[0, 0.5, 1], yticks=[0, 0.5, 1], aspect="equal")
+        if panel.baseline is not None:
+            axes.axhline(panel.baseline, **_GUIDE)
+        for series in panel.series:
+            places, pen = _places(panel, series), _pen(series, chart)
+            spacing = (0.1 + 0.06 * ((series.number or 0) * 3 % 10), 0.6) if len(places) > _MOST_MARKERS else None
+            values = [point.value for point in series.points]
+            axes.plot(places, values, label=series.remark, markevery=spacing if pen["linestyle"] else None, **pen)
+            for place, point in zip(places, series.points, strict=True):
+                if point.interval:
+                    axes.plot([place] * 2, point.interval, color=pen["color"])
+        if any(series.remark for series in panel.series):
+            spaces = {"handlelength": 0, "handletextpad": 0.7, "labelspacing": 0.15, "borderaxespad": 0.2}
+            axes.legend(loc="lower right", ncols=1 + (len(panel.series) > 5), fontsize=5.5, **spaces)
+        if names := [_wrapped(name, 20) for name in _categories(panel)]:
+            axes.set_xticks(range(len(names)), names, **(_TURNED if len(names) > 2 else {}))
+            axes.set_xlim(-0.5, len(names) - 0.5)
+        axes.set_xlabel(panel.x_label if number + columns >= len(chart.panels) else "")
+        axes.set_ylabel("" if are_curves and number % columns else panel.y_label)
+    _legend(sheet, chart, "Chance")
+    return sheet
+
+
+def _forests(chart: Chart) -> Figure:
+    """Draw scores along x, on a line for each model or, in a chart of subgroups, for each model in each subgroup."""
+    of_models = chart.kind == "scores"
+    columns = _columns(chart, 4 if of_models else 3)
+    names = [[_wrapped(name, 40 if of_models else 20) for name in _categories(panel)] for panel in chart.panels]
+    line = 0.13 * _most_lines(names[0]) if of_models else 0.08 * (1 + max(len(p.series) for p in chart.panels))
+    height = 0.8 + line * max(map(len, names))
+    sheet = _sheet(chart, columns, 1.4 + 2.2 * columns, height, 100 // max(columns + of_models, 2))
+    for number, (axes, panel, own) in enumerate(zip(sheet.axes, chart.panels, names, strict=True)):
+        axes.update_datalim([(0, 0), (panel.top, 0)], updatey=False)
+        if panel.baseline is not None:
+            axes.axvline(panel.baseline, **_GUIDE)
+        for position, series in enumerate(panel.series):
+            pen = _pen(series, chart)
+            for place, point in zip([position] if of_models else _places(panel, series), series.points, strict=True):
+                ends = point.interval or (point.value, point.value)
+                axes.plot([ends[0], point.value, ends[1]], [place] * 3, markevery=[1], clip_on=False, **pen)
+                axes.annotate(series.remark, (ends[1], place), (3, 1), textcoords="offset points", fontsize=5.5)
+        axes.set_yticks(range(len(own)), own)
+        axes.set_yticks([] if of_models else np.arange(len(own) - 1) + 0.5, minor=True)
+        axes.set(xlabel=_wrapped(panel.y_label, 26), ylim=(max(len(own), 1) - 0.5, -0.5))
+        axes.tick_params("y", which="both", length=0, labelleft=not (of_models and number % columns))
+        axes.grid(axis="x")
+        axes.grid(axis="y", which="minor")
+    _legend(sheet, chart, "Baseline")
+    return sheet
+
+
+def _matrices(chart: Chart) -> Figure:
+    """Draw a confusion matrix for each model. Where names would not fit, a column bears the number of its row."""
+    names = [_wrapped(series.label, 34) for series in chart.panels[0].series]
+    side = max(1.1, (0.07 + 0.12 * _most_lines(names)) * (len(names) + 1))
+    margin = 0.5 + 0.055 * _widest(names)
+    columns = _columns(chart, max(1, int((WIDTH - margin) / side)))
+    answers, turned, height = [*names, "(unread)"], _TURNED, side + 1
+    if len(chart.panels) > columns or margin > 1.3:
+        names = [f"{name}  {number}" for number, name in enumerate(names, start=1)]
+        answers, turned, height = [*map(str, range(1, len(names) + 1)), "unread"], {}, side + 0.5
+    sheet = _sheet(chart, columns, margin + columns * side, height, int(16 * side))
+    for number, (axes, panel) in enumerate(zip(sheet.axes, chart.panels, strict=True)):
+        counts = np.array([[point.value for point in series.points] for series in panel.series])
+        shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+        axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=0.5)
+        for row, column in np.argwhere(counts):
+            colour = "white" if shares[row, column] > 0.55 else "black"
+            axes.text(column + 0.5, row + 0.5, counts[row, column], ha="center", va="center", color=colour, fontsize=6)
+        axes.set_xticks(np.arange(len(answers)) + 0.5, answers, **turned)
+        axes.set_yticks(np.arange(len(names)) + 0.5, names)
+        axes.get_xticklabels()[-1].set(**_TURNED)
+        axes.set(ylim=(len(names), 0), xlabel=panel.x_label, ylabel="" if number % columns else panel.y_label)
+        axes.tick_params(length=0, labelleft=number % columns == 0)
+        axes.spines[:].set_visible(False)
+    return sheet
+
+
+def _columns(chart: Chart, most: int) -> int:
+    """Return the fewest columns that need no more rows than `most` columns do."""
+    return math.ceil(len(chart.panels) / math.ceil(len(chart.panels) / most))
+
+
+def _sheet(chart: Chart, columns: int, width: float, row_height: float, title_width: int) -> Figure:
+    """Return a figure with titled axes for each panel."""
+    titles = ["\n".join(_wrapped(line, title_width) for line in panel.title.split("\n")) for panel in chart.panels]
+    rows, row_height = math.ceil(len(titles) / columns), row_height + 0.13 * (_most_lines(titles) - 1)
+    sheet = Figure((min(WIDTH, width), rows * row_height), layout="constrained")
+    for place, title in zip(sheet.add_gridspec(rows, columns), titles, strict=False):
+        sheet.add_subplot(place).set_title(title, y=1)  # A given height spares matplotlib a search for one.
+    return sheet
+
+
+def _legend(sheet: Figure, chart: Chart, baseline: str) -> None:
+    """Name the series above the panels, unless their lines bear their names, and say what the dashed line is."""
+    named = {each.label: each for panel in chart.panels for each in panel.series if chart.kind != "scores"}
+    handles = [Line2D([], [], label=_wrapped(label, 60), **_pen(each, chart)) for label, each in named.items()]
+    if any(panel.baseline is not None for panel in chart.panels):
+        handles.append(Line2D([], [], label=baseline, **_GUIDE))
     if handles:
-        widest = max(len(line) for each in handles for line in str(each.get_label()).split("\n"))
-        across = max(1, int(sheet.get_figwidth() / (0.55 + 0.058 * widest)))
-        rows = math.ceil(len(handles) / across)
+        widest = _widest(str(each.get_label()) for each in handles)
+        rows = math.ceil(len(handles) / max(1, int(sheet.get_figwidth() / (0.55 + 0.058 * widest))))
         sheet.legend(handles=handles, loc="outside upper center", ncols=math.ceil(len(handles) / rows))
         sheet.set_figheight(sheet.get_figheight() + 0.16 * rows)
-    _foot(sheet, [plot.about, *plot.cautions])
-    return sheet
 
 
-def _lines(axes: Axes, panel: Panel, labels_y: bool, labels_x: bool) -> None:
-    if panel.diagonal:
-        axes.plot([0, 1], [0, 1], **_GUIDE)
-        axes.set(xticks=[0, 0.5, 1], yticks=[0, 0.5, 1], aspect="equal")
-    if panel.level is not None:
-        axes.axhline(panel.level, **_GUIDE)
-    for trace in panel.traces:
-        look = _look(trace)
-        x, y = [panel.across(trace, point) for point in trace.points], [point.value for point in trace.points]
-        axes.plot(x, y, **_look(trace, marker="", linewidth=0.5 if panel.categories else 0.9))
-        x, y = [panel.across(trace, point) for point in trace.marked], [point.value for point in trace.marked]
-        axes.plot(x, y, **_look(trace, linestyle=""), markersize=3.2 if trace.is_joined else 5, clip_on=False, zorder=3)
-        for point in trace.points:
-            if point.interval:
-                axes.plot([panel.across(trace, point)] * 2, point.interval, color=look["color"], linewidth=0.8)
-    if remarks := [Line2D([], [], label=t.remark, **_look(t, linestyle="")) for t in panel.traces if t.remark]:
-        spacing = {"handlelength": 0.8, "handletextpad": 0.3, "labelspacing": 0.15, "columnspacing": 0.6}
-        box = {"frameon": True, "edgecolor": "none", "borderpad": 0.2, "borderaxespad": 0.2}
-        axes.legend(handles=remarks, loc="lower right", ncols=1 + (len(remarks) > 5), fontsize=5.5, **spacing, **box)
-    x_margin, y_margin = (0.025 * (axis.high - axis.low) for axis in (panel.x, panel.y))
-    axes.set(xlim=(panel.x.low - x_margin, panel.x.high + x_margin), xlabel=panel.x_label * labels_x)
-    axes.set(ylim=(panel.y.low - y_margin, panel.y.high + y_margin), ylabel=panel.y_label * labels_y)
-    if names := panel.categories:
-        axes.set_xticks(
-            range(len(names)), [_wrapped(name, 20) for name in names], **(_TURNED if len(names) > 2 else {})
-        )
+def _categories(panel: Panel) -> list[str]:
+    fullest_first = sorted(panel.series, key=lambda series: -len(series.points))
+    return list(dict.fromkeys(p.x for series in fullest_first for p in series.points if isinstance(p.x, str)))
 
 
-def _forest(axes: Axes, panel: Panel, models: Sequence[str], is_first: bool) -> None:
-    """Draw scores along x, on a line for each of the `models` or, given none, for each of the panel's categories."""
-    if panel.level is not None:
-        axes.axvline(panel.level, **_GUIDE)
-    for trace in panel.traces:
-        look = _look(trace)
-        for point in trace.points:
-            y = models.index(trace.label) if models else panel.across(trace, point)
-            if point.interval:
-                axes.plot(point.interval, [y, y], color=look["color"])
-            axes.plot([point.value], [y], **look, clip_on=False, zorder=3)
-            if trace.remark:
-                end = max(point.interval or [point.value])
-                axes.annotate(trace.remark, (end, y), (3, 1), textcoords="offset points", fontsize=5.5)
-    names = models or panel.categories
-    axes.set_yticks(
-        range(len(names)), [_wrapped(name, 40 if models else 20) * (is_first or not models) for name in names]
-    )
-    axes.set(xlim=(panel.y.low, panel.y.high), ylim=(max(len(names), 1) - 0.5, -0.5))
-    axes.set_xticks(panel.y.ticks, [f"{tick:g}" * (step % 2 == 0) for step, tick in enumerate(panel.y.ticks)])
-    axes.set_xlabel(_wrapped(panel.y_label, 26))
-    axes.tick_params(axis="y", length=0)
-    axes.grid(axis="x")
-    for boundary in range(0 if models else len(names) - 1):
-        axes.axhline(boundary + 0.5, color="#e8e8e8", linewidth=0.5)
+def _places(panel: Panel, series: Series) -> list[float]:
+    """Return each point's x as a number. In a category, the series stand side by side."""
+    names, count = _categories(panel), len(panel.series)
+    shift = min(0.2, 0.8 / count) * (panel.series.index(series) - (count - 1) / 2)
+    return [names.index(point.x) + shift if isinstance(point.x, str) else point.x for point in series.points]
 
 
-def _confusions(matrices: Confusion) -> figure.Figure:
-    names, count = [_wrapped(name, 34) for name in matrices.classes], len(matrices.counts)
-    side = max(1.1, (0.07 + 0.12 * _most_lines(names)) * (len(names) + 1))
-    margin = 0.5 + 0.055 * max(len(line) for name in names for line in name.split("\n"))
-    columns = math.ceil(count / math.ceil(count / max(1, int((WIDTH - margin) / side))))
-    numbered = count > columns or margin > 1.3
-    sheet, grid = _grid(count, columns, min(WIDTH, margin + columns * side), side + (0.5 if numbered else 1))
-    for number, (axes, entry) in enumerate(zip(grid, matrices.counts, strict=True)):
-        _matrix(axes, np.array(matrices.rows(entry)), names, number % columns == 0, numbered)
-        axes.set_title(_wrapped(entry.label, int(16 * side)))
-    _foot(sheet, [matrices.about, "U is an unread reply." * numbered, *matrices.cautions])
-    return sheet
-
-
-def _matrix(axes: Axes, counts: np.ndarray, names: Sequence[str], labels_y: bool, numbered: bool) -> None:
-    """Draw one model's matrix. If `numbered`, a column bears the number of its class's row in place of its name."""
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=0.5)
-    for row, column in np.argwhere(counts):
-        colour = "white" if shares[row, column] > 0.55 else "black"
-        axes.text(column + 0.5, row + 0.5, counts[row, column], ha="center", va="center", color=colour, fontsize=6)
-    columns, turned = [*names, "(unread)"], _TURNED
-    if numbered:
-        names = [f"{name}  {number}" for number, name in enumerate(names, start=1)]
-        columns, turned = [*map(str, range(1, len(names) + 1)), "U"], {}
-    axes.set_xticks(np.arange(len(columns)) + 0.5, columns, **turned)
-    axes.set_yticks(np.arange(len(names)) + 0.5, [name * labels_y for name in names])
-    axes.set(ylim=(len(names), 0), xlabel="Answer", ylabel="True class" * labels_y)
-    axes.tick_params(length=0)
-    axes.spines[:].set_visible(False)
-
-
-def _grid(count: int, columns: int, width: float, row_height: float) -> tuple[figure.Figure, list[Axes]]:
-    rows = math.ceil(count / columns)
-    sheet = figure.Figure((width, rows * row_height), layout="constrained")
-    places = sheet.add_gridspec(rows, columns)
-    return sheet, [sheet.add_subplot(places[number]) for number in range(count)]
-
-
-def _foot(sheet: figure.Figure, sentences: Sequence[str]) -> None:
-    """Say under a figure how to read it, and whatever would make it mislead on its own."""
-    text = textwrap.fill(printable(" ".join(sentences)), int(21 * sheet.get_figwidth()))
-    sheet.supxlabel(text, fontsize=6, color="#444444")
-    sheet.set_figheight(sheet.get_figheight() + 0.11 * (1 + text.count("\n")))
-
-
-def _look(trace: Trace, **changes: Any) -> dict[str, Any]:
-    colour, marker = COLOURS[trace.look.colour][0], list(MARKERS)[trace.look.marker]
-    line = _DASHES[trace.dash % len(_DASHES)] if trace.is_joined else ""
-    return {"color": colour, "marker": marker, "linestyle": line} | changes
+def _pen(series: Series, chart: Chart) -> dict[str, Any]:
+    """Return a series' colour and marker, which are its model's, and its dashes, which are its variant's."""
+    if series.number is None:
+        return _PEOPLE
+    variants = list(dict.fromkeys(each.variant for panel in chart.panels for each in panel.series))
+    (colour, marker), dashes = look(series.number), _DASHES[variants.index(series.variant) % len(_DASHES)]
+    return {"color": COLOURS[colour][0], "marker": MARKERS[marker], "linestyle": dashes}
 
 
 def _wrapped(text: str, width: int) -> str:
     return textwrap.fill(printable(text), width, max_lines=3, placeholder="…")
 
 
-def _most_lines(texts: Sequence[str]) -> int:
+def _most_lines(texts: Iterable[str]) -> int:
     return 1 + max(text.count("\n") for text in texts)
+
+
+def _widest(texts: Iterable[str]) -> int:
+    return max(len(line) for text in texts for line in text.split("\n"))

@@ -5,21 +5,19 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import chain, product
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from medtasks.analysis.tables import Cell, Table
-from medtasks.report.entries import printable
+from medtasks.report.glossary import printable
 from medtasks.runs.assessment import number
 
 T = TypeVar("T")
-Row = Sequence[Sequence[str]]  # each cell's lines of LaTeX
 
-LATEX_NEEDS = r"% Needs \usepackage{booktabs}"
 _PAGE_WIDTH, _GAP = 345, 6  # in points: the text of LaTeX's article class, and the space between two columns
 _LINES_A_PAGE = 40
-_LONGEST_LINE, _MOST_LINES = 14, 8  # of a cell
+_MOST_LINES = 8  # of a span
+_FLOATS_AT_ONCE = 10  # LaTeX can hold back only a few dozen
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")  # an underscore within a word is plain
@@ -40,22 +38,28 @@ _ACCENTS = dict(
 )
 
 
-def markdown_text(text: str) -> str:
-    return _MARKDOWN.sub(r"\\\g<0>", printable(text)).translate(_HTML)
+class Span(NamedTuple):
+    """A piece of a printed cell, which LaTeX starts on a line of its own."""
+
+    text: str
+    marks: str = ""  # raised after it
+    is_bold: bool = False
+    width: int = 14  # the most characters in a line of LaTeX
 
 
-def latex_text(text: str) -> str:
-    """Escape a text for any TeX engine. A character that LaTeX's own fonts lack is written as its code point."""
+Row = Sequence[Sequence[Span]]
 
-    def escaped(character: str) -> str:
-        if character in _LATEX or character.isascii():
-            return _LATEX.get(character, character)
-        parts = unicodedata.normalize("NFD", character)
-        if (letter := parts[0]).isascii() and letter.isalpha() and parts[1:] in _ACCENTS:
-            return f"\\{_ACCENTS[parts[1:]]}{{{letter}}}"
-        return f"{{[}}U+{ord(character):04X}{{]}}"
 
-    return re.sub("-(?=-)", "-{}", "".join(map(escaped, unicodedata.normalize("NFC", printable(text)))))
+class Printed(NamedTuple):
+    """A table for people. If LaTeX must split it, each part repeats the head, the foot and the first `keys` columns."""
+
+    caption: str
+    alignment: str  # "l", "c" or "r" for each column
+    head: Row
+    body: Sequence[Row]
+    foot: Sequence[Row] = ()
+    notes: Row = ()
+    keys: int = 1
 
 
 def cell_text(cell: Cell) -> str:
@@ -70,65 +74,43 @@ def as_csv(table: Table) -> str:
     return text.getvalue()
 
 
-def as_markdown(tables: Iterable[Table]) -> str:
-    def one(table: Table) -> str:
-        table, notes = notes_apart(table)
-        head, *body = ([markdown_text(cell_text(cell)) for cell in row] for row in (table.columns, *table.rows))
-        laid_out = markdown_table(head, body, numeric_columns(table))
-        return "\n".join([f"## {markdown_text(table.caption)}\n", laid_out, *(f"{markdown_text(n)}\n" for n in notes)])
+def as_markdown(table: Printed) -> str:
+    """Return a table with its notes, and no caption."""
 
-    return "\n".join(map(one, tables))
+    def marked_up(span: Span) -> str:
+        text = _MARKDOWN.sub(r"\\\g<0>", printable(span.text)).translate(_HTML)
+        return (f"**{text}**" if span.is_bold else text) + (f"<sup>{span.marks}</sup>" if span.marks else "")
 
-
-def as_latex(tables: Iterable[Table]) -> str:
-    def floats(table: Table) -> Iterator[str]:
-        table, notes = notes_apart(table)
-        numeric = numeric_columns(table)
-        head, *body = ([stacked(cell_text(cell)) for cell in row] for row in (table.columns, *table.rows))
-        alignment = "".join("r" if is_numeric else "l" for is_numeric in numeric)
-        keys = min(4, [*numeric, True].index(True))
-        return latex_floats(table.caption, alignment, head, body, keys=keys, notes=latex_text(" ".join(notes)))
-
-    made = (each for table in tables for each in floats(table))  # LaTeX can hold back only a few dozen
-    return "\n".join("\\clearpage\n" * (not at % 10) + each for at, each in enumerate(made, 1))
+    rows = table.notes, table.head, *table.body, *table.foot
+    notes, head, *body = ([" ".join(map(marked_up, cell)) for cell in row] for row in rows)
+    rule = ["---" if each == "l" else "--:" for each in table.alignment]
+    return "".join(f"| {' | '.join(row)} |\n" for row in (head, rule, *body)) + "".join(f"\n{n}\n" for n in notes)
 
 
-def stacked(text: str, width: int = _LONGEST_LINE) -> list[str]:
-    """Return a text as lines of LaTeX, broken at spaces and within names."""
-    lines = re.findall(rf"\S.{{0,{width - 1}}}(?:(?<=[_/-])|(?= |$))|\S{{{width}}}", printable(text))
-    return list(map(latex_text, lines[:_MOST_LINES] + ["…"] * (len(lines) > _MOST_LINES)))
+def as_latex(tables: Iterable[Printed]) -> str:
+    floats = enumerate(chain.from_iterable(map(_floats, tables)), start=1)
+    spaced = ("\\clearpage\n" * (count % _FLOATS_AT_ONCE == 0) + each for count, each in floats)
+    return "\n".join([r"% Needs \usepackage{booktabs}", *spaced])
 
 
-def markdown_table(head: Sequence[str], body: Iterable[Sequence[str]], numeric: Iterable[bool]) -> str:
-    """Lay out cells that are Markdown already."""
-    rule = ["--:" if is_numeric else "---" for is_numeric in numeric]
-    return "".join(f"| {' | '.join(row)} |\n" for row in (head, rule, *body))
-
-
-def latex_floats(
-    caption: str,
-    alignment: str,
-    head: Row,
-    body: Sequence[Row],
-    foot: Sequence[Row] = (),
-    keys: int = 1,
-    notes: str = "",
-) -> Iterator[str]:
-    """Lay a table out at 8 pt, in as many floats as it needs. Each repeats the head, the foot and `keys` columns."""
+def _floats(table: Printed) -> Iterator[str]:
+    """Lay a table out at 8 pt, in as many floats as it needs."""
+    [head], body, foot = ([list(map(_lines, row)) for row in rows] for rows in ([table.head], table.body, table.foot))
+    notes = " ".join(_latex_text(span.text) + _raised(span.marks) for note in table.notes for span in note)
     widths = [_GAP + max(map(_points, chain(*cells)), default=0) for cells in zip(head, *body, *foot, strict=True)]
-    across = _runs(range(keys, len(head)), widths[keys:], _PAGE_WIDTH - sum(widths[:keys]))
+    across = _runs(range(table.keys, len(head)), widths[table.keys :], _PAGE_WIDTH - sum(widths[: table.keys]))
     room = _LINES_A_PAGE - sum(map(_height, [head, *foot])) - len(notes) / 90
     for position, (columns, rows) in enumerate(product(across, _runs(body, map(_height, body), room))):
-        shown = [*range(keys), *columns]
-        filled = [row for row in foot if any(any(row[at]) for at in columns)]
+        shown = {at: table.alignment[at] for at in (*range(table.keys), *columns)}
+        filled = [row for row in foot if any(row[at] for at in columns)]
         blocks = (
-            "\n".join(" & ".join(_cell(row[at], alignment[at]) for at in shown) + r" \\" for row in block)
+            "\n".join(" & ".join(_stacked(row[at], side) for at, side in shown.items()) + r" \\" for row in block)
             for block in ([head], rows, filled)
         )
         lines = [
             *(r"\begin{table*}[tp]", r"\centering\fontsize{8}{9.5}\selectfont\setlength{\tabcolsep}{3pt}"),
-            rf"\caption{{{latex_text(caption)}{' (continued)' * bool(position)}}}\smallskip",
-            *(rf"\begin{{tabular}}{{{''.join(alignment[at] for at in shown)}}}", r"\toprule"),
+            rf"\caption{{{_latex_text(table.caption)}{' (continued)' * bool(position)}}}\smallskip",
+            *(rf"\begin{{tabular}}{{{''.join(shown.values())}}}", r"\toprule"),
             *("\n\\midrule\n".join(filter(None, blocks)), r"\bottomrule", r"\end{tabular}"),
             *[rf"\par\smallskip\parbox{{\linewidth}}{{\raggedright {notes}}}"] * bool(notes),
             r"\end{table*}",
@@ -136,12 +118,43 @@ def latex_floats(
         yield "\n".join(lines) + "\n"
 
 
-def _cell(lines: Sequence[str], alignment: str) -> str:
+def _lines(cell: Sequence[Span]) -> list[str]:
+    """Return a cell as lines of LaTeX, broken at spaces and within names."""
+    lines = []
+    for text, marks, is_bold, width in cell:
+        found = re.findall(rf"\S.{{0,{width - 1}}}(?:(?<=\w[_/-])|(?= |$))|\S{{{width}}}", printable(text))
+        shown = map(_latex_text, found[:_MOST_LINES] + ["…"] * (len(found) > _MOST_LINES))
+        lines += [rf"\textbf{{{line}}}" if is_bold else line for line in shown]
+        if lines:
+            lines[-1] += _raised(marks)
+    return lines
+
+
+def _latex_text(text: str) -> str:
+    """Escape a text for any TeX engine. A character that LaTeX's own fonts lack is written as its code point."""
+
+    def escaped(character: str) -> str:
+        if character in _LATEX or character.isascii():
+            return _LATEX.get(character, character)
+        parts = unicodedata.normalize("NFD", character)
+        if (letter := parts[0]).isascii() and letter.isalpha() and parts[1:] in _ACCENTS:
+            return f"\\{_ACCENTS[parts[1:]]}{{{letter}}}"
+        return f"{{[}}U+{ord(character):04X}{{]}}"
+
+    latex = re.sub("-(?=-)", "-{}", "".join(map(escaped, unicodedata.normalize("NFC", printable(text)))))
+    return re.sub(r"(?<![^ (])-(?=\d)", "$-$", latex)
+
+
+def _raised(marks: str) -> str:
+    return marks and rf"\textsuperscript{{{_latex_text(marks)}}}"
+
+
+def _stacked(lines: Sequence[str], alignment: str) -> str:
     joined = r" \\ ".join(lines)
     return rf"\begin{{tabular}}[t]{{@{{}}{alignment}@{{}}}}{joined}\end{{tabular}}" if len(lines) > 1 else joined
 
 
-def _height(row: Row) -> int:
+def _height(row: Sequence[Sequence[str]]) -> int:
     return max(1, *map(len, row))
 
 
@@ -160,15 +173,3 @@ def _runs(things: Iterable[T], sizes: Iterable[float], room: float) -> list[list
         runs[-1].append(thing)
         used += size
     return runs
-
-
-def notes_apart(table: Table) -> tuple[Table, list[str]]:
-    """Return a table without a last column called `notes`, and that column's distinct texts, to print below it."""
-    if table.columns[-1] != "notes":
-        return table, []
-    notes = dict.fromkeys(line for row in table.rows for line in str(row[-1] or "").splitlines())
-    return replace(table, columns=table.columns[:-1], rows=[row[:-1] for row in table.rows]), list(notes)
-
-
-def numeric_columns(table: Table) -> list[bool]:
-    return [not any(isinstance(cell, str) for cell in column) for column in zip(*table.rows, strict=True)]

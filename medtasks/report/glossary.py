@@ -1,18 +1,24 @@
-"""Plain words for the names and settings that runs record. A name that is not listed is shown as its words."""
+"""Plain words for what runs record: names, settings, sizes and warnings. An unlisted name is shown as its words."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
 
-from medtasks.analysis.ranking import Board
-from medtasks.exchange.public import public_texts
+from medtasks.analysis.differences import Board
+from medtasks.analysis.outcomes import Outcome
+from medtasks.core.notices import declared_kind
+from medtasks.exchange.public import PublicResult, public_texts
+
+K, V = TypeVar("K"), TypeVar("V")
 
 ABOUT_THE_BASELINE = ("baseline_not_beaten", "near_baseline")
-
 FIDELITIES = {
     "official": "follows the authors' released protocol",
     "partly reconstructed": "partly rebuilt from the paper's description",
     "reconstructed": "rebuilt from a description, so not comparable with a paper's own figures",
     "own task": "declared by whoever ran it, and no part of a published protocol",
 }
+UNSET = "not set"
 _SETTINGS = {
     "version": "task version",
     "method": "answered by",
@@ -25,9 +31,6 @@ _SETTINGS = {
     "items": "set of items",
 }
 _VALUES = {("regime", "zero_shot"): "not declared", ("regime", "finetuned"): "yes"}
-
-_ALWAYS_STATED = ("method", "regime", "shots", "judge_model")
-_UNSET = "not set"
 
 
 def words(name: str) -> str:
@@ -43,33 +46,62 @@ def listed(things: Iterable[str]) -> str:
     return f"{', '.join(most)} and {last}" if most else last
 
 
-def setting_in_words(name: str, value: str) -> tuple[str, str]:
-    return _SETTINGS.get(name, words(name)), _VALUES.get((name, value), value)
+def printable(text: str) -> str:
+    """Return a text on one line, without control characters."""
+    return " ".join("".join(character if character.isprintable() else " " for character in text).split())
+
+
+def told_apart(labels: Sequence[str], ends: Sequence[object]) -> list[str]:
+    """Add its end to each label that is shared by things with different ends."""
+    paired = list(zip(labels, ends, strict=True))
+    variants = Counter(label for label, _ in set(paired))
+    return [f"{label} · {end}" if variants[label] > 1 else label for label, end in paired]
+
+
+def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
+    """Return the values that come with each key."""
+    found = defaultdict(list)
+    for key, value in pairs:
+        found[key].append(value)
+    return dict(found)
 
 
 def in_words(settings: Mapping[str, str]) -> dict[str, str]:
-    return dict(setting_in_words(*each) for each in settings.items())
-
-
-def shared_and_differing(each: Sequence[Mapping[str, str]]) -> tuple[dict[str, str], list[str]]:
-    """Return the settings that are the same in all, and the names of the others."""
-    names = dict.fromkeys(name for settings in each for name in settings)
-    differing = [name for name in names if len({settings.get(name) for settings in each}) > 1]
-    return {name: each[0][name] for name in names if name not in differing}, differing
+    return {_SETTINGS.get(name, words(name)): _VALUES.get((name, value), value) for name, value in settings.items()}
 
 
 def apart_from(board: Board, others: Sequence[Board]) -> dict[str, str]:
     """Return the settings that keep a board apart from other boards of its task."""
     names = dict.fromkeys(name for each in (board, *others) for name in each.settings)
     apart = [name for name in names if any(other.settings.get(name) != board.settings.get(name) for other in others)]
-    shown = dict.fromkeys(apart, _UNSET) | public_texts({name: board.settings.get(name) for name in apart})
+    shown = dict.fromkeys(apart, UNSET) | public_texts({name: board.settings.get(name) for name in apart})
     if any(other.fingerprints != board.fingerprints for other in others):
         shown["items"] = "+".join(fingerprint[:8] for fingerprint in board.fingerprints)
     return shown
 
 
-def class_of(board: Board, boards: Sequence[Board]) -> dict[str, str]:
-    """Return a board's chief settings, and whatever else keeps it apart from the other boards of its task."""
-    chief = public_texts({name: value for name, value in board.settings.items() if name in _ALWAYS_STATED})
-    apart = apart_from(board, [other for other in boards if other.name == board.name])
-    return chief | {name: value for name, value in apart.items() if value != _UNSET}
+def cautions_of(outcome: Outcome) -> list[str]:
+    """Return a sentence for each kind of warning on a result, but for those that its baseline shows."""
+    kinds = dict.fromkeys([*outcome.barred_by, *(warning.kind for warning in outcome.warnings)])
+    return [
+        f"{declared_kind(kind).sentence.removesuffix('.')}{'; not ranked' * (kind in outcome.barred_by)}."
+        for kind in kinds
+        if kind not in ABOUT_THE_BASELINE
+    ]
+
+
+def main_metrics(outcome: Outcome) -> list[str]:
+    """Return the headline, and then the other main metrics."""
+    names = dict.fromkeys([outcome.assessment.headline, *outcome.metrics])
+    return [name for name in names if name in outcome.assessment.values]
+
+
+def fidelity(outcome: PublicResult) -> str:
+    """Return a task's fidelity, or those of a group's tasks."""
+    return ", ".join(sorted({spec.fidelity for spec in outcome.specs.values()}))
+
+
+def patients(outcome: PublicResult) -> str:
+    """Return how many patients a result rests on. Unless its data is known to name them, an image may stand in."""
+    count = outcome.assessment.patients
+    return counted(count, "patient") + ("" if outcome.names_patients else f" or stand-in{'s' * (count != 1)}")

@@ -22,8 +22,8 @@ from medtasks.core.messages import progress
 from medtasks.exchange.public import PublicResult
 from medtasks.media import load_image, render
 from medtasks.sources.catalog import SOURCES
-from medtasks.sources.questions import read_mmmu, read_parquet
 from medtasks.sources.root import DataRoot
+from medtasks.sources.tables import embedded_images
 
 MOST_IN_THE_PAGE = 300
 SIDES = (1024, 704)  # a grainy picture takes the second, or it would fill the room of several items
@@ -50,7 +50,8 @@ class Pictures:
 
     def __init__(self, root: DataRoot, restricted: bool, folder: Path) -> None:
         self._root, self._restricted, self.folder = root, restricted, folder
-        self._extracted, self._source = cache(self._extract), cache(DataRoot.source)
+        self._source = cache(DataRoot.source)
+        self._extracted: dict[str, tuple[dict[str, Path], Iterator[Path]]] = {}  # by source: so far, and the rest
 
     def addresses(self, wanted: Sequence[tuple[ImageRef, PublicResult, str | None]]) -> list[str | Omission]:
         """Return each picture's address, or why it is left out. Each comes with the run's hash of its files."""
@@ -127,17 +128,16 @@ class Pictures:
         for start in sources:
             if _is_there(root, parts[start:]):
                 yield self._root, parts[start], root.joinpath(*parts[start:])
-        if copy := self._extracted(path.parent.name).get(path.name):
-            yield self._root, path.parent.name, copy
+        if len(parts) - 2 in sources and _is_there(root, parts[-2:-1]) and (copy := self._embedded(*parts[-2:])):
+            yield self._root, parts[-2], copy
 
-    def _extract(self, source: str) -> dict[str, Path]:
-        """Return the cache's copies of the images in the reader's Parquet files, each named by its content's hash."""
+    def _embedded(self, source: str, name: str) -> Path | None:
+        """Return the cache's copy of an image in the reader's Parquet files, whose name is its content's hash."""
+        found, rest = self._extracted.setdefault(source, ({}, embedded_images(self._root.folder(source))))
         with suppress(MedtasksError, OSError):
-            if source == "mmmu":  # whose files have a layout of their own
-                return {exam.images[0].name: exam.images[0] for exam in read_mmmu(self._root.folder(source), "test")}
-            if source in SOURCES:
-                return {asked.path.name: asked.path for asked in read_parquet(self._root.folder(source), "test")}
-        return {}
+            while name not in found and (copy := next(rest, None)):
+                found[copy.name] = copy
+        return found.get(name)
 
 
 def _is_there(root: Path, parts: Sequence[str]) -> bool:

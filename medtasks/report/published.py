@@ -1,9 +1,8 @@
 """The papers' rows, and which results they may stand beside. They are shown as reported, and never tested against."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 import yaml
 from pydantic import BaseModel
@@ -11,13 +10,9 @@ from pydantic import BaseModel
 from medtasks.core.errors import some
 from medtasks.exchange.public import PublicResult
 from medtasks.protocol.catalog import catalog
+from medtasks.report.glossary import grouped
 
 Key = tuple[str, str]  # a task or a group, and a metric
-
-
-class Reported(NamedTuple):
-    label: str
-    values: Mapping[Key, float]
 
 
 class _Table(BaseModel, extra="forbid"):
@@ -52,31 +47,31 @@ def _tables() -> list[_Table]:
     return list(map(_Table.model_validate, yaml.safe_load(text)))
 
 
-def published_metrics(task: str) -> list[str]:
-    """Return the metrics in which a task or a group has published figures."""
-    return [metric for table in _tables() for name, metric in table.columns if name == task]
+def published_metrics(task: str, results: Sequence[PublicResult]) -> list[str]:
+    """Return the metrics in which a task or a group has published figures, and one of its results a value."""
+    metrics = (metric for table in _tables() for name, metric in table.columns if name == task)
+    return [metric for metric in metrics if any(each.assessment.values.get(metric) is not None for each in results)]
 
 
 def reported(
-    results: Mapping[str, Iterable[PublicResult]], columns: Collection[Key]
-) -> tuple[list[Reported], list[str]]:
+    results: Sequence[PublicResult], columns: Sequence[Key]
+) -> tuple[dict[str, list[float | None]], list[str]]:
     """Return the rows that may stand in these columns, with notes of their sources and of what is left out."""
-    rows, notes = list[Reported](), list[str]()
+    rows, notes, by_task = {}, [], grouped((each.name, each) for each in results)
     for table in _tables():
         withheld: dict[str, list[str]] = {}
-        shown = []
-        for task, metric in (key for key in table.columns if key[0] in results):
-            if objection := next((why for each in results[task] for why in table.objections(each, metric)), None):
+        shown = {}
+        for position, (task, metric) in enumerate(table.columns):
+            if objection := next((why for each in by_task.get(task, ()) for why in table.objections(each, metric)), ""):
                 withheld.setdefault(objection, []).append(task)
             elif (task, metric) in columns:
-                shown.append((task, metric))
+                shown[task, metric] = position
         if shown:
             for model, values in table.rows.items():
-                figures = dict(zip(table.columns, values, strict=True))
-                rows.append(Reported(f"{model} (reported by {table.name})", {key: figures[key] for key in shown}))
+                rows[f"{model} (reported by {table.name})"] = [
+                    values[shown[k]] if k in shown else None for k in columns
+                ]
             notes.append(f"Rows reported by {table.name} are not rerun or tested against. Source: {table.source}")
-        notes += [
-            f"{table.name}'s figures are left out for {', '.join(dict.fromkeys(tasks))}: {why}."
-            for why, tasks in withheld.items()
-        ]
+        for why, tasks in withheld.items():
+            notes.append(f"{table.name}'s figures are left out for {', '.join(dict.fromkeys(tasks))}: {why}.")
     return rows, notes or ["None of these columns has published figures."]

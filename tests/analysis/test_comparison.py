@@ -6,9 +6,8 @@ import pytest
 from scipy import stats
 
 import medtasks
-from medtasks.analysis.controls import ControlEffect
+from medtasks.analysis.comparison import ControlEffect
 from medtasks.analysis.differences import ComparisonTable
-from medtasks.analysis.ranking import rank
 from medtasks.core.errors import DataError
 from tests.support.results import quiz, run_of
 
@@ -97,7 +96,7 @@ def test_compare_the_ranks_the_table_and_the_page_give_one_verdict(others, p_hol
     row, separated = next(medtasks.compare(*runs).itertuples()), not others
     assert (row.task, row.separated) == ("a", separated)
     assert row.p_holm == pytest.approx(p_holm)
-    assert rank(ComparisonTable.of(runs))[0][0].places[1].rank_best == 1 + separated
+    assert ComparisonTable.of(runs).boards()[0].places[1].rank_best == 1 + separated
     standings = pd.read_csv(io.StringIO(medtasks.table(runs, "csv")), index_col="model")["a accuracy standing"]
     assert standings["old"] == ("below the best" if separated else "not told apart")
     medtasks.write_report(runs, tmp_path / "r.html", items=False)

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import medtasks
-from medtasks.analysis.controls import effects_frame
+from medtasks.analysis.comparison import effects_frame
 from medtasks.backends.hf import MedtasksHF
 from tests.support.results import run_of
 from tests.support.running import answered, command, prepare

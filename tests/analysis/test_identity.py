@@ -5,8 +5,7 @@ import json
 import pytest
 
 import medtasks
-from medtasks.analysis import ranking
-from medtasks.analysis.controls import ControlEffect, why_no_effect
+from medtasks.analysis.comparison import ControlEffect, why_no_effect
 from medtasks.analysis.differences import ComparisonTable
 from medtasks.runs.run import write_run
 from tests.support.results import quiz, run_of
@@ -24,7 +23,7 @@ def ran(percent, harness=None, config=None, model="org/model", size=100, **optio
 
 
 def rank(runs):
-    return ranking.rank(ComparisonTable.of(runs))
+    return ComparisonTable.of(runs).boards()
 
 
 def arguments(**given):
@@ -51,7 +50,7 @@ def test_a_difference_bars_the_gain_over_a_control_and_is_named(change, named):
     assert ControlEffect.of(table, *table.results) is None
     assert named in why_no_effect(*table.results)
     assert named in medtasks.compare(ran(80), ran(30, **change))["notes"][0]
-    [board], _ = rank([ran(80), ran(30, **change)])
+    [board] = rank([ran(80), ran(30, **change)])
     assert named in board.notes[0]
 
 
@@ -71,11 +70,11 @@ def test_what_shapes_no_reply_or_is_unknown_is_no_difference(change):
 
 def test_two_models_own_chat_templates_are_no_difference():
     runs = [ran(50, {"chat_template_sha": name}, model=name) for name in "ab"]
-    assert rank(runs)[0][0].notes == []
+    assert rank(runs)[0].notes == []
 
 
 def test_ranks_follow_the_score_and_the_tests_give_their_range():
-    [board], _ = rank([ran(percent, model=f"m{n}") for n, percent in enumerate((78, 80, 30, 78))])
+    [board] = rank([ran(percent, model=f"m{n}") for n, percent in enumerate((78, 80, 30, 78))])
     assert [(p.rank, p.rank_best, p.rank_worst, p.tested) for p in board.places] == [
         (1, 1, 3, True),
         (2, 1, 3, True),
@@ -85,8 +84,8 @@ def test_ranks_follow_the_score_and_the_tests_give_their_range():
 
 
 def test_too_few_patients_are_not_tested_and_not_tied():
-    [board], _ = rank([ran(100, size=8), ran(0, size=8, model="other")])
-    assert [(p.rank, p.tested, p.tied_with) for p in board.places] == [(1, False, ()), (2, False, ())]
+    [board] = rank([ran(100, size=8), ran(0, size=8, model="other")])
+    assert [(p.rank, p.tested, p.tied_with) for p in board.places] == [(1, False, []), (2, False, [])]
 
 
 def test_any_number_of_runs_share_one_correction(tmp_path, capsys):

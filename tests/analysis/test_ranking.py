@@ -1,12 +1,12 @@
 import numpy as np
 
-from medtasks.analysis import ranking
 from medtasks.analysis.differences import ComparisonTable
 from tests.support.results import quiz, run_of
 
 
 def rank(runs):
-    return ranking.rank(ComparisonTable.of(runs))
+    table = ComparisonTable.of(runs)
+    return table.boards(), [each for each in table.results if each.why_unranked]
 
 
 def entry(model, right, **settings):
@@ -15,8 +15,10 @@ def entry(model, right, **settings):
 
 def test_models_that_the_test_cannot_separate_tie():
     [board], unranked = rank([entry("weak", 30), entry("best", 80), entry("close", 78)])
-    places = [(place.outcome.run.model, place.rank, place.rank_best, place.tied_with) for place in board.places]
-    assert places == [("best", 1, 1, (1,)), ("close", 2, 1, (0,)), ("weak", 3, 3, ())]
+    places = [
+        (p.outcome.run.model, p.rank, p.rank_best, [each.run.model for each in p.tied_with]) for p in board.places
+    ]
+    assert places == [("best", 1, 1, ["close"]), ("close", 2, 1, ["best"]), ("weak", 3, 3, [])]
     assert not unranked
 
 
@@ -26,4 +28,4 @@ def test_unlike_runs_are_kept_apart():
     alike = [entry("a", 50), entry("b", 50, data_dir="/elsewhere", judge_url="http://127.0.0.1/v1", judge_workers=2)]
     boards, [apart] = rank([*alike, *(entry("c", 50, **each) for each in unlike), entry("d", 99, stamps=("limited",))])
     assert sorted(len(board.places) for board in boards) == [1] * len(unlike) + [2]
-    assert (apart.outcome.run.model, apart.reasons) == ("d", ("limited",))
+    assert (apart.run.model, apart.why_unranked) == ("d", ("limited",))

@@ -88,7 +88,6 @@ def test_a_run_records_the_file_s_text_and_keeps_its_items(sample, tmp_path):
 
 def test_a_submission_carries_its_wording_and_is_ranked_only_with_its_like(sample, tmp_path, capsys):
     from medtasks.analysis.differences import ComparisonTable
-    from medtasks.analysis.ranking import rank
     from medtasks.exchange.verification import Verifier
     from tests.support.results import quiz, run_of, saved_run
 
@@ -98,5 +97,5 @@ def test_a_submission_carries_its_wording_and_is_ranked_only_with_its_like(sampl
     [task] = Verifier({"data_dir": str(root)}).verify(tmp_path / "entry.json").tasks.values()
     assert task.items[0].prompt.endswith(instruction)
     runs = [run_of(quiz([True] * 20, instruction=text)) for text in (None, "Think.", "Think.")]
-    boards, _ = rank(ComparisonTable.of(runs))
+    boards = ComparisonTable.of(runs).boards()
     assert sorted(len(board.places) for board in boards) == [1, 2]

@@ -10,17 +10,13 @@ import pytest
 from medtasks.report import figures, write_report
 
 
-def _words(chart):
-    return repr([getattr(chart, name, "") for name in ("about", "cautions", "panels", "classes")])
-
-
 @pytest.fixture
 def report(tmp_path, monkeypatch):
     """Writes a report. It has the `page`, a section's `words(id)`, the `cards`, a `table(name)` and `everything`."""
 
     def written(*runs, **flags):
         if "figures" not in flags:  # Drawing is slow, and a chart's data holds all its words.
-            monkeypatch.setattr(figures, "drawn", lambda chart, _: {"svg": _words(chart).encode()})
+            monkeypatch.setattr(figures, "drawn", lambda chart, _: {"svg": repr(chart).encode()})
         paths = write_report(runs, tmp_path / "out" / "report.html", **flags)
         page = paths[0].read_text()
 

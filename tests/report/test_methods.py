@@ -1,9 +1,13 @@
 from dataclasses import replace
 
+import pytest
+
 from medtasks.runs.task_run import RELEASE
 from medtasks.sources.catalog import SOURCES
 from tests.support.report import on_tasks, scoring
 from tests.support.results import quiz, run_of
+from tests.support.running import answered, prepare
+from tests.support.tables import table_task
 
 
 def test_the_paragraph_gives_the_data_counts_settings_versions_and_citations(report):
@@ -47,3 +51,19 @@ def test_it_names_patients_and_tests_only_where_there_are_some(report):
     words = report(run("a", True), run("b", False)).words("methods")
     assert "30 items from 30 patients, in NIH" in words
     assert "Models were compared on many by" in words
+
+
+@pytest.mark.parametrize(
+    ("column", "ids", "arguments", "said"),
+    [
+        ("who", "112", {"patient_column": "who"}, "3 items from 2 patients, in"),
+        ("mrn", "112", {}, "3 items from 2 patients, in"),
+        ("who", "11 ", {"patient_column": "who"}, "2 patients or stand-ins"),
+        ("study_id", "112", {}, "2 patients or stand-ins"),
+        ("other", "112", {}, "3 patients or stand-ins"),
+    ],
+)
+def test_a_tables_patients_are_real_only_if_a_column_names_them_all(report, tmp_path, column, ids, arguments, said):
+    text = f"image,{column},answer\n" + "".join(f"{n},{each},yes\n" for n, each in enumerate(ids))
+    task = table_task(tmp_path, text, kind="short_answer", question="Is it?", **arguments)
+    assert said in report(run_of(answered(prepare(task, tmp_path), lambda item: "yes"))).words("methods")

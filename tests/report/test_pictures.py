@@ -29,6 +29,11 @@ def saved(path):
     return path
 
 
+def png(shade):
+    Image.new("L", (8, 8), shade).save(content := io.BytesIO(), "PNG")
+    return content.getvalue()
+
+
 def film(path):
     return ImageRef("images.load_image", (path,))
 
@@ -104,13 +109,29 @@ def test_the_terms_are_those_of_the_readers_source(root):
 
 
 def test_a_cached_picture_is_drawn_only_if_the_readers_parquet_files_hold_it(root):
-    Image.new("RGB", (8, 8)).save(content := io.BytesIO(), "PNG")
-    rows = [{"question": "Is it?", "answer": "no", "image": {"bytes": content.getvalue()}}]
+    rows = [{"question": "Is it?", "answer": "no", "image": {"bytes": png(0)}}]
     parquet.write_table(pyarrow.Table.from_pylist(rows), root / "vqa_rad/test.parquet")
     [asked] = read_parquet(root / "vqa_rad", "test")
     shutil.rmtree(cache_folder("parquet_images"))
     assert drawn(root, film(asked.path)) is True
     assert drawn(root, film(saved(asked.path.with_name("other.png")))) == Omission.ELSEWHERE
+
+
+def test_the_images_in_a_users_parquet_file_are_shown(report, tmp_path):
+    rows = [{"scan": {"bytes": png(shade)}, "answer": "no"} for shade in range(3)]
+    task = table_task(tmp_path, "", table="t.parquet", kind="short_answer", question="Is it?", image_column="scan")
+    parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / "mine/t.parquet")
+    run = run_of(answered(prepare(task, tmp_path), lambda item: "yes"))
+    shutil.rmtree(cache_folder("parquet_images"))
+    assert [report(run, restricted=each, data_dir=tmp_path).page.count("image/webp") for each in (True, False)] == [
+        3,
+        0,
+    ]
+
+
+def test_mmmu_s_pictures_are_shown(report, sample):
+    run = run_of(answered(prepare("medevalkit_mmmu_med", sample("mmmu"), limit=2), lambda item: "A"))
+    assert report(run, data_dir=sample("mmmu")).page.count("image/webp") == 2
 
 
 @pytest.mark.parametrize(

@@ -7,16 +7,16 @@ from sklearn.metrics import roc_auc_score
 
 from medtasks.core.errors import OptionError
 from medtasks.exchange.public_parts import calibration_points, roc_points
+from medtasks.report.charts import curve_charts
 from medtasks.report.contents import Contents
-from medtasks.report.entries import Look
-from medtasks.report.plots import curve_figures
+from medtasks.report.figures import look
 from tests.support.report import by_sex, forecasts, scoring
 from tests.support.results import quiz, run_of
 
 
 def figures(*tasks):
-    contents = Contents.of([run_of(task, model=f"model{n}") for n, task in enumerate(tasks)])
-    return list(curve_figures(contents.results["quiz"]))
+    contents = Contents([run_of(task, model=f"model{n}") for n, task in enumerate(tasks)])
+    return list(curve_charts(contents.results["quiz"]))
 
 
 def pairs(points):
@@ -33,8 +33,8 @@ def drawn():
 def test_a_labels_panel_holds_every_models_curve_with_its_corners():
     [roc] = figures(*(forecasts(chances, [0, 0, 1, 1]) for chances in ([0.1, 0.4, 0.35, 0.8], [0.1, 0.2, 0.3, 0.4])))
     [panel] = roc.panels
-    assert pairs(panel.traces[0].points) == [(0, 0), (0, 0.5), (0.5, 0.5), (0.5, 1), (1, 1)]
-    assert [(trace.label, trace.remark) for trace in panel.traces] == [("model0", "0.750"), ("model1", "1.000")]
+    assert pairs(panel.series[0].points) == [(0, 0), (0, 0.5), (0.5, 0.5), (0.5, 1), (1, 1)]
+    assert [(each.label, each.remark) for each in panel.series] == [("model0", "0.750"), ("model1", "1.000")]
 
 
 def test_a_long_curve_is_thinned_and_keeps_its_area(drawn):
@@ -61,7 +61,7 @@ def test_a_curve_is_drawn_only_where_it_has_a_meaning():
 
 
 def test_no_two_of_many_models_look_alike():
-    assert len(set(map(Look.of, range(100)))) == 100
+    assert len(set(map(look, range(100)))) == 100
 
 
 @pytest.mark.slow

@@ -1,12 +1,12 @@
 from medtasks.report.contents import Contents
 from medtasks.report.overview import Overview
-from medtasks.report.page import summary
+from medtasks.report.prose import summary
 from tests.support.report import on_tasks, scoring
 from tests.support.results import quiz, run_of
 
 
 def said(*runs):
-    return list(summary(Overview.of(Contents.of(runs))))
+    return list(summary(Overview(Contents(runs))))
 
 
 def test_it_says_who_leads_on_what_and_whether_that_is_real():
@@ -28,5 +28,5 @@ def test_no_lead_is_claimed_for_a_tie_an_untested_gap_or_runs_that_are_not_ranke
 
 def test_a_task_that_is_ranked_apart_leaves_the_mean_rank_of_the_others():
     apart = [run_of(quiz([True] * 20, name="odd", seed=1), model=name) for name in "ab"]
-    overview = Overview.of(Contents.of([on_tasks("a", 50, 50), on_tasks("b", 90, 80), on_tasks("c", 70, 60), *apart]))
+    overview = Overview(Contents([on_tasks("a", 50, 50), on_tasks("b", 90, 80), on_tasks("c", 70, 60), *apart]))
     assert [overview.mean_ranks.get(row) for row in overview.best_first] == [1, 2, 3, None, None]

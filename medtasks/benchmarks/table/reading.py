@@ -264,6 +264,8 @@ class Table(Declared[TableArguments]):
             context.facts["id_column"] = given.id_column
         if self._patients and (unnamed := sum(not entry.patient for entry in entries)):
             context.note(f"{unnamed:,} rows have no patient id, so each one's image stands in for a patient.")
+        elif self._patients and (given.patient_column or _PATIENT_COLUMN.fullmatch(plain(self._patient_columns[0]))):
+            context.facts["names_patients"] = True
         sides = Counter(p for p, _ in {(e.patient, e.split == "test") for e in entries if e.patient})
         if both := sum(count > 1 for count in sides.values()):
             self.context.warn(

@@ -11,7 +11,7 @@ from typing import NamedTuple, get_args
 
 from medtasks.analysis.differences import ComparisonTable
 from medtasks.analysis.outcomes import Outcome
-from medtasks.analysis.tables import Cell, Chart, Point, Series, Table
+from medtasks.analysis.tables import Cell, Chart, Panel, Point, Series, Table
 from medtasks.benchmarks.crossmed.results.models import (
     ZERO_SHOT,
     Family,
@@ -40,8 +40,8 @@ _VERDICTS = {
     "not tested": "not tested",
 }
 _FIGURES = {
-    "crossmed_conditions": ("CrossMed: each target's score by what the model learned from", "condition"),
-    "crossmed_low_data": ("CrossMed with little data: 0% is the zero-shot score", "share of the pool (%)"),
+    "crossmed_conditions": ("CrossMed: each target's score by what the model learned from", "Condition"),
+    "crossmed_low_data": ("CrossMed with little data: 0% is the zero-shot score", "Share of the pool (%)"),
 }
 
 _Grid = Mapping[Triplet, Mapping[TrainingCondition, Outcome]]  # one family's results
@@ -159,8 +159,8 @@ def findings(by_model: Table) -> Iterator[str]:
 
 
 def charts(runs: Sequence[Run]) -> Iterator[Chart]:
-    """Yield a panel for each target with every model's conditions, and then one with their low-data curves."""
-    panels: dict[tuple[str, Triplet], list[Series]] = defaultdict(list)
+    """Yield a chart of every model's conditions, and one of their low-data curves, with a panel for each target."""
+    lines: dict[tuple[str, Triplet], list[Series]] = defaultdict(list)
     chances = {}
     for family in families(runs):
         for target in TRIPLETS.values():
@@ -169,13 +169,15 @@ def charts(runs: Sequence[Run]) -> Iterator[Chart]:
             for figure, variant, points in _lines(scores):
                 variant = ", ".join(filter(None, (family.variant, variant)))
                 drawn = [Point(x, score.value, score.interval) for x, score in points]
-                panels[figure, target].append(Series(family.base.model.name, drawn, variant))
+                lines[figure, target].append(Series(family.base.model.name, drawn, variant))
     for figure, (caption, x_label) in _FIGURES.items():
+        panels = []
         for target in TRIPLETS.values():
-            if series := panels[figure, target]:
-                y_label, top = ("top-1 accuracy (%)", 100) if target.task == "classification" else ("cIoU", 1)
-                title = " · ".join(target.elements)
-                yield Chart(figure, caption, title, x_label, y_label, series, top, chances[target])
+            if series := lines[figure, target]:
+                y_label, top = ("Top-1 accuracy (%)", 100) if target.task == "classification" else ("cIoU", 1)
+                panels.append(Panel(" · ".join(target.elements), x_label, y_label, series, top, chances[target]))
+        if panels:
+            yield Chart(figure, caption, panels)
 
 
 def _lines(

@@ -4,23 +4,22 @@ import csv
 import re
 
 from medtasks.report import write_report
+from medtasks.report.charts import study_charts
 from medtasks.report.contents import Contents
-from medtasks.report.entries import entries_of
-from medtasks.report.plots import study_figures
 from tests.support.crossmed import GRADE, TARGETS
 
 
 def test_the_report_has_the_conditions_and_the_low_data_curve(tuned, untuned, tmp_path):
     runs = [tuned(GRADE), tuned(GRADE, lambda item: "", "zero_overlap"), tuned(GRADE, lambda item: "", fraction=0.1)]
-    contents = Contents.of([*runs, untuned])
+    contents = Contents([*runs, untuned])
     conditions, low_data = (
-        [p for p in figure.panels if len(p.traces[0].points) > 1] for figure in study_figures(contents)
+        [p for p in figure.panels if len(p.series[0].points) > 1] for figure in study_charts(contents)
     )
-    assert [[(point.x, point.value) for point in panel.traces[0].points] for panel in (*conditions, *low_data)] == [
+    assert [[(point.x, point.value) for point in panel.series[0].points] for panel in (*conditions, *low_data)] == [
         [("zero shot", 50), ("related", 100), ("zero overlap", 0)],
         [(0, 50), (10, 0), (100, 100)],
     ]
-    assert low_data[0].traces[0].look == contents.entry(untuned).look
+    assert low_data[0].series[0].number == contents.entry(untuned).number
 
     page = write_report([*runs, untuned], tmp_path / "report.html")[0]
     [section] = re.findall(r'<section id="studies">(.*?)</section>', page.read_text(), re.DOTALL)
@@ -36,12 +35,12 @@ def test_the_report_has_the_conditions_and_the_low_data_curve(tuned, untuned, tm
 
 def test_the_runs_of_a_conditions_targets_are_merged(tuned, whole):
     runs = [tuned(target, condition=condition) for condition in ("related", "unrelated") for target in TARGETS]
-    merged = {name: each.assessment.items for entry in entries_of(runs) for name, each in entry.outcomes.items()}
+    merged = {each.name: each.assessment.items for each in Contents(runs).outcomes}
     assert merged == dict.fromkeys(["crossmed_related", "crossmed_unrelated"], len(whole.items))
 
 
 def test_a_mask_is_marked_by_its_quarter_of_the_panel(tuned):
     run = tuned("xray_chest_segmentation", lambda item: "B")
-    shown = [row.disclosed for _, row in Contents.of([run]).rows]
+    shown = [row.disclosed for _, row in Contents([run]).rows]
     assert {tuple(each.answer_boxes) for each in shown} == {((0.5, 0, 1, 0.5),)}
     assert {tuple(each.gold_boxes) for each in shown if each.gold.startswith("C")} == {((0, 0.5, 0.5, 1),)}

@@ -38,14 +38,14 @@ def test_the_released_table_keeps_its_name_and_columns(tuned, untuned):
 def test_charts_hold_every_model_and_serve_one_run(tuned, untuned):
     other = tuned(GRADE, silent, "zero_overlap", model="pretrained=other,peft=a")
     found = studies.charts([tuned(GRADE), tuned(GRADE, silent, fraction=0.1), other, untuned])
-    conditions, low_data = (chart for chart in found if chart.title == "MRI · brain · classification")
-    assert {each.model: [(p.x, p.value) for p in each.points] for each in conditions.series} == {
+    conditions, low_data = (p for chart in found for p in chart.panels if p.title == "MRI · brain · classification")
+    assert {each.label: [(p.x, p.value) for p in each.points] for each in conditions.series} == {
         "base": [("zero shot", 50), ("related", 100)],
         "other": [("zero overlap", 0)],
     }
     assert [(point.x, point.value) for point in low_data.series[0].points] == [(0, 50), (10, 0), (100, 100)]
-    assert (conditions.top, conditions.chance) == (100, 50)
-    assert [chart.top for chart in studies.charts([untuned])] == [100, 1, 100, 1, 100]
+    assert (conditions.top, conditions.baseline) == (100, 50)
+    assert [panel.top for chart in studies.charts([untuned]) for panel in chart.panels] == [100, 1, 100, 1, 100]
 
 
 @pytest.fixture

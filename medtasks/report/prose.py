@@ -1,46 +1,87 @@
-"""A methods paragraph, written from the runs' own records. What they do not record, it does not claim."""
+"""The page's opening and its methods paragraph. What the runs do not record, they do not claim."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Iterator, Sequence
 
-from medtasks.analysis.controls import CONTROLS
+from medtasks.analysis.comparison import CONTROLS
+from medtasks.core.errors import some
 from medtasks.exchange.public import public_texts
 from medtasks.protocol.catalog import catalog
-from medtasks.report.contents import Contents, Result
-from medtasks.report.entries import Entry
-from medtasks.report.glossary import counted, in_words, listed
-from medtasks.report.overview import Overview, cautions_of
-from medtasks.report.scores import patients
+from medtasks.report.contents import Contents, Entry, Result
+from medtasks.report.glossary import ABOUT_THE_BASELINE, cautions_of, counted, grouped, in_words, listed, patients
+from medtasks.report.overview import Column, Overview, Row
 from medtasks.runs.task_run import RELEASE
 from medtasks.sources.catalog import SOURCES
 
+_SURENESS = {  # the first standing that a rival has decides
+    "not told apart": "may be chance",
+    "not tested": "was not tested",
+    "below the best": "holds in paired tests against every rival",
+}
 _LIBRARIES = {"lm_eval": "lm-evaluation-harness", "transformers": "transformers", "medtasks": "medtasks"}
 _LONGEST_LIST = 100  # characters
 _SAID_ELSEWHERE = ("version", "control", "chat_template", "system_prompt", "generation", "examples_as_turns")
 
 
-@dataclass(frozen=True)
-class Methods:
-    paragraph: str
-    references: Sequence[str]  # the paragraph cites them by number
+def summary(overview: Overview) -> Iterator[str]:
+    """Say who leads, on what, and whether the lead is real."""
+    columns, ranks = [column for column in overview.columns if not column.is_group], overview.mean_ranks
+    contested = (column for column in columns if len(column.ranked) > 1)
+    leads = grouped((tuple(row for row in c.ranked if c.cells[row].standing == "best"), c) for c in contested)
+    if ranks:
+        first = [row.label for row in ranks if ranks[row] == min(ranks.values())]
+        rank = f"a mean rank of {min(ranks.values()):.2f} over {len(overview.ranked_columns)} tasks"
+        yield f"{listed(first)} {'leads' if len(first) == 1 else 'share the lead'}, with {rank}."
+    for best, own in sorted(leads.items(), key=lambda each: -len(each[1])):
+        if len(best) > 1:
+            yield f"{listed(row.label for row in best)} tie for the best score on {_titles(own)}."
+        else:
+            yield f"{best[0].label} has the best score on {_titles(own)}. {_how_sure(own)}"
+    if not leads and len(overview.rows) > 1:
+        yield " ".join(["No model leads, since no two are ranked together.", *overview.shared_cautions])
+    elif own := [each for each in columns if each.strategy and overview.best_first[0] in each.cells]:
+        yield _against_baselines(overview.best_first[0], own)
 
-    @classmethod
-    def of(cls, contents: Contents, overview: Overview) -> Self:
-        results = [each for task in contents.results.values() for each in task if not each.outcome.group]
-        references: list[str] = []
-        tasks = list(_tasks(contents, results, references))
-        count = counted(len({outcome.name for _, outcome in results}), "task")
-        sentences = [
-            f"We evaluated {listed(map(_model, contents.entries))} on {count}: {'; '.join(tasks)}.",
-            *_settings(contents, results),
-            *_training(contents),
-            *_statistics(contents, overview),
-            *_cautions(contents, results),
-            _versions(contents),
-        ]
-        return cls(" ".join(sentences), references)
+
+def _how_sure(columns: Sequence[Column]) -> str:
+    """Say on which of the tasks that a model leads the tests tell it from every other."""
+    found = defaultdict(list)
+    for column in columns:
+        others = {column.cells[row].standing for row in column.ranked}
+        found[next(said for standing, said in _SURENESS.items() if standing in others)].append(column)
+    said = (each + f" on {_titles(found[each])}" * (len(found) > 1) for each in _SURENESS.values() if each in found)
+    return f"The lead {'; it '.join(reversed(list(said)))}."
+
+
+def _against_baselines(row: Row, columns: Sequence[Column]) -> str:
+    def is_doubtful(column: Column) -> bool:
+        warnings = row.outcomes(column.task)[0].warnings
+        return not column.cells[row].interval or any(each.kind in ABOUT_THE_BASELINE for each in warnings)
+
+    if doubtful := list(filter(is_doubtful, columns)):
+        return f"{row.label} is not shown to beat the baseline, which sees no image, on {_titles(doubtful)}."
+    return f"{row.label} beats the baseline, which sees no image, on {_titles(columns)}."
+
+
+def _titles(columns: Sequence[Column]) -> str:
+    titles = list(dict.fromkeys(column.title for column in columns))
+    return listed(titles) if len(titles) < 4 else f"{counted(len(titles), 'task')} ({some(titles, 3, '; ')})"
+
+
+def methods(contents: Contents, overview: Overview) -> tuple[str, list[str]]:
+    """Return the paragraph, and the references that it cites by number."""
+    results = [each for task in contents.results.values() for each in task if not each.outcome.group]
+    references: list[str] = []
+    tasks, count = "; ".join(_tasks(contents, results, references)), len({outcome.name for _, outcome in results})
+    sentences = [
+        f"We evaluated {listed(map(_model, contents.entries))} on {counted(count, 'task')}: {tasks}.",
+        *_settings(contents, results),
+        *_training(contents),
+        *_statistics(contents, overview),
+        *_cautions(contents, results),
+        _versions(contents),
+    ]
+    return " ".join(sentences), references
 
 
 def _model(entry: Entry) -> str:
@@ -59,9 +100,8 @@ def _tasks(contents: Contents, results: Sequence[Result], references: list[str])
             references.append(citation)
         return f" [{references.index(citation) + 1}]" if citation else ""
 
-    alike = _grouped(results, ((o.name, o.fingerprints, o.assessment.headline) for _, o in results))
-    for same in alike.values():
-        outcome = same[0].outcome
+    for same in grouped(((o.name, o.fingerprints, o.assessment.headline), (e, o)) for e, o in results).values():
+        _, outcome = same[0]
         spec, assessment = outcome.specs[outcome.name], outcome.assessment
         title = contents.titles[outcome.name] + cited(spec.citation or catalog().tasks.get(spec.name, spec).citation)
         known = ((name, SOURCES.get(name)) for name in outcome.sources)
@@ -81,14 +121,12 @@ def _settings(contents: Contents, results: Sequence[Result]) -> Iterator[str]:
     if outside := [each for each in results if each not in recorded]:
         whose = _where(contents, outside, results)
         yield f"The replies{whose} were made outside the harness, so how they were generated is not recorded."
-    values: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
-    for result in results:
-        for name, value in _stated(result, result in recorded).items():
-            values[name][value].append(result)
+    stated = ((name, (value, each)) for each in results for name, value in _stated(each, each in recorded).items())
     said = defaultdict(list)
-    for name, holders in values.items():
-        places = {value: _where(contents, some, results) for value, some in holders.items()}
-        if len(holders) > 1 and sum(map(len, holders.values())) == len(results):
+    for name, values in grouped(stated).items():
+        holders = grouped(values)
+        places = {value: _where(contents, own, results) for value, own in holders.items()}
+        if len(holders) > 1 and len(values) == len(results):
             usual = max(holders, key=lambda value: len(holders[value]))
             others = ", ".join(value + where for value, where in places.items() if value != usual)
             said[""].append(f"{name} = {others}, otherwise {usual}")
@@ -125,11 +163,10 @@ def _training(contents: Contents) -> Iterator[str]:
 def _statistics(contents: Contents, overview: Overview) -> Iterator[str]:
     yield "A reply from which no answer could be read was scored as wrong."
     if any(outcome.assessment.intervals for outcome in contents.outcomes):
-        yield (
-            "The 95% intervals come from a jackknife over the patients, with Wilson's formula for bounded scores. "
-            "Where the data names no patients, an image or a study stands in for one."
-        )
-    tested = {board.name for board in contents.ranking[0] if any(place.tested for place in board.places)}
+        yield "The 95% intervals come from a jackknife over the patients, with Wilson's formula for bounded scores."
+        if not all(outcome.names_patients for outcome in contents.outcomes):
+            yield "Where the data names no patients, an image or a study stands in for one."
+    tested = {board.name for board in contents.boards if any(place.tested for place in board.places)}
     if tested:
         titles = (title for name, title in contents.titles.items() if name in tested)
         yield (
@@ -145,10 +182,9 @@ def _statistics(contents: Contents, overview: Overview) -> Iterator[str]:
 
 
 def _cautions(contents: Contents, results: Sequence[Result]) -> Iterator[str]:
-    for caution in dict.fromkeys(each for _, outcome in results for each in cautions_of(outcome)):
-        some = [each for each in results if caution in cautions_of(each.outcome)]
-        if len(whose := _where(contents, some, results)) > _LONGEST_LIST:
-            whose = f" for {len(some)} of the {len(results)} results"
+    for caution, own in grouped((said, each) for each in results for said in cautions_of(each.outcome)).items():
+        if len(whose := _where(contents, own, results)) > _LONGEST_LIST:
+            whose = f" for {len(own)} of the {len(results)} results"
         yield f"Caution{whose}: {caution[0].lower()}{caution[1:]}"
     if outside := sorted({name for _, outcome in results for name in outcome.assessment.outside}):
         yield f"These scores were computed outside medtasks: {listed(outside)}."
@@ -161,22 +197,14 @@ def _versions(contents: Contents) -> str:
     return f"All scores were computed by medtasks {RELEASE}{made_with}."
 
 
-def _where(contents: Contents, some: Sequence[Result], among: Sequence[Result]) -> str:
+def _where(contents: Contents, results: Sequence[Result], among: Sequence[Result]) -> str:
     """Name some results in the fewest words: by task or by model where that is exact. All of them need none."""
-    if len(some) == len(among):
+    if len(results) == len(among):
         return ""
-    tasks, by_model = dict.fromkeys(o.name for _, o in some), _grouped(some, (entry for entry, _ in some))
-    if sum(outcome.name in tasks for _, outcome in among) == len(some):
-        return f" on {listed(contents.titles[name] for name in tasks)}"
-    phrases = []
-    for own in by_model.values():
-        is_whole = len(own) == sum(entry is own[0].entry for entry, _ in among)
-        phrases.append(own[0].entry.label + f" on {listed(contents.titles[o.name] for _, o in own)}" * (not is_whole))
+    titles = {outcome.name: contents.titles[outcome.name] for _, outcome in results}
+    if sum(outcome.name in titles for _, outcome in among) == len(results):
+        return f" on {listed(titles.values())}"
+    phrases, every = [], grouped(among)
+    for entry, own in grouped(results).items():
+        phrases.append(entry.label + f" on {listed(titles[each.name] for each in own)}" * (own != every[entry]))
     return f" for {listed(phrases)}"
-
-
-def _grouped(results: Sequence[Result], keys: Iterable[object]) -> dict[object, list[Result]]:
-    found = defaultdict(list)
-    for key, result in zip(keys, results, strict=True):
-        found[key].append(result)
-    return found
