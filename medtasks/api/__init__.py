@@ -5,12 +5,10 @@ that a function does not list are the tasks' options, such as `data_dir`, `seed`
 is a data root that `write_sample` has filled.
 """
 
-from medtasks.api.exchange import export, submit, verify
-from medtasks.api.fetching import Fetched, fetch
+from medtasks.api.data import Fetched, Task, check_data, export, fetch, list_tasks, load_task, task_list, write_sample
 from medtasks.api.judging import judge_check
-from medtasks.api.results import Study, compare, load_run, score, subgroups, table, write_report
+from medtasks.api.results import Study, compare, load_run, score, submit, table, verify, write_report
 from medtasks.api.running import demo, evaluate, launch, plan, stress
-from medtasks.api.tasks import Task, check_data, list_tasks, load_task, task_list, write_sample
 from medtasks.api.training import finetune
 from medtasks.core.errors import MedtasksError
 from medtasks.core.reply import Reply
@@ -42,7 +40,6 @@ __all__ = [
     "plan",
     "score",
     "stress",
-    "subgroups",
     "submit",
     "table",
     "task_list",

@@ -7,8 +7,10 @@ from typing import Any
 
 from medtasks.core.errors import OptionError
 from medtasks.exchange.verification import open_runs
-from medtasks.protocol.catalog import is_yaml
+from medtasks.harness.support import flag_readers as flag_readers
+from medtasks.protocol.catalog import is_yaml, select
 from medtasks.runs.run import Run, narrowed
+from medtasks.runs.storage import read_run
 
 Place = str | PathLike[str]
 Names = Place | Iterable[Place]
@@ -24,6 +26,11 @@ def as_names(names: Names | None) -> list[str]:
     if isinstance(names, str) and not Path(names).is_file():
         return [name.strip() for name in names.split(",")]
     return list(map(str, [names] if isinstance(names, str | PathLike) else names or ()))
+
+
+def without_files(tasks: Names | None) -> list[str]:
+    """Return the names among some tasks. The others are YAML files, which declare the user's own."""
+    return [name for name in as_names(tasks) if not is_yaml(name)]
 
 
 def as_options(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -46,5 +53,10 @@ def as_runs(runs: Runs, tasks: Names | None, options: Mapping[str, Any]) -> list
 
 def as_narrowed(runs: Runs, tasks: Names, options: Mapping[str, Any]) -> list[Run]:
     """Open some runs, and keep only the tasks that are named, if any are."""
-    names = [name for name in as_names(tasks) if not is_yaml(name)]
-    return [narrowed(run, names) for run in as_runs(runs, tasks, options)]
+    return [narrowed(run, without_files(tasks)) for run in as_runs(runs, tasks, options)]
+
+
+def as_saved(run: Run | Place, tasks: Names | None = None) -> Run:
+    """Open a run that is no submission, and keep only the tasks that are named, if any are."""
+    select(filter(is_yaml, as_names(tasks)))  # before the run is read, since these may declare its Scorers
+    return narrowed(run if isinstance(run, Run) else read_run(as_path(run)), as_names(tasks))

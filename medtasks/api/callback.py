@@ -2,7 +2,6 @@
 
 import gc
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -25,8 +24,8 @@ class EvaluationCallback(TrainerCallback):
 
     Parameters
     ----------
-    tasks, limit, num_fewshot, backend, model_args, batch_size, gen_kwargs, system_instruction, **options
-        As for `evaluate`.
+    tasks, **keywords
+        As for `evaluate`: `limit`, `batch_size`, `gen_kwargs`, `data_dir` and so on.
     processor : optional
         By default, the Trainer's `processing_class`.
     split : str, default "val"
@@ -38,29 +37,12 @@ class EvaluationCallback(TrainerCallback):
         The latest evaluation, in the first process.
     """
 
-    def __init__(
-        self,
-        tasks: Names,
-        *,
-        processor: Any = None,
-        split: str = "val",
-        limit: float | None = None,
-        num_fewshot: int | None = None,
-        backend: str | None = None,
-        model_args: Mapping[str, Any] | None = None,
-        batch_size: int = 1,
-        gen_kwargs: Mapping[str, Any] | None = None,
-        system_instruction: str | None = None,
-        quiet: bool = True,
-        **options: Any,
-    ) -> None:
+    def __init__(self, tasks: Names, *, split: str = "val", quiet: bool = True, **keywords: Any) -> None:
         self.run: Run | None = None
         self._quiet = quiet
-        unstored = {} if backend else {"reply_store": False}  # these weights do not come again
-        self._loading = in_process.Loading(
-            None, backend, {**unstored, **(model_args or {})}, processor, None, batch_size
-        )
-        self._asking = in_process.asking(limit, num_fewshot, gen_kwargs, system_instruction)
+        if not keywords.get("backend"):  # these weights do not come again
+            keywords["model_args"] = {"reply_store": False, **(keywords.get("model_args") or {})}
+        self._call, options = in_process.Call.split(keywords)
         with silenced(quiet):
             self._tasks = in_process.Tasks(as_names(tasks), as_options(options) | {"split": split})
             self._tasks.require_data()
@@ -78,9 +60,9 @@ class EvaluationCallback(TrainerCallback):
 
     def _logged(self, args: Any, state: Any, model: Any, processor: Any) -> dict[str, float]:
         """Evaluate in every process, since sharded weights need them all, and log the first one's figures."""
-        loading = replace(self._loading, processor=self._loading.processor or processor)
+        call = replace(self._call, processor=self._call.processor or processor)
         with silenced(self._quiet):
-            self.run = in_process.evaluate_on_rank(model, self._tasks, loading, self._asking)
+            self.run = in_process.evaluate_on_rank(model, self._tasks, call)
         [found] = broadcast_object_list([self.run and _figures(self.run)])
         best = f"eval_{(args.metric_for_best_model or '').removeprefix('eval_')}"
         if best in found and found[best][1] != args.greater_is_better:

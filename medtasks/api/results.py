@@ -1,24 +1,36 @@
-"""Public functions that score, open, compare and publish results."""
+"""Public functions that score, open, compare, publish and submit results."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, get_args, overload
 
 from medtasks.analysis import comparison
 from medtasks.analysis.replicates import Replicates, group_replicates
-from medtasks.analysis.subgroups import Breakdown, breakdowns
 from medtasks.analysis.tables import Table
-from medtasks.api.arguments import Names, Place, Runs, as_list, as_names, as_narrowed, as_options, as_path, as_runs
+from medtasks.api.arguments import (
+    Names,
+    Place,
+    Runs,
+    as_list,
+    as_names,
+    as_narrowed,
+    as_options,
+    as_path,
+    as_runs,
+    as_saved,
+    without_files,
+)
 from medtasks.benchmarks import studies
 from medtasks.core.errors import OptionError
+from medtasks.core.files import write_text
 from medtasks.core.messages import silenced
-from medtasks.exchange.outside_scores import with_item_scores, write_pairs
-from medtasks.exchange.predictions import score_predictions
-from medtasks.protocol.catalog import is_yaml, select
-from medtasks.runs.run import Run, narrowed, require_empty
-from medtasks.runs.storage import read_run
+from medtasks.exchange.predictions import score_predictions, with_item_scores, write_pairs
+from medtasks.exchange.submission import MAX_BYTES, Submission, submission_of
+from medtasks.exchange.verification import Verifier
+from medtasks.runs.identity import Seen
+from medtasks.runs.run import Run, require_empty
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -104,11 +116,9 @@ def score(
     _refuse_overwriting([*folders, given, item_scores], [out, pairs])
     with silenced(quiet):
         if validation := options.get("thresholds_from"):
-            options["thresholds_from"] = validation if isinstance(validation, Run) else read_run(as_path(validation))
+            options["thresholds_from"] = as_saved(validation)
         if given is None:
-            select(filter(is_yaml, names))  # before the runs are read, since these may declare their Scorers
-            opened = (each if isinstance(each, Run) else read_run(each) for each in saved)
-            scored = [narrowed(each, names).rescored(options) for each in opened]
+            scored = [as_saved(each, names).rescored(options) for each in saved]
         else:
             folder = as_path(export) if export else None
             rule: dict[str, Any] = {key: options.pop(key) for key in ("thresholds_from", "at") if key in options}
@@ -146,18 +156,6 @@ def _study(runs: Sequence[Run], replicates: bool, of_one_run: Mapping[str, objec
     groups = group_replicates(runs, replicates)
     averaged = {id(run) for group in groups for run in group.runs}
     return Study([run for run in runs if id(run) not in averaged], groups)
-
-
-def subgroups(run: Run | Place, by: Names) -> list[Breakdown]:
-    """Return each subgroup's headline score, and its tested gap to the largest subgroup. `score --by` prints them.
-
-    Parameters
-    ----------
-    run : Run or path
-    by : str or list of str
-        Attributes of the items, such as "sex". Each is taken alone.
-    """
-    return breakdowns(as_runs(run, (), {})[0], as_names(by), with_rates=True)
 
 
 def load_run(path: Place, *, tasks: Names = (), quiet: bool = False, **options: Any) -> Run:
@@ -213,9 +211,7 @@ def compare(*runs: Run | Place, tasks: Names = (), quiet: bool = False, **option
     ['A', 'B', 'accuracy']
     """
     with silenced(quiet):
-        return comparison.compare(
-            as_runs(runs, tasks, options), [name for name in as_names(tasks) if not is_yaml(name)]
-        )
+        return comparison.compare(as_runs(runs, tasks, options), without_files(tasks))
 
 
 def table(
@@ -307,3 +303,85 @@ def write_report(
         return report.write_report(
             shown, page, include_restricted, replicates, data_dir=root, figures=folder, items=items, published=published
         )
+
+
+@dataclass(frozen=True)
+class Submitted:
+    """What `submit` wrote."""
+
+    submission: Submission
+    unrankable: Mapping[str, Sequence[str]]  # the tasks that no leaderboard will rank, each with its reasons
+
+
+def submit(
+    run: Run | Place,
+    out: Place,
+    *,
+    tasks: Names | None = None,
+    model: str | None = None,
+    revision: str | None = None,
+    seen: Mapping[str, str] | None = None,
+    share_embeddings: bool = False,
+    quiet: bool = False,
+) -> Submitted:
+    """Write a run's replies and scores as one file that others can verify, and return what it holds.
+
+    Parameters
+    ----------
+    run : Run or path
+    out : path
+        The JSON file to write.
+    tasks : str or list of str, optional
+        Only these tasks or groups.
+    model, revision : str, optional
+        The model's public name and revision, in place of the run's.
+    seen : dict, optional
+        Whether the model saw a source, or "all", in training: "yes", "no" or "unknown" (the default).
+    share_embeddings : bool, default False
+        Include embeddings of credentialed data. Those of private data are sealed, as all its replies are.
+
+    Examples
+    --------
+    >>> run = medtasks.evaluate(lambda prompt, images: "A", "multimed_breast_cancer", data_dir=root)
+    >>> medtasks.submit(run, out="entry.json", model="always-a").submission.model.name
+    'always-a'
+    >>> medtasks.verify("entry.json", data_dir=root).results == run.results
+    True
+    """
+    file = as_path(out)
+    is_of_a_run = file.exists() and file.name.startswith(("results_", "samples_"))
+    if is_of_a_run or file.is_dir() or file.suffix.lower() == ".gz":
+        raise OptionError(f"Cannot write the submission to {file}. Give --out a new file, such as submission.json.")
+    for source, answer in (seen or {}).items():
+        if answer not in get_args(Seen):
+            raise OptionError(f"Cannot use --seen {source}={answer}. Give SOURCE=yes, SOURCE=no or SOURCE=unknown.")
+    with silenced(quiet):
+        saved = as_saved(run, tasks)
+        submission = submission_of(saved, model, revision, seen or {}, share_embeddings)
+    text = submission.model_dump_json(indent=1) + "\n"
+    if len(text.encode()) > MAX_BYTES:
+        raise OptionError(f"The submission exceeds the limit of {MAX_BYTES // 2**20} MB. Split it with --tasks.")
+    write_text(file, text, public=True)
+    return Submitted(submission, {name: t.setup.stamps for name, t in saved.tasks.items() if t.setup.stamps})
+
+
+def verify(submission: Place, *, tasks: Names | None = None, quiet: bool = False, **options: Any) -> Run:
+    """Recompute a submission's scores from its replies and your own data, and return it as a run.
+
+    Parameters
+    ----------
+    submission : path
+    tasks : str or list of str, optional
+        The YAML files of your own tasks.
+    **options
+        The `data_dir` that it is verified on, and any judge.
+
+    Raises
+    ------
+    MedtasksError
+        If its scores do not follow from its replies. The message names the first cause.
+    """
+    if without_files(tasks):
+        raise OptionError("A submission is verified whole. Here --tasks takes only the YAML files of your own tasks.")
+    with silenced(quiet):
+        return Verifier.of(as_names(tasks), as_options(options)).verify(as_path(submission))

@@ -4,7 +4,6 @@ import shlex
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,16 +13,13 @@ from medtasks.api.arguments import Names, Place, as_names, as_narrowed, as_optio
 from medtasks.api.results import write_report
 from medtasks.cluster.evaluation import Evaluation, Forecast, Size
 from medtasks.cluster.jobs import Local, Slurm, sbatch_options
-from medtasks.cluster.plan import Plan, Whole
-from medtasks.core.arguments import hide_keys
+from medtasks.cluster.launching import Launch, Plan
 from medtasks.core.errors import OptionError
 from medtasks.core.messages import say, silenced
-from medtasks.core.options import refuse_near_misses
-from medtasks.protocol.catalog import catalog, declared_options, prepare_tasks, select
+from medtasks.protocol.catalog import catalog, prepare_tasks
 from medtasks.runs.assessment import summary
 from medtasks.runs.run import Run, require_empty
 from medtasks.runs.storage import read_run
-from medtasks.scoring.protocols import check_external
 from medtasks.sources.catalog import SOURCES
 from medtasks.sources.root import DataRoot
 from medtasks.sources.samples import write_sample
@@ -97,11 +93,11 @@ def evaluate(
     """
     from medtasks.harness import in_process
 
-    loading = in_process.Loading(name, backend, model_args, processor, device, batch_size)
-    asking = in_process.asking(limit, num_fewshot, gen_kwargs, system_instruction, apply_chat_template)
+    loading = name, processor, backend, model_args, device, batch_size
+    call = in_process.Call(limit, num_fewshot, *loading, gen_kwargs, system_instruction, apply_chat_template)
     with silenced(quiet):
         built = in_process.Tasks(as_names(tasks), as_options(options))
-        return in_process.evaluate(model, built, loading, asking, as_path(out) if out else None)
+        return in_process.evaluate(model, built, call, as_path(out) if out else None)
 
 
 def stress(
@@ -144,14 +140,11 @@ def stress(
         raise OptionError(f"Give `controls` (--controls) some of: {', '.join(CONTROLS)}.")
     if out:
         require_empty(as_path(out))
-    defaults = {name: each.default for name, each in signature(evaluate).parameters.items()}
-    fields = ("name", "backend", "model_args", "processor", "device", "batch_size")
-    loading = in_process.Loading(*(keywords.get(name, defaults[name]) for name in fields))
-    options = as_options({name: value for name, value in keywords.items() if name not in defaults})
+    call, options = in_process.Call.split(as_options(keywords))
     with silenced(quiet):
         for kind in kinds:  # so that a fault shows before the model is loaded
-            list(prepare_tasks(as_names(tasks), options | {"control": kind}, 1, keywords.get("num_fewshot")))
-        model = in_process.loaded_once(model, in_process.Tasks(as_names(tasks), options), loading)
+            list(prepare_tasks(as_names(tasks), options | {"control": kind}, 1, call.num_fewshot))
+        model = in_process.loaded_once(model, in_process.Tasks(as_names(tasks), options), call)
         runs = []
         for kind in kinds:
             say(f"Running with control={kind}")
@@ -164,8 +157,7 @@ class Workload:
     """What a run will take, as `plan` returns it."""
 
     sizes: Sequence[Size] = ()  # one for each task
-    forecast: Forecast | None = None  # its time and tokens; None without a trial
-    shards: int | None = None  # the jobs that would each end within the time limit
+    forecast: Forecast | None = None  # its time, tokens and shards; None without a trial
     patients: Sequence[StudySize] = ()  # with `width`, in place of the others
 
 
@@ -209,18 +201,7 @@ def plan(
             return Workload(patients=study_sizes(pilot, width, as_names(metrics)))
         short = as_runs(trial, tasks, {})[0] if trial else None
         prepared = [each for _, each in prepare_tasks(as_names(tasks), as_options(options), limit, num_fewshot)]
-        forecast = Forecast.of(prepared, short) if short else None
-        return Workload(list(map(Size.of, prepared)), forecast, forecast.shards(minutes) if forecast else None)
-
-
-@dataclass(frozen=True)
-class Launch:
-    """The jobs of a launch and their merged runs, as `launch` returns them."""
-
-    where: str  # such as "a Slurm array"
-    commands: Mapping[str, str]  # each shard's `lm_eval` line, without keys
-    finished: Sequence[str]  # the shards that an earlier launch finished
-    runs: Sequence[Run]  # one for each seed; none after a dry run
+        return Workload(list(map(Size.of, prepared)), Forecast.of(prepared, short, minutes) if short else None)
 
 
 def launch(
@@ -272,35 +253,12 @@ def launch(
         raise OptionError("`shards` and `parallel` are 1 or more.")
     with silenced(quiet):
         evaluation = Evaluation.of(shlex.split(lm_eval) if isinstance(lm_eval, str) else list(map(str, lm_eval)))
-        jobs = Plan.of(evaluation, shards, seeds, as_path(out))
-        jobs.refuse_another()
+        jobs = Plan(evaluation, shards, seeds, as_path(out))
         gpus = evaluation.gpus if gpus is None else gpus
         if local or not shutil.which("sbatch"):
-            runner: Local | Slurm = Local(jobs.logs, gpus, parallel)
-        else:
-            named = {"cpus-per-task": cpus, "mem": mem, "partition": partition, "account": account}
-            runner = Slurm(jobs.logs, minutes, parallel, sbatch_options(gpus, named, sbatch))
-        where = runner.describe(len(jobs.shards))
-        wholes = [_prepared(planned.evaluation) for planned in jobs.runs]
-        commands = {}
-        for shard in jobs.shards:
-            line = ["lm_eval", *shard.arguments, "--output_path", str(shard.folder)]
-            commands[shard.name] = shlex.join(hide_keys(word, evaluation.settings) for word in line)
-        finished = [shard.name for shard in jobs.shards if shard.finished]
-        return Launch(where, commands, finished, [] if dry_run else jobs.finish(wholes, runner))
-
-
-def _prepared(evaluation: Evaluation) -> Whole:
-    """Prepare the tasks, and raise whatever would stop every job, short of the model itself."""
-    tasks, settings = evaluation.tasks, evaluation.settings
-    declared = declared_options(*select(tasks).tasks.values())
-    refuse_near_misses(evaluation.metadata, declared)
-    options = {name: value for name, value in evaluation.metadata.items() if name in declared}
-    found = prepare_tasks(tasks, options, settings["limit"], settings["num_fewshot"])
-    whole = {pipeline.spec.name: prepared for pipeline, prepared in found}
-    for prepared in whole.values():
-        check_external(prepared.setup.scorer(), prepared.items)
-    return whole
+            return jobs.launch(Local(jobs.logs, gpus, parallel), dry_run)
+        named = {"cpus-per-task": cpus, "mem": mem, "partition": partition, "account": account}
+        return jobs.launch(Slurm(jobs.logs, minutes, parallel, sbatch_options(gpus, named, sbatch)), dry_run)
 
 
 def demo(out: Place = "medtasks-demo", *, model: str | None = None, quiet: bool = False) -> tuple[Run, Path]:
@@ -321,14 +279,14 @@ def demo(out: Place = "medtasks-demo", *, model: str | None = None, quiet: bool 
         raise OptionError(f"{folder} holds something other than an earlier demo. Give --out a new folder.")
     specs = [spec for spec in catalog().tasks.values() if spec.demo_items and spec.method == "generation"]
     specs.sort(key=lambda spec: -spec.demo_items)  # the quickest have the most
-    loading = in_process.Loading(None, None, {} if model else _ONE_TILE, None, None, 1)
+    call = in_process.Call(model_args=None if model else _ONE_TILE)
     settings: dict[str, Any] = {"data_dir": str(data), "gen_kwargs": {"max_gen_toks": _DEMO_TOKENS}, "quiet": True}
     with silenced(quiet):
         say(f"Writing the sample to {data}")
         write_sample(data, *sorted({source for spec in specs for source in spec.sources}))
         shutil.rmtree(saved, ignore_errors=True)
         say(f"Loading {model or SMOLVLM}")
-        loaded = in_process.loaded_once(model or SMOLVLM, in_process.Tasks([specs[0].name], {}), loading)
+        loaded = in_process.loaded_once(model or SMOLVLM, in_process.Tasks([specs[0].name], {}), call)
         for number, spec in enumerate(specs, 1):
             part = evaluate(loaded, spec.name, limit=spec.demo_items, out=saved / spec.name, **settings)
             headline = summary(part.tasks[spec.name].setup, part.assessments[spec.name]).splitlines()[1]

@@ -10,17 +10,17 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, Self
 
-from medtasks.core.arguments import without_keys
 from medtasks.core.errors import OptionError, some
 from medtasks.core.hashing import digest
 from medtasks.core.item import Item
+from medtasks.core.options import refuse_near_misses, without_keys
 from medtasks.core.reply import Reply
 from medtasks.harness.command_line import read_arguments
-from medtasks.protocol.catalog import select
+from medtasks.protocol.catalog import declared_options, prepare_tasks, select
 from medtasks.protocol.pipeline import Prepared
 from medtasks.runs.identity import differences, settings_of
 from medtasks.runs.run import Run
-from medtasks.scoring.protocols import candidates
+from medtasks.scoring.protocols import candidates, check_external
 from medtasks.sources.root import DataRoot
 
 _REFUSED = {
@@ -32,6 +32,8 @@ _PACE = ("concurrency", "attempts", "timeout", "stop_after", "recheck")  # of a 
 _MODEL_FOLDERS = ("pretrained", "peft", "delta")
 
 USED_SHARE = 0.75  # of a job's time limit; the rest is for error in the estimate
+
+Whole = Mapping[str, Prepared]  # a run's tasks, as one process has them
 
 
 @dataclass(frozen=True)
@@ -59,15 +61,22 @@ class Evaluation:
             raise OptionError("--seeds sets the seed. Remove --seed and seed= from lm_eval's arguments.")
         return self.of([*self.arguments, "--seed", str(seed)])
 
-    @property
-    def tasks(self) -> list[str]:
-        """The names in `--tasks`, with its YAML file in the place of a task under `--include_path`."""
-        given = self.settings["tasks"]
-        own: dict[str, str] = {}
-        for path in sorted(Path(folder).rglob("*.y*ml")) if (folder := self.settings["include_path"]) else ():
+    def prepared(self) -> Whole:
+        """Build the tasks' items, and raise whatever would stop every job, short of the model itself."""
+        given, folder = self.settings["tasks"], self.settings["include_path"]
+        files: dict[str, str] = {}  # of the tasks under --include_path
+        for path in sorted(Path(folder).rglob("*.y*ml")) if folder else ():
             with suppress(OptionError):  # another suite's file
-                own |= dict.fromkeys(select([str(path)]).tasks, str(path))
-        return [own.get(name, name) for name in (given if isinstance(given, str) else ",".join(given)).split(",")]
+                files |= dict.fromkeys(select([str(path)]).tasks, str(path))
+        names = [files.get(name, name) for name in (given if isinstance(given, str) else ",".join(given)).split(",")]
+        declared = declared_options(*select(names).tasks.values())
+        refuse_near_misses(self.metadata, declared)
+        options = {name: value for name, value in self.metadata.items() if name in declared}
+        whole = {}
+        for pipeline, task in prepare_tasks(names, options, self.settings["limit"], self.settings["num_fewshot"]):
+            check_external(task.setup.scorer(), task.items)
+            whole[pipeline.spec.name] = task
+        return whole
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -140,23 +149,21 @@ class Forecast:
     prompt_tokens: int | None  # None where the back end did not count them
     completion_tokens: int | None
     notes: Sequence[str]
+    shards: int  # the jobs that would each end well within the time limit
 
     @classmethod
-    def of(cls, tasks: Sequence[Prepared], trial: Run) -> Self:
+    def of(cls, tasks: Sequence[Prepared], trial: Run, minutes: float) -> Self:
         """Scale a short run's time by the images shown, and its tokens by each task's items."""
         if absent := [each.setup.task.name for each in tasks if each.setup.task.name not in trial.tasks]:
             raise OptionError(f"{trial.origin} did not run {some(absent)}. Give --from a short run of the same tasks.")
         if (spent := trial.record.timing.inference) is None:
             raise OptionError(f"{trial.origin} does not record the time of its inference. Make it with this release.")
+        start_up = max((trial.record.timing.total or 0) - spent, 0)
+        if (room := USED_SHARE * 60 * minutes - start_up) <= 0:
+            raise OptionError(f"--minutes {minutes:g} leaves a job no time once it has started. Give more.")
         seconds = spent * sum(_work(each.items) for each in tasks) / sum(_work(t.items) for t in trial.tasks.values())
         read, written = (_tokens(tasks, trial, kind) for kind in ("prompt_tokens", "completion_tokens"))
-        return cls(seconds, max((trial.record.timing.total or 0) - spent, 0), read, written, _notes(tasks, trial))
-
-    def shards(self, minutes: float) -> int:
-        """Return the number of jobs that would each end well within a time limit."""
-        if (room := USED_SHARE * 60 * minutes - self.start_up) <= 0:
-            raise OptionError(f"--minutes {minutes:g} leaves a job no time once it has started. Give more.")
-        return max(1, math.ceil(self.seconds / room))
+        return cls(seconds, start_up, read, written, _notes(tasks, trial), max(1, math.ceil(seconds / room)))
 
 
 def _images(items: Sequence[Item[Any]]) -> int:

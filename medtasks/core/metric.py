@@ -74,6 +74,10 @@ class Metric:
             return f"{value:.3g}"
         return f"{value:.{0 if self.scale == 'count' else 1 if self.is_percentage or abs(value) > 10.001 else 3}f}"
 
+    def with_unit(self, value: float | None) -> str:
+        """Return a value where no heading gives its scale. A bare 0.8 would read as a fraction."""
+        return self.text(value) + ("%" if self.is_percentage and value is not None else "")
+
     def signed(self, value: float) -> str:
         return "+" * (value > 0) + self.text(value)
 

@@ -5,9 +5,9 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -34,15 +34,26 @@ _SAVING = "saving"  # a file in it, once the run's own files are being written
 
 
 @dataclass(frozen=True)
-class Loading:
-    """How to turn what the user gave into a back end."""
+class Call:
+    """How to load a model and ask it: the keywords of `medtasks.evaluate` that are not the tasks' options."""
 
-    name: str | None
-    backend: str | None
-    model_args: Mapping[str, Any] | None
-    processor: Any
-    device: str | None
-    batch_size: int
+    limit: float | None = None
+    num_fewshot: int | None = None
+    name: str | None = None
+    processor: Any = None
+    backend: str | None = None
+    model_args: Mapping[str, Any] | None = None
+    device: str | None = None
+    batch_size: int = 1
+    gen_kwargs: Mapping[str, Any] | None = None
+    system_instruction: str | None = None
+    apply_chat_template: bool = True
+
+    @classmethod
+    def split(cls, keywords: Mapping[str, Any]) -> tuple[Self, dict[str, Any]]:
+        """Return the call among some keywords, and the others."""
+        own = {field.name: keywords[field.name] for field in fields(cls) if field.name in keywords}
+        return cls(**own), {name: value for name, value in keywords.items() if name not in own}
 
 
 class Tasks(TaskManager):
@@ -68,18 +79,6 @@ class Tasks(TaskManager):
                 task.test_docs()
 
 
-def asking(
-    limit: float | None,
-    num_fewshot: int | None,
-    gen_kwargs: Mapping[str, Any] | None,
-    system_instruction: str | None,
-    apply_chat_template: bool = True,
-) -> dict[str, Any]:
-    """Return the keywords of `simple_evaluate` that say how the model is asked."""
-    prompts = {"system_instruction": system_instruction, "apply_chat_template": apply_chat_template}
-    return {"limit": limit, "num_fewshot": num_fewshot, "gen_kwargs": dict(gen_kwargs or {}) or None, **prompts}
-
-
 @dataclass(frozen=True)
 class Loaded:
     """A back end that several runs share."""
@@ -88,42 +87,48 @@ class Loaded:
     keywords: Mapping[str, Any]  # those with which `simple_evaluate` would have loaded it
 
 
-def loaded_once(model: Any, tasks: Tasks, loading: Loading) -> Any:
+def loaded_once(model: Any, tasks: Tasks, call: Call) -> Any:
     """Load a name or a folder, for several calls of `evaluate`. Any other model is in memory already."""
     if not isinstance(model, str | Path):
         return model
-    given = _by_name(model, loading, tasks.default_backend)
+    given = _by_name(model, call, tasks.default_backend)
     place = {name: given[name] for name in ("device", "batch_size")}
     return Loaded(get_model(given["model"]).create_from_arg_obj(dict(given["model_args"]), place), given)
 
 
-def evaluate(model: Any, tasks: Tasks, loading: Loading, asking: Mapping[str, Any], out: Path | None = None) -> Run:
-    """Run and score the tasks. `asking` holds keywords of the harness's `simple_evaluate`."""
-    if (run := evaluate_on_rank(model, tasks, loading, asking, out)) is None:
+def evaluate(model: Any, tasks: Tasks, call: Call, out: Path | None = None) -> Run:
+    """Run and score the tasks."""
+    if (run := evaluate_on_rank(model, tasks, call, out)) is None:
         raise OptionError("medtasks.evaluate runs in one process. For several, use `lm_eval` or `medtasks launch`.")
     return run
 
 
-def evaluate_on_rank(
-    model: Any, tasks: Tasks, loading: Loading, asking: Mapping[str, Any], out: Path | None = None
-) -> Run | None:
+def evaluate_on_rank(model: Any, tasks: Tasks, call: Call, out: Path | None = None) -> Run | None:
     """Do as `evaluate` does, but return None in all of torchrun's processes save the first."""
     tracker = EvaluationTracker(output_path=str(out / "results.json") if out else None)
     with ExitStack() as stack:
         stack.enter_context(_random_state_kept())
         if out:
             stack.enter_context(_claimed(out))
-        given = _backend(model, loading, tasks.default_backend, out, stack)
-        asking = {"fewshot_as_multiturn": not isinstance(given["model"], FunctionBackend), **asking}
+        given = _backend(model, call, tasks.default_backend, out, stack)
         results = evaluator.simple_evaluate(
-            **given, **asking, tasks=tasks.names, task_manager=tasks, evaluation_tracker=tracker
+            **given,
+            tasks=tasks.names,
+            task_manager=tasks,
+            evaluation_tracker=tracker,
+            limit=call.limit,
+            num_fewshot=call.num_fewshot,
+            gen_kwargs=dict(call.gen_kwargs or {}) or None,
+            system_instruction=call.system_instruction,
+            apply_chat_template=call.apply_chat_template,
+            fewshot_as_multiturn=not isinstance(given["model"], FunctionBackend),
         )
         if results is None:
             return None
         if isinstance(model, Loaded):  # the harness names an object by its class
             results["config"]["model"] = tracker.general_config_tracker.model_source = model.keywords["model"]
         samples = results.pop("samples")
-        tracker.general_config_tracker.model_name = loading.name or tracker.general_config_tracker.model_name
+        tracker.general_config_tracker.model_name = call.name or tracker.general_config_tracker.model_name
         if out:
             (out / UNFINISHED / _SAVING).touch()
         tracker.save_results_aggregated(results, samples)
@@ -133,45 +138,45 @@ def evaluate_on_rank(
     return run_in_memory(out or Path(harness["model_name"]), harness, samples)
 
 
-def _by_name(model: str | Path, loading: Loading, default: str) -> dict[str, Any]:
+def _by_name(model: str | Path, call: Call, default: str) -> dict[str, Any]:
     """Return the keywords with which `simple_evaluate` loads a name or a folder."""
     add_backends()
-    arguments = dict(loading.model_args or {})
-    if loading.backend is None and model in model_registry:
+    arguments = dict(call.model_args or {})
+    if call.backend is None and model in model_registry:
         backend = str(model)
     elif "base_url" in arguments:
-        backend, arguments = loading.backend or API, {"model": str(model), **arguments}
+        backend, arguments = call.backend or API, {"model": str(model), **arguments}
     else:
-        backend, arguments = loading.backend or default, {"pretrained": str(model), **arguments}
-    device = loading.device or ("cuda" if torch.cuda.is_available() else "cpu")
-    return {"model": backend, "model_args": arguments, "device": device, "batch_size": loading.batch_size}
+        backend, arguments = call.backend or default, {"pretrained": str(model), **arguments}
+    device = call.device or ("cuda" if torch.cuda.is_available() else "cpu")
+    return {"model": backend, "model_args": arguments, "device": device, "batch_size": call.batch_size}
 
 
-def _backend(model: Any, loading: Loading, default: str, out: Path | None, stack: ExitStack) -> dict[str, Any]:
+def _backend(model: Any, call: Call, default: str, out: Path | None, stack: ExitStack) -> dict[str, Any]:
     """Return the keywords of `simple_evaluate` that say which model to run."""
     if isinstance(model, str | Path):
-        return _by_name(model, loading, default)
+        return _by_name(model, call, default)
     if isinstance(model, Loaded):
         return {**model.keywords, "model": model.lm}
     if isinstance(model, LM):
-        name = loading.name or getattr(getattr(model, "config", None), "_name_or_path", None) or type(model).__name__
+        name = call.name or getattr(getattr(model, "config", None), "_name_or_path", None) or type(model).__name__
         return {"model": model, "model_args": {"model": name}}
     if isinstance(model, torch.nn.Module):
-        if loading.processor is None:
+        if call.processor is None:
             raise OptionError("A model in memory needs its processor too: pass processor=.")
         stack.enter_context(_in_evaluation_mode(model))
         add_backends()
-        backend, arguments = loading.backend or default, loading.model_args or {}
-        lm = get_model(backend)(model, processor=loading.processor, batch_size=loading.batch_size, **arguments)
-        name = loading.name or getattr(model, "name_or_path", None) or type(model).__name__
+        backend, arguments = call.backend or default, call.model_args or {}
+        lm = get_model(backend)(model, processor=call.processor, batch_size=call.batch_size, **arguments)
+        name = call.name or getattr(model, "name_or_path", None) or type(model).__name__
         return {"model": lm, "model_args": {"pretrained": name, **arguments}}
     if not callable(model):
         raise OptionError(
             f"Cannot run a {type(model).__name__}. Give a model's name or folder, a transformers model, a harness back "
             "end, or a function of a prompt and images."
         )
-    name = loading.name or getattr(model, "__name__", type(model).__name__).strip("<>")
-    revision = (loading.model_args or {}).get("revision")
+    name = call.name or getattr(model, "__name__", type(model).__name__).strip("<>")
+    revision = (call.model_args or {}).get("revision")
     return {"model": stack.enter_context(_function(model, revision, out)), "model_args": {"model": name}}
 
 

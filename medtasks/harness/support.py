@@ -1,6 +1,9 @@
 """Refuses a harness that we do not support."""
 
+from functools import cache
+from importlib import import_module
 from importlib.metadata import requires, version
+from types import ModuleType
 
 from packaging.requirements import Requirement
 
@@ -21,3 +24,10 @@ def require_supported_harness() -> None:
         notify(
             "backend", f"This release was tested on lm-eval {TESTED_HARNESS}, and {version('lm_eval')} is installed."
         )
+
+
+@cache
+def flag_readers() -> ModuleType:
+    """Return the harness's own argparse actions, so that both commands take `--tasks` and `--metadata` alike."""
+    require_supported_harness()  # another release may lack them
+    return import_module("lm_eval._cli.utils")

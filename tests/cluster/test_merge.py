@@ -3,7 +3,7 @@ import shutil
 import pytest
 from PIL import Image
 
-from medtasks.cluster.merge import merge
+from medtasks.cluster.launching import merge
 from medtasks.core.errors import DataError, OptionError
 from medtasks.runs.run import write_run
 from medtasks.runs.storage import read_run
@@ -69,9 +69,9 @@ def test_a_shard_has_no_score(ran):
         _ = ran("0/2").results
 
 
-@pytest.mark.parametrize("names", [[], ["0/2"], ["0/2", "0/2"], ["0/2", "1/3"], [None]])
+@pytest.mark.parametrize("names", [[], ["0/2"], ["0/2", "0/2"], ["0/2", "1/3"], ["0/2", None]])
 def test_missing_and_repeated_shards_are_refused(ran, root, tmp_path, names):
-    with pytest.raises(DataError, match="needs each of its shards once"):
+    with pytest.raises(DataError, match=r"\d+ (missing|repeated)"):
         merge({DIAGNOSIS: prepare(DIAGNOSIS, root)}, list(map(ran, names)), tmp_path)
 
 

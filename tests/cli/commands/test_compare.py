@@ -15,12 +15,12 @@ def test_a_control_and_two_conditions(tmp_path, capsys):
     write_run(run_of(task(40, name="related"), task(39, name="unrelated")), tmp_path / "plain")
     write_run(run_of(task(20, name="related", control="blind")), tmp_path / "blind")
     control = command(capsys, "compare", tmp_path / "plain", tmp_path / "blind", "--tasks", "related").out
-    assert "accuracy 80.0 against 40.0: difference 40.0, 95% interval" in control
+    assert "accuracy 80.0% against 40.0%: difference 40.0 points, 95% interval" in control
     assert "gain over the blind control is 40 accuracy." in control
     for runs in [tmp_path / "plain"], [tmp_path / "plain"] * 2:
         conditions = command(capsys, "compare", *runs).out
         assert conditions.count("against") == 2
-        assert "difference 2.0," in conditions
+        assert "difference 2.0 points," in conditions
         assert "not separated" in conditions
 
 

@@ -44,7 +44,7 @@ def test_no_flag_is_ignored(tmp_path, monkeypatch, capsys, flags, cause):
 def test_replicates_keep_the_shape_of_the_results(tmp_path, capsys):
     runs = [saved(tmp_path / str(right), right, seed=right) for right in (14, 16, 18)]
     assert json.loads(command(capsys, "score", *runs, "--json").out)["results"]["a"]["accuracy"] == pytest.approx(80)
-    assert "accuracy 80.0 ± 10.0 (70.0, 80.0, 90.0)" in command(capsys, "score", *runs).out
+    assert "accuracy 80.0% ± 10.0% (70.0%, 80.0%, 90.0%)" in command(capsys, "score", *runs).out
 
 
 def test_different_models_are_shown_apart_unless_declared_replicates(tmp_path, capsys):
@@ -56,7 +56,7 @@ def test_different_models_are_shown_apart_unless_declared_replicates(tmp_path, c
     assert said.index("resnet in") < said.index("accuracy 90.0") < said.index("llava in") < said.index("accuracy 50.0")
     found = json.loads(command(capsys, "score", *runs, "--json").out)["runs"]
     assert [each["results"]["quiz"]["accuracy"] for each in found] == [90, 50]
-    assert "accuracy 70.0 ± 28.3" in command(capsys, "score", *runs, "--replicates").out
+    assert "accuracy 70.0% ± 28.3%" in command(capsys, "score", *runs, "--replicates").out
 
 
 @pytest.mark.parametrize(

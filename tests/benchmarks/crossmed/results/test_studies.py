@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 import medtasks
-from medtasks.api.text import study_json, study_text
+from medtasks.api import text
 from medtasks.benchmarks import studies
 from tests.support.crossmed import GRADE, TARGETS
 
@@ -80,8 +80,8 @@ def test_models_stand_against_the_conditions_with_gains_and_a_test_of_the_drop(t
     assert (found[GRADE]["base"]["drop"], found[GRADE]["base"]["p_holm"]) == (100, None)
     assert (forgets["verdict"], keeps["verdict"]) == ("separated", "not separated")
     study = medtasks.score(runs=two_models)
-    assert f"The drop on {GRADE} is not tested: too few patients" in study_text(study)
-    assert len(study_json(study)["tables"]["crossmed_models"]) == 14
+    assert f"The drop on {GRADE} is not tested: too few patients" in text.study(study).lines[0]
+    assert len(text.study(study).json["tables"]["crossmed_models"]) == 14
 
 
 def test_models_are_compared_on_the_items_that_all_have(tuned):

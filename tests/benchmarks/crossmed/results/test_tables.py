@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 import medtasks
-from medtasks.api.text import study_text
+from medtasks.api import text
 from medtasks.benchmarks.crossmed.results.merge import merge_targets
 from medtasks.benchmarks.crossmed.results.tables import model_table, score_table
 from medtasks.core.notices import KINDS
@@ -37,7 +37,7 @@ def test_conditions_curve_and_gain_stand_against_the_zero_shot_score(tuned, untu
     [curve] = low_data.records()
     assert [curve[name] for name in ("condition", "zero_shot", "10%", "50%", "100%")] == ["related", 50, 0, 50, 100]
     assert [each["gain"] for each in cross_task.records()] == [50]
-    assert f"{GRADE} trained 50.0 50.0 100.0 0.000 100.0" in " ".join(study_text(study).split())
+    assert f"{GRADE} trained 50.0 50.0 100.0 0.000 100.0" in " ".join(text.study(study).lines[0].split())
 
 
 def test_the_drop_has_the_verdict_of_compare(tuned):
