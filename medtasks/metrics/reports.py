@@ -12,7 +12,7 @@ from medtasks.core.metric import Metric
 from medtasks.metrics.arrays import Floats, MetricInputError, ratio, weighted_mean
 from medtasks.metrics.confusion import Confusion, mean_of_defined, outcomes
 from medtasks.metrics.overlap import bleu, bleu_statistics, cider_of_ngrams, count_ngrams, rouge_l
-from medtasks.parsing.labeller import FINDINGS, label_report
+from medtasks.parsing.findings import FINDINGS, label_report
 
 Cleaning = Literal["r2gen", "r2gen_mimic", "motor", "none"]
 

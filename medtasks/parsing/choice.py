@@ -1,15 +1,30 @@
-"""Reads which of a question's options a reply chooses. The order of the rules is at the end of the file."""
+"""Reads which of a question's options a reply chooses. `_FOR_ONE` and `_FOR_SEVERAL` order the rules."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
 from itertools import pairwise
 
-from medtasks.parsing.answer import ANNOUNCEMENT, answer_field, last_word, plain
-from medtasks.parsing.options import HELD, JOINT, OptionMention, Passage, option_mentions, without_names
-from medtasks.parsing.preference import HYPOTHETICAL, Weight, preferences
+from medtasks.parsing.answer import ANNOUNCEMENT, CONCLUSION, answer_field, last_word, plain
+from medtasks.parsing.options import (
+    COPULA,
+    JOINT,
+    OPTION,
+    OptionMention,
+    Passage,
+    Sentence,
+    option_mentions,
+    without_names,
+)
 from medtasks.parsing.spelling import words
-from medtasks.parsing.stance import Stance
+from medtasks.parsing.stance import HELD, Stance
 from medtasks.parsing.yes_no import DIGITS, as_yes_no, read_yes_no
+
+
+def _any(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"\b(?:{pattern})\b", re.IGNORECASE)
+
 
 # Words that say that no option, or not this one, is being chosen.
 _NO_OPTION = re.compile(r"none\b|neither\b|unknown|unclear|n/a|(?:i )?(?:don't|do not|cannot|can't)\b", re.IGNORECASE)
@@ -19,16 +34,12 @@ _SURVEY = re.compile(
     r"(?:them|each|(?:\w+ ){1,3}(?:option|choice))|\b(?:options|choices)(?: are)?:",
     re.IGNORECASE,
 )
-_REFUSAL = re.compile(
-    r"\b(?:can ?not|can't|unable to|(?:not |im)possible to|difficult to|need)\b(?: \w+){0,3} "
-    r"(?:determine|tell|say|choose|select|answer|decide|identify|diagnose|information|context|history|details)\b"
-    r"|\bI apologi[sz]e, but\b",
-    re.IGNORECASE,
+_REFUSAL = _any(
+    r"I apologi[sz]e, but|(?:can ?not|can't|unable to|(?:not |im)possible to|difficult to|need)(?: \w+){0,3} "
+    r"(?:determine|tell|say|choose|select|answer|decide|identify|diagnose|information|context|history|details)"
 )
-_IN_PASSING = re.compile(
-    r"\b(?:for (?:example|instance)|treated for|rule out is|exclude is|excluded are)\b", re.IGNORECASE
-)
-_IN_GENERAL = re.compile(r" (?:usually|often|typically|generally|tends|would (?:need|show|cause))\b")
+_IN_PASSING = _any(r"for (?:example|instance)|treated for|rule out is|exclude is|excluded are")
+_SAID_IN_GENERAL = re.compile(r" (?:usually|often|typically|generally|tends|would (?:need|show|cause))\b")
 _REMARK = re.compile(
     r" (?:is|are|was|would|can|could|may|might|has|tends|usually|often)\b"
     r"(?![^.\n]{0,30}\b(?:correct|right|best|better|answer|(?:more|most) likely|present|seen|visible|shown|evident)\b)",
@@ -38,7 +49,7 @@ _REMARK = re.compile(
 # How a reply is laid out.
 _HEADING = re.compile(r"^(?:explanation|reason|rationale|why|here's why|(?:the )?other)", re.IGNORECASE | re.MULTILINE)
 _IS_SUBJECT = re.compile(r"\)? (?!because|as\b|since)[a-z]")
-_CONCLUDING_ANNOUNCEMENT = re.compile(r"\b(?:therefore|thus|so),? the (?:\w+ )?answer is\b", re.IGNORECASE)
+_CONCLUDING_ANNOUNCEMENT = _any(r"(?:therefore|thus|so),? the (?:\w+ )?answer is")
 _OTHERS = re.compile(
     r"^[^\n.]{0,120}?\b(?:why|others?|rest|remaining)\b[^\n.]{0,120}+(?<=:)(?<! is:)(?<! be:)$",
     re.IGNORECASE | re.MULTILINE,
@@ -151,7 +162,7 @@ def _only_seems_to_announce(passage: Passage, cue: int, mention: OptionMention) 
     start = passage.sentence_at(cue).start
     walk = passage.sentence_at(mention.start)
     heads_walk = walk.in_walk and walk.start > cue and not (passage.several or cue == start)
-    return heads_walk or bool(HYPOTHETICAL.match(passage.masked, start) and passage.text[cue - 1] != "\n")
+    return heads_walk or bool(_HYPOTHETICAL.match(passage.masked, start) and passage.text[cue - 1] != "\n")
 
 
 def _opening(passage: Passage) -> set[str] | None:
@@ -180,7 +191,7 @@ def _yes_or_no(passage: Passage) -> set[str] | None:
 
 def _preferred(passage: Passage, start: int = 0) -> set[str] | None:
     """Read the last conclusion or, failing that, the option that the firmest sentences agree on."""
-    found = [one for one in preferences(passage) if one.sentence.end > start]
+    found = [one for one in _preferences(passage) if one.sentence.end > start]
     if not found:
         return None
     weight = max(one.weight for one in found)
@@ -204,7 +215,7 @@ def _preferred(passage: Passage, start: int = 0) -> set[str] | None:
 
 def _summed_up(passage: Passage) -> set[str] | None:
     """Read a last pick that lists its options, or else the options that a walk through them calls correct."""
-    found = list(preferences(passage))
+    found = list(_preferences(passage))
     if found and found[0].set_off and found[0].sentence.start == 0 and passage.mention_at(0):
         del found[0]  # What opens the reply may be only the first of its answers.
     lists = [one for one in found if one.weight > Weight.LEANS and (one.set_off or len(one.keys) > 1)]
@@ -227,7 +238,7 @@ def _first_and_last(passage: Passage) -> set[str] | None:
 def _affirmed(passage: Passage) -> set[str]:
     """Read what the prose affirms or, failing that, allows. To deny "Pneumonia" is to choose "No pneumonia"."""
     text, options = passage.text, passage.options
-    mentions = [mention for mention in passage.mentions if not _IN_GENERAL.match(text, mention.end)]
+    mentions = [mention for mention in passage.mentions if not _SAID_IN_GENERAL.match(text, mention.end)]
     taking = {stance: [mention for mention in mentions if passage.stance[mention] is stance] for stance in Stance}
     denied = {mention.key for mention in taking[Stance.DENIED]}
     held = taking[Stance.AFFIRMED] or taking[Stance.POSSIBLE]
@@ -256,3 +267,179 @@ def _announces_something_else(passage: Passage, start: int = 0) -> bool:
 
 _FOR_ONE = (_announced, _opening, _yes_or_no, _preferred, _first_and_last, _affirmed)
 _FOR_SEVERAL = (_announced, _summed_up, _opening, _yes_or_no, _affirmed)
+
+
+# The sentences that pick an option: "Pneumonia is the closest match", "Therefore the cause is B".
+
+
+class Weight(IntEnum):
+    """How firmly a sentence picks its option."""
+
+    LEANS = 1  # "B fits better", or any praise within a walk through the options
+    PICKS = 2  # "B is the best match", or an opening sentence that leans
+    CONCLUDES = 3  # "Therefore it is B", or an option that is set off
+
+
+@dataclass(frozen=True)
+class Preference:
+    keys: frozenset[str]  # empty where the sentence turns down every option
+    weight: Weight
+    sentence: Sentence
+    set_off: bool = False  # The options stand on a line of their own, or after "is:".
+
+
+# Words that pick, from the firmest to the weakest.
+_FITTING = (
+    r"(?:likely|probabl|appropriate|suitabl|accurate|plausibl|consistent|similar|fitting|reasonabl|convincing|clos"
+    r"|relevant|logical|precise|compatible)\w*"
+)
+_PICKS = _any(
+    rf"most {_FITTING}|best|closest|likeliest|correct|right(?= answer| choice)|is right(?=\.)"
+    r"|answer(?= is| would| should|\W*$)"
+    r"|(?:I|we|let's)(?:'d)?(?: \w+){0,2} (?:choose|select|pick|lean|favou?r|conclude|guess)"
+)
+_FORCED = _any(r"if (?:I|we) (?:had to|were to|must) (?:guess|choose|pick|make)")
+_LEANS = _any(
+    rf"more (?:{_FITTING}|\w+ly)|better|closer|correspond(?:s|ing)?|matches|fits"
+    r"|I (?:believe|would say|can tell|can determine)"
+)
+_COMPARES = _any(
+    r"most|more|same|[a-z]{3,}est"
+    r"|(?:is|looks|appears|be|the|a)(?: \w+ly)? (?:larg|small|dark|bright|bigg)er"
+)
+_SEEMS = _any(r"(?:appears|seems) to be the")
+_POINTS_TO = (
+    r"(?:point\w* to|indicat\w+|suggest\w*|favou?r\w*|consistent with|looks like|this is|shows|matching)"
+    rf" (?:an? |option )?\(?{OPTION}"
+)
+_OBJECTS = re.compile(rf"(?:but|however)\b.*?\b{_POINTS_TO}", re.IGNORECASE)  # "But the shift points to B"
+_IS_STATEMENT = re.compile(r"\w (?:is|are|has|have|was|were) \w")  # as the option "The effusion has grown" is
+
+# What surrounds a pick.
+_THEREFORE = re.compile(r"\W*+(?:therefore|thus|hence|so|consequently|in (?:conclusion|summary))\b", re.IGNORECASE)
+_COMPLEMENT = re.compile(rf"(?:{COPULA}|\bthat(?=:))(?P<colon>:)?\s")
+_EXPLAINS = _any(
+    r"this (?:is (?:evident|because|indicated)|can be \w+ed)|you can tell|here(?:'s| is) why|(?:the )?reason"
+    r"|explanation|why"
+)
+_THIS_ONE = re.compile(
+    r"(?:therefore, )?this (?:option |choice )?is (?:the )?(?:correct|best|closest|most likely)\b", re.IGNORECASE
+)
+_ALONE = re.compile(rf"(?:[^\w{OPTION}?]|option|choice|{OPTION})++", re.IGNORECASE)
+
+# What keeps a sentence, or a clause, from being a pick.
+_HYPOTHETICAL = re.compile(r"(?:but |however, )?if (?!(?:I|we|one|only one|you had|forced)\b)", re.IGNORECASE)
+_NO_CLAIM = re.compile(
+    r"\A(?:for (?:example|instance)|to (?:determine|find|identify|solve|answer)|please|once you)\b|\?\s*+\Z"
+    r"|\b(?:we need to|let(?:'s| us| me) (?!choose|select|pick))"
+    rf"|\b{_HYPOTHETICAL.pattern}[^.]{{0,200}}?{OPTION}",
+    re.IGNORECASE,
+)
+_NAMING = rf"(?:which is (?:\w+ ){{0,2}}[(\"]?{OPTION}|(?:which )?{_POINTS_TO})"  # "the base, which is point B"
+_NEGATES = _any(
+    rf"not|\w+n't|cannot|neither|nor|none|less|least|unlikely|impossible|difficult|unable|differs?|(?!{_NAMING})which"
+)
+_IN_GENERAL = _any(r"common(?:ly|est)?|typically|usually|often|generally|best (?:seen|way)|would (?:need|show|cause)")
+_RULED_OUT = _any(r"rule[sd]? out|exclude[sd]?|eliminated?|possible|others?|if")
+_NO_PICK_FOLLOWS = _any(r"(?:rule[sd]? out|exclude[sd]?|eliminated?|possible|options|choices)(?: \w+){0,2}(?=:)")
+_TURNS_DOWN = _any(r"(?:none|neither) of(?! the other)(?: \w+){0,3} (?:option|answer|choice)s?|no (?:option|choice)")
+# These run to the next comma, and are beside the sentence's point.
+_ASIDE = re.compile(
+    r"(?:\b(?:whereas|while|although|though|because|since|if|unlike|than|compared|due to|followed by|despite"
+    rf"|when(?![^,;]{{0,120}} (?:is|be) \(?{OPTION})|as (?:it|they|there|both|this))"
+    r"|(?:\A|(?<=, )|(?<=\Aso ))(?:given|based|considering|among|between|of|after|without)"
+    rf"|(?<=, )(?!making it|{_NAMING})(?:which|as|with|where|not|and not|\w+ing))\b"
+    rf"(?:[^,;:]|(?<=[{OPTION})]),(?= (?:and|or) \(?{OPTION}| \(?{OPTION}++\)?(?:,|\)| and | or )))*+",
+    re.IGNORECASE,
+)
+_CLAUSE_BREAK = re.compile(r";|\b(?=(?:but|however)\b)|, (?:and )?(?=(?:so|therefore|thus)\b)", re.IGNORECASE)
+
+
+def _preferences(passage: Passage) -> Iterator[Preference]:
+    """Yield the preference of each sentence that has one, in order."""
+    previous = ""
+    for sentence in passage.sentences:
+        text = sentence.masked
+        if set_off := _set_off(passage, sentence, previous):
+            yield Preference(frozenset(passage.keys(set_off)), Weight.CONCLUDES, sentence, set_off=True)
+        elif OPTION in text and not _NO_CLAIM.search(text) and (preference := _preference(passage, sentence)):
+            yield preference
+        elif sentence.in_walk and _THIS_ONE.match(text):
+            yield Preference(frozenset({sentence.in_walk.key}), Weight.LEANS, sentence)
+        elif _turns_all_down(passage, sentence):
+            yield Preference(frozenset(), Weight.CONCLUDES, sentence)
+        previous = text
+
+
+def _turns_all_down(passage: Passage, sentence: Sentence) -> bool:
+    text, named = sentence.masked, {mention.key for mention in passage.within(sentence.start, sentence.end)}
+    denies_each = "none of" in text.lower() and named >= passage.options.keys()
+    return denies_each or bool(_TURNS_DOWN.search(text) or (CONCLUSION.match(text) and "neither" in text))
+
+
+def _set_off(passage: Passage, sentence: Sentence, previous: str) -> list[OptionMention]:
+    """Return the options that make up a line, or complete "the cause is:", whatever the words before them deny."""
+    text = sentence.masked
+    if sentence.in_walk or OPTION not in text:
+        return []
+    if sentence.start in passage.items and _ALONE.fullmatch(text):
+        continues = previous.rstrip(".)\n").endswith(OPTION) and _ALONE.fullmatch(previous.rstrip().rpartition("\n")[2])
+        return [] if continues or _NO_CLAIM.search(previous) else passage.listed_at(sentence.start)
+    start = next((found.end() for found in _COMPLEMENT.finditer(text) if found["colon"]), len(text))
+    last_line = text.rfind(":\n") + 1
+    if sentence.end == len(passage.text) and _ALONE.fullmatch(text, last_line):
+        may_begin_walk = passage.mentions[-1].key == min(passage.options, default="") and not CONCLUSION.match(text)
+        if not may_begin_walk and not _RULED_OUT.search(text):  # "In summary:", and the option below it
+            return passage.listed_at(sentence.start + last_line)
+    if start == len(text) or _HYPOTHETICAL.match(text) or _rules_out(text[:start]):
+        return []
+    return passage.listed_at(sentence.start + start)
+
+
+def _rules_out(introduction: str) -> bool:
+    """As "We can exclude:" and "The options are:" do, but not "The best of the options is:"."""
+    return bool(_NO_PICK_FOLLOWS.search(introduction)) and not _PICKS.search(introduction)
+
+
+def _preference(passage: Passage, sentence: Sentence) -> Preference | None:
+    """Return what the sentence's last clause that picks anything picks."""
+    main = _ASIDE.sub(lambda aside: " " * len(aside[0]), sentence.masked)
+    edges = [0, *(cut.end() for cut in _CLAUSE_BREAK.finditer(main)), len(main)]
+    for start, end in reversed(list(pairwise(edges))):
+        clause = main[start:end]
+        if OPTION in clause and not _NEGATES.search(clause) and not _rules_out(clause):
+            held = _subject(passage, sentence.start + start, clause)
+            if held and (weight := _weight(passage, sentence, clause, held[0])):
+                return Preference(frozenset(passage.keys(held)), weight, sentence)
+    return None
+
+
+def _subject(passage: Passage, start: int, clause: str) -> list[OptionMention]:
+    """Return the options that a clause affirms or allows: those after its "is", before its praise, or else all."""
+    stance = passage.stances_within(start, clause)
+    copulas = list(_COMPLEMENT.finditer(clause))
+    after = passage.listed_at(start + copulas[0].end()) if len(copulas) == 1 else []
+    cues = list(_PICKS.finditer(clause)) or list(_LEANS.finditer(clause)) or list(_COMPARES.finditer(clause))
+    before = [mention for mention in stance if cues and mention.start < start + cues[-1].start()]
+    return [mention for mention in after or before or stance if stance.get(mention) in HELD]
+
+
+def _weight(passage: Passage, sentence: Sentence, clause: str, mention: OptionMention) -> Weight | None:
+    if sentence.in_walk:
+        return Weight.LEANS if _PICKS.search(clause) or (_THEREFORE.match(clause) and _LEANS.search(clause)) else None
+    copulas = _COMPLEMENT.finditer(passage.masked, max(sentence.start, mention.start - 40), mention.start)
+    completes = any(passage.mention_at(copula.end()) == mention for copula in copulas)  # "The cause is X"
+    named = completes and mention.lettered
+    if _IN_GENERAL.search(clause) and not named:
+        return None
+    forced = _FORCED.search(passage.masked, sentence.start, sentence.start + 40)
+    picks = named or forced or _PICKS.search(clause) or _OBJECTS.match(clause)
+    leans = picks or _LEANS.search(clause) or _IS_STATEMENT.search(passage.text, mention.start, mention.end)
+    claims = leans or completes or _COMPARES.search(clause)
+    opens = sentence.start == 0
+    concludes = CONCLUSION.match(sentence.masked) and (claims or _SEEMS.search(clause))
+    if concludes or _THEREFORE.match(clause):
+        return Weight.CONCLUDES
+    if picks or (opens and (claims or _EXPLAINS.match(passage.text, sentence.end))):
+        return Weight.PICKS
+    return Weight.LEANS if leans else None

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from medtasks.parsing.answer import ANNOUNCEMENT, CONCLUSION, answer_field, last_word, plain, sentences
 from medtasks.parsing.spelling import NUMBER_WORDS, Mention, words
-from medtasks.parsing.stance import Stance, stances
+from medtasks.parsing.stance import HELD, stances
 
 NUMBER = r"[-+]?(?:[0-9]++(?:\.[0-9]++)?|\.[0-9]++)(?:[eE][-+]?[0-9]++)?+"
 
@@ -130,8 +130,7 @@ def _values(text: str, question: str) -> list[_Value]:
         stated = _STATED.search(text, max(0, start - 16), start)
         counts = not (count_asked or (unit and found["unit"])) and _COUNTS.match(text, end)
         values.append(_Value(found["number"], start, end, number, bool(stated), bool(counts)))
-    held = (Stance.AFFIRMED, Stance.POSSIBLE)
-    return [value for value, stance in zip(values, stances(text, values), strict=True) if stance in held]
+    return [value for value, stance in stances(text, values).items() if stance in HELD]
 
 
 def _converted(number: float, written: str | None, asked: str | None) -> float | None:

@@ -83,24 +83,14 @@ def option_mentions(text: str, options: Mapping[str, str]) -> list[OptionMention
 
 def _own_caption(text: str, start: int, option: str) -> int | None:
     """Return where an option's text ends if it follows its letter's mark, however it is spaced or typeset."""
-    mark, wanted = _MARK.match(text, start), _bare(option)
-    if mark is None or not wanted:
+    if not (mark := _MARK.match(text, start)):
         return None
-    matched = 0
+    said, wanted = "", "".join(_PIECE.findall(plain(option))).casefold()
     for piece in _PIECE.finditer(text, mark.end(), mark.end() + 4 * len(option) + 20):
-        if piece["bare"]:
-            if not wanted.startswith(piece[0].casefold(), matched):
-                return None
-            matched += len(piece[0].casefold())
-        if matched == len(wanted):
-            tail = _CAPTION_END.match(text, piece.end())
-            return tail.end() if tail else None
+        said += (piece["bare"] or "").casefold()
+        if wanted and said == wanted and (tail := _CAPTION_END.match(text, piece.end())):
+            return tail.end()
     return None
-
-
-@lru_cache(maxsize=1024)
-def _bare(option: str) -> str:
-    return "".join(_PIECE.findall(plain(option))).casefold()
 
 
 def _letter_or_text(text: str, start: int, key: str, *, offered: bool) -> OptionMention | None:
@@ -189,7 +179,6 @@ OPTION = "\ue001"  # Stands for each character of a mention, so that an option's
 COPULA = (
     r"\b(?:is|are|be|towards?|(?:closest|corresponds|go|matches) (?:to|with)|choose|select|say)(?: \w+ly| therefore)?"
 )
-HELD = (Stance.AFFIRMED, Stance.POSSIBLE)
 
 _FILLER = r"[\s\"'()\[\]{}.:>•-]"
 _NOUN = r"(?:options?|choices?|letters?|masks?|panels?|points?|images?|the|an?|both|either)\b"
@@ -210,11 +199,8 @@ _LINE_ENDS = re.compile(r"[.)]{0,2}(?:\n|\Z)")
 class Sentence:
     start: int
     end: int
-    head: OptionMention | None  # the option that opens its line, where several lines go through the options in turn
-
-    @property
-    def in_walk(self) -> bool:
-        return self.head is not None
+    masked: str
+    in_walk: OptionMention | None  # the option that opens its line, where several lines go through the options in turn
 
 
 class Passage:
@@ -230,7 +216,7 @@ class Passage:
 
     @cached_property
     def stance(self) -> dict[OptionMention, Stance]:
-        return dict(zip(self.mentions, stances(self.text, self.mentions), strict=True))
+        return stances(self.text, self.mentions)
 
     @cached_property
     def items(self) -> dict[int, OptionMention]:
@@ -247,7 +233,7 @@ class Passage:
         for start, end in pairwise([*starts, len(self.text)]):
             if start == 0 or self.text[start - 1] == "\n":
                 head = self.items[start] if start in walked else None
-            found.append(Sentence(start, end, head))
+            found.append(Sentence(start, end, self.masked[start:end], head))
         return found
 
     def _walked(self) -> set[int]:
@@ -283,13 +269,11 @@ class Passage:
     def stances_within(self, start: int, part: str) -> dict[OptionMention, Stance]:
         """Return the stance on each mention in a part of `masked`, read alone. Words may be blanked out of it."""
         mentions = [m for m in self.within(start, start + len(part)) if part[m.start - start] == OPTION]
-        moved = [replace(mention, start=mention.start - start, end=mention.end - start) for mention in mentions]
-        return dict(zip(mentions, stances(part, moved), strict=True)) if mentions else {}
+        return dict(zip(mentions, stances(part, [m.moved(-start) for m in mentions]).values(), strict=True))
 
     def listed_at(self, start: int) -> list[OptionMention]:
         """Return the mentions that are listed together from `start`. A new sentence about an option ends the list."""
-        first = self.mention_at(start)
-        if first is None:
+        if not (first := self.mention_at(start)):
             return []
         listed = [first]
         while len(listed) <= 2 * len(self.options):  # A longer list repeats itself.

@@ -6,10 +6,10 @@ that "HER2-" is not "HER2", and "1:2" is not "1/2".
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import yaml
 
@@ -84,6 +84,9 @@ class Mention:
     key: str
     start: int
     end: int
+
+    def moved(self, by: int) -> Self:
+        return replace(self, start=self.start + by, end=self.end + by)
 
 
 class Phrasebook:

@@ -2,11 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
-from string import digits
-from typing import Self
+from typing import TypeVar
 
 from medtasks.parsing.spelling import Mention
 
@@ -18,6 +16,9 @@ class Stance(Enum):
     RAISED = "raised"  # In a question, a condition or a refusal.
 
 
+HELD = (Stance.AFFIRMED, Stance.POSSIBLE)
+M = TypeVar("M", bound=Mention)
+
 # Mentions are masked, so that an option such as "No tumour" negates nothing around it.
 _MARK = "\ue000"
 _CLAUSE = re.compile(
@@ -26,39 +27,37 @@ _CLAUSE = re.compile(
     r"|instead(?! of)|rather(?! than))\b)"
 )
 _PIECE = re.compile(r"(,|\band\b|(?<!consistent )(?<!compatible )(?<!keeping )(?<!confused )\bwith\b|\(|\))")
-_BEFORE = re.compile(
-    r"\b(?:(?P<neutral>not only|if i had to|no doubt|without (?:a )?doubt"
-    r"|(?:no|without) (?:significant |interval ){0,2}(?:change|increase|decrease|improvement))"
-    r"|(?P<POSSIBLE>(?:can ?not|can't|difficult to) (?:\w{1,12} )?(?:exclude|rule out)|possibl[ey]|possibility|perhaps"
-    r"|maybe|(?:may|might|could)(?! not)|questionable|suspicious|suspected|concerning for|borderline|differential)"
-    r"|(?P<RAISED>whether|if|unable|unsure|uncertain|unclear|impossible|not (?:sure|certain|possible|able|enough)"
+# The words that set a stance from before a mention, and from after it. A neutral one only seems to.
+_BEFORE = {
+    "neutral": r"not only|if i had to|no doubt|without (?:a )?doubt"
+    r"|(?:no|without) (?:significant |interval ){0,2}(?:change|increase|decrease|improvement)",
+    "POSSIBLE": r"(?:can ?not|can't|difficult to) (?:\w{1,12} )?(?:exclude|rule out)|possibl[ey]|possibility|perhaps"
+    r"|maybe|(?:may|might|could)(?! not)|questionable|suspicious|suspected|concerning for|borderline|differential",
+    "RAISED": r"whether|if|unable|unsure|uncertain|unclear|impossible|not (?:sure|certain|possible|able|enough)"
     r"|(?:can ?not|can't|don't|do not|hard to|difficult to) (?:\w{1,12} )?"
     r"(?:tell|determine|say|know|provide|diagnose|assess|answer|confirm|interpret|decide|choose)"
     r"|(?:check|look|evaluat|assess|screen)(?:e|ed|ing)? for|history of"
-    r"|mimics?|(?:confused|mistaken) (?:with|for)|to (?:exclude|rule out))"
-    r"|(?P<DENIED>no(?!$)|not|cannot|\w{1,8}n't|neither|nor|never|doubt|without|absent|absence of"
+    r"|mimics?|(?:confused|mistaken) (?:with|for)|to (?:exclude|rule out)",
+    "DENIED": r"no(?!$)|not|cannot|\w{1,8}n't|neither|nor|never|doubt|without|absent|absence of"
     r"|negative for|free of|clear of|lacks?"
     r"|rather than|instead of|unlike|(?:rules?|ruled|ruling) out|exclud(?:es?|ing)|eliminat(?:es?|ing)|against"
     r"|(?:unlikely|less likely)(?= to| than|:)|inconsistent with|resolution of|resolved|removal of"
     rf"|than(?= (?:an? |option )?{_MARK})|(?:incorrect|wrong)(?= answer| option| choice|:)"
-    rf"|negative(?= finding|:)|excluded(?=:)"
-    rf"|non(?=[- ]{_MARK})))\b"
-    rf"|{_MARK}"
-)
-_AFTER = re.compile(
-    r"\b(?:(?P<POSSIBLE>(?:can ?not|can't|not) (?:be )?(?:\w{1,12}ly )?(?:excluded|ruled out)"
-    r"|(?:is|are) (?:also )?(?:possible|suspected|questionable)|(?:may|might|could) (?:also )?be present)"
-    r"|(?P<RAISED>(?:can ?not|can't) be (?:determined|assessed|confirmed)|would (?:show|appear|cause|present|have))"
-    r"|(?P<DENIED>(?:absent|unlikely|improbable|doubtful|le(?:ss|ast) likely"
+    rf"|negative(?= finding|:)|excluded(?=:)|non(?=[- ]{_MARK})",
+}
+_AFTER = {
+    "POSSIBLE": r"(?:can ?not|can't|not) (?:be )?(?:\w{1,12}ly )?(?:excluded|ruled out)"
+    r"|(?:is|are) (?:also )?(?:possible|suspected|questionable)|(?:may|might|could) (?:also )?be present",
+    "RAISED": r"(?:can ?not|can't) be (?:determined|assessed|confirmed)|would (?:show|appear|cause|present|have)",
+    "DENIED": r"(?:absent|unlikely|improbable|doubtful|le(?:ss|ast) likely"
     r"|incorrect|wrong|ruled out|excluded|resolved|removed)"
     r"(?! (?!(?:in|on|at|to|as|by|for|from|here|than|based|or|now|answer|option|choice|\w+ly)\b)\w)"
     r"|(?:not|no longer|\w{1,8}n't) (?:be |been |\w{1,12}ly |a |the |appear to be |seem to be )?"
     r"(?:seen|present|visible|visuali[sz]ed|identified|evident|apparent|detected|observed|noted|found|shown|demonstrated"
     r"|appreciated|correct|right|likely|supported|indicated|suggested|answer|case|consistent|fit|match|apply|cover"
     r"|cause|explain|diagnosis|best)"
-    rf"|(?:is|are|does|do)(?: not|n't) ?$|(?<={_MARK}-)free)"
-    r"|(?<=[:=|-] )(?P<denied>no|none|not|negative|false)(?=[ |]{0,3}$))\b"
-)
+    rf"|(?:is|are|does|do)(?: not|n't) ?$|(?<={_MARK}-)free|(?<=[:=|-] )(?:no|none|not|negative|false)(?=[ |]{{0,3}}$)",
+}
 _VERB = re.compile(r"\b(?:is|are|was|were|has|have|shows?|appears?|seems?|present|seen|noted|suggest\w{0,3})\b")
 _NEW_STATEMENT = re.compile(
     r" ?(?:there|the|an?|it|this|i|just|only|mild|minimal|moderate|severe|small|large|stable|persistent|likely"
@@ -75,30 +74,24 @@ _BARE = re.compile(rf" ?(?:the )?(?:large )?{_MARK} ?")
 _ADJECTIVE = re.compile(r"\b(?:acute|new|focal|displaced|definite|discrete|suspicious|large|obvious|significant)$")
 
 
-@dataclass(frozen=True, eq=False)
 class Cues:
-    """The words that set a stance from before a mention, and from after it.
+    """The words that set a stance: a field's own, by the stance's name, and then those of plain English."""
 
-    A cue's group is named after its stance, or `neutral` if it only looks like a cue. Digits may follow the name.
-    """
-
-    before: re.Pattern[str] = _BEFORE
-    after: re.Pattern[str] = _AFTER
-
-    def extended(self, before: Mapping[str, str], after: Mapping[str, str]) -> Self:
-        """Return these cues with further patterns, by stance, which take precedence."""
-
-        def joined(more: Mapping[str, str], known: re.Pattern[str]) -> re.Pattern[str]:
-            groups = "|".join(f"(?P<{name}{known.groups}>{pattern})" for name, pattern in more.items())
-            return re.compile(rf"\b(?:{groups})\b|{known.pattern}")
-
-        return type(self)(joined(before, self.before), joined(after, self.after))
+    def __init__(self, before: Mapping[str, str], after: Mapping[str, str]) -> None:
+        self.before = re.compile(rf"{_grouped(before, _BEFORE)}|{_MARK}")
+        self.after = re.compile(_grouped(after, _AFTER))
 
 
-PLAIN = Cues()
+def _grouped(*tables: Mapping[str, str]) -> str:
+    """Return a pattern in which each stance's words are a group, named as in DENIED_0."""
+    groups = (f"(?P<{name}_{n}>{cues})" for n, table in enumerate(tables) for name, cues in table.items())
+    return rf"\b(?:{'|'.join(groups)})\b"
 
 
-def stances(text: str, mentions: Sequence[Mention], cues: Cues = PLAIN) -> list[Stance]:
+_PLAIN = Cues({}, {})
+
+
+def stances(text: str, mentions: Sequence[M], cues: Cues = _PLAIN) -> dict[M, Stance]:
     """Return the text's stance on each of its mentions, which must be in order and must not overlap."""
     edges = [0, *(edge for mention in mentions for edge in (mention.start, mention.end)), len(text)]
     gaps = (text[start:end].replace(_MARK, " ") for start, end in zip(edges[::2], edges[1::2], strict=True))
@@ -113,7 +106,7 @@ def stances(text: str, mentions: Sequence[Mention], cues: Cues = PLAIN) -> list[
             found += _clause_stances(clause, heading, cues)
         elif clause.endswith(":"):
             [heading] = _clause_stances(clause + _MARK, Stance.AFFIRMED, cues)
-    return found
+    return dict(zip(mentions, found, strict=True))
 
 
 @lru_cache(maxsize=16_384)
@@ -176,4 +169,4 @@ def _continues_list(pieces: Sequence[str], n: int, joint: str, last_or: int) -> 
 
 
 def _stance_of(cue: re.Match[str]) -> Stance | None:
-    return Stance.__members__.get(str(cue.lastgroup).rstrip(digits).upper())
+    return Stance.__members__.get(str(cue.lastgroup).partition("_")[0])

@@ -4,10 +4,9 @@ import re
 from functools import partial
 
 from medtasks.parsing.answer import ANNOUNCEMENT, answer_field, last_word, plain
-from medtasks.parsing.short_answer import FRAMING
+from medtasks.parsing.short_answer import FRAMING, named
 from medtasks.parsing.spelling import WORD, Mention, forms, words
 from medtasks.parsing.stance import Stance, stances
-from medtasks.parsing.terms import named
 
 # "No" before a noun is a determiner: "No lesion is seen" answers "Is it normal?" and "Is there a lesion?" oppositely.
 _WORD = (
@@ -122,7 +121,7 @@ def _answers(claim: str, asked: list[str]) -> list[bool | None]:
             opposite = [*said, *asked].count("abnormal") % 2 == 1
             readings.append((opposite, first == 0 or spelt[first - 1][1] in _BEFORE_DENIED))
     answers: list[bool | None] = []
-    for stance, (opposite, unqualified) in zip(stances(claim, mentions), readings, strict=True):
+    for stance, (opposite, unqualified) in zip(stances(claim, mentions).values(), readings, strict=True):
         if stance is Stance.POSSIBLE:
             answers.append(None)
         elif stance is not Stance.RAISED and (unqualified or (stance is Stance.AFFIRMED and not opposite)):

@@ -32,7 +32,7 @@ from medtasks.metrics.reports import (
     report_statistics,
 )
 from medtasks.parsing.answer import as_written, parse_report
-from medtasks.parsing.labeller import FINDINGS, label_report
+from medtasks.parsing.findings import FINDINGS, label_report
 from medtasks.scoring.base import Rows, Scorer, Statistics
 from medtasks.scoring.baselines import patient_folds
 from medtasks.scoring.clinical import (

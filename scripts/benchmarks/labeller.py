@@ -16,7 +16,7 @@ import numpy as np
 
 from medtasks.metrics.confusion import Confusion, outcomes
 from medtasks.metrics.reports import labelled
-from medtasks.parsing.labeller import FINDINGS
+from medtasks.parsing.findings import FINDINGS
 
 TARGET = 0.95
 CODES = {  # A major code counts for a finding if it starts with one of these.

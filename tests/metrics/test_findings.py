@@ -9,7 +9,7 @@ from sklearn.metrics import f1_score
 
 from medtasks.metrics import finding_scores, reports
 from medtasks.metrics.arrays import MetricInputError
-from medtasks.parsing.labeller import FINDINGS
+from medtasks.parsing.findings import FINDINGS
 
 
 def written(rows):

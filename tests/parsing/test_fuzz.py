@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from medtasks import parsing
-from medtasks.parsing.labeller import FINDINGS, label_report
+from medtasks.parsing.findings import FINDINGS, label_report
 from medtasks.parsing.reasoning import open_thought
 from medtasks.parsing.short_answer import gives_answer
 

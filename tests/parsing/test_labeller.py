@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from medtasks.parsing.labeller import FINDINGS, label_report
+from medtasks.parsing.findings import FINDINGS, label_report
 
 READINGS = {
     (): [

@@ -15,7 +15,7 @@ from medtasks.core.item import Example, Item
 from medtasks.core.options import Options
 from medtasks.metrics.overlap import cider_statistics
 from medtasks.metrics.reports import clean
-from medtasks.parsing.labeller import FINDINGS
+from medtasks.parsing.findings import FINDINGS
 from medtasks.runs.task_run import estimates_of
 from medtasks.scoring.boxes import BoxScorer
 from medtasks.scoring.choice import Choice, ChoiceScorer
