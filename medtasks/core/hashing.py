@@ -6,10 +6,12 @@ import random
 from functools import lru_cache
 from pathlib import Path
 
+_JSON = json.JSONEncoder(sort_keys=True)
+
 
 def digest(*parts: object) -> str:
     """Return the SHA-256 of JSON values, in hexadecimal."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(_JSON.encode(parts).encode()).hexdigest()
 
 
 def stable_random(*parts: object) -> random.Random:

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, Self, TypeVar
 
 from medtasks.core.images import ImageRef
 
@@ -65,6 +65,15 @@ class Item(Generic[G]):
     def all_images(self) -> tuple[ImageRef, ...]:
         """The images of `full_prompt`, in order."""
         return (*(image for example in self.examples for image in example.images), *self.images)
+
+    def under_terms_of(self, other: "Item[Any]") -> Self:
+        """Return the item with the stricter of its own and another's terms, since it shows part of that one."""
+        return replace(
+            self,
+            credentialed=self.credentialed or other.credentialed,
+            private=self.private or other.private,
+            shareable=self.shareable and other.shareable,
+        )
 
     def turns(self) -> list[dict[str, str]]:
         """Return the examples and the question as a conversation."""

@@ -54,7 +54,6 @@ KINDS = {
     "baseline_not_beaten": Kind("baseline not beaten", "The headline is no better than its baseline."),
     "near_baseline": Kind("near the baseline", "The headline's interval reaches its baseline."),
     "earlier_release": Kind("rescored", "An earlier release scored these replies differently."),
-    "scores_changed": Kind("rescored", "The run's saved scores do not follow from its replies."),
     # Predictions and submissions
     "other_split": Kind("not the test", "These are validation or training items, and not the test."),
     "unconfirmed verdicts": Kind(

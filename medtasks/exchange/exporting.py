@@ -3,21 +3,19 @@
 import re
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
 from medtasks.core.errors import OptionError
 from medtasks.core.files import make_private_folder, write_json_lines, write_text
 from medtasks.core.hashing import digest, file_digest
-from medtasks.core.images import ImageRef
 from medtasks.core.item import IMAGE_MARK, Item
 from medtasks.core.messages import progress
 from medtasks.core.notices import notify
@@ -34,22 +32,17 @@ from medtasks.media import render
 from medtasks.protocol.catalog import open_task, prepare_tasks
 from medtasks.protocol.hooks import Split
 from medtasks.protocol.manifest import MANIFEST, Manifest
-from medtasks.protocol.pipeline import Pipeline, Prepared
+from medtasks.protocol.pipeline import Pipeline
 from medtasks.protocol.setup import Setup
 from medtasks.protocol.spec import CommonOptions
 from medtasks.sources.catalog import SOURCES
 
-T = TypeVar("T")
-
-_FIRST_FEW = 16  # items that are built to learn which of a group's tasks have data
-
-
-Tasks = Sequence[tuple[Pipeline, Prepared]]
 Row = dict[str, Any]
 
 CHATS = "train.jsonl"
 VALIDATION_CHATS = "val.jsonl"
 
+_FIRST_FEW = 16  # items that are built to learn which of a group's tasks have data
 _SCRATCH = re.compile(r"unfinished-[a-z0-9_]{8}")
 _EXPORTED = ("images", "inputs", "TERMS.txt", RECORD, ITEMS, f"*{CHATS}", f"*{VALIDATION_CHATS}", f"*{MANIFEST}")
 _TORN = re.compile(r"\.[0-9a-f]{32}\.\w+")  # a file that `written_whole` had begun
@@ -73,38 +66,22 @@ def export_tasks(
     """Write the items of the named tasks, with a record of their settings. `hide_answers` is for a challenge."""
     if split != "test" and shots:
         raise OptionError(f"The items of the {split} split have no examples before them. Leave out --num_fewshot.")
-    if not hide_answers:
-        return export(lambda: prepare_tasks(names, options, limit, shots, split), folder, split)
-    with _filled_whole(folder) as scratch:
-        specs = [pipeline.spec for pipeline, _ in prepare_tasks(names, options, _FIRST_FEW, 0, split)]
-        pipelines = [open_task(spec, {**options, "seed": secret_seed(spec, options)}, split) for spec in specs]
-        tasks = [(pipeline, pipeline.prepare(pipeline.first(limit), shots)) for pipeline in pipelines]
-        rows = [row for pipeline, prepared in tasks for row in _hidden_rows(pipeline, prepared, split, scratch)]
-        _write(tasks, rows, scratch, split, given_seed=CommonOptions.pick(options).seed)
-    return Exported(len(rows), {})
-
-
-def export(prepare: Callable[[], Tasks], folder: Path, split: Split) -> Exported:
-    """Write `items.jsonl` and the files that it names. The folder is checked before any data is read."""
-    with _filled_whole(folder) as scratch:
-        tasks = prepare()
-        sets = [
-            (task.setup, [_row(pipeline, item, scratch) for item in _in_progress(pipeline, task.items)])
-            for pipeline, task in tasks
-        ]
-        manifests = {} if split == "test" else write_training_sets(sets, scratch, split)
-        rows = [row for _, task_rows in sets for row in task_rows]
-        _write(tasks, rows, scratch, split)
-    return Exported(len(rows), manifests)
-
-
-def _write(tasks: Tasks, rows: Sequence[Row], folder: Path, split: Split, given_seed: int | None = None) -> None:
-    """Write the rows and the record. With hidden answers, the record has the given seed in place of the secret one."""
-    seed = {} if given_seed is None else {"seed": given_seed}
-    exported = tuple(ExportedTask.of(prepared, seed) for _, prepared in tasks)
-    record = ExportRecord(split=split, hides_answers=bool(seed), tasks=exported)
-    write_text(folder / RECORD, record.model_dump_json(indent=2))
-    write_json_lines(folder / ITEMS, rows)
+    with _filled_whole(folder) as scratch:  # which checks the folder before any data is read
+        if hide_answers:
+            specs = [pipeline.spec for pipeline, _ in prepare_tasks(names, options, _FIRST_FEW, 0, split)]
+            pipelines = [open_task(spec, {**options, "seed": secret_seed(spec, options)}, split) for spec in specs]
+            tasks = [(pipeline, pipeline.prepare(pipeline.first(limit), shots)) for pipeline in pipelines]
+        else:
+            tasks = prepare_tasks(names, options, limit, shots, split)
+        rows_of = _hidden_rows if hide_answers else _rows
+        sets = [(prepared.setup, list(rows_of(pipeline, prepared.items, scratch))) for pipeline, prepared in tasks]
+        manifests = {} if split == "test" or hide_answers else _write_training_sets(sets, scratch, split)
+        given = {"seed": CommonOptions.pick(options).seed} if hide_answers else {}  # in place of the secret one
+        exported = tuple(ExportedTask.of(prepared, given) for _, prepared in tasks)
+        record = ExportRecord(split=split, hides_answers=hide_answers, tasks=exported)
+        write_text(scratch / RECORD, record.model_dump_json(indent=2))
+        write_json_lines(scratch / ITEMS, (row for _, rows in sets for row in rows))
+    return Exported(sum(len(rows) for _, rows in sets), manifests)
 
 
 @contextmanager
@@ -146,68 +123,61 @@ def _is_exported(path: Path) -> bool:
     return any(map(path.match, _EXPORTED))
 
 
-def _in_progress(pipeline: Pipeline, things: Collection[T]) -> Iterable[T]:
-    return progress(things, f"Exporting {pipeline.spec.name}")
+def _rows(pipeline: Pipeline, items: Sequence[Item[Any]], folder: Path) -> Iterator[Row]:
+    for item in progress(items, f"Exporting {pipeline.spec.name}"):
+        support = [{**example.meta, "id": example.id, "patient": example.patient} for example in item.examples]
+        yield {
+            "task": pipeline.spec.name,
+            "id": pipeline.exported_id(item),
+            "patient": item.patient,
+            "prompt": item.full_prompt,
+            "images": _saved_images(item, folder),
+            "target": item.target,
+            "meta": {**item.meta, **_raw_input(pipeline, item, folder), "support": support},
+            "source_id": item.source_id,
+        }
 
 
-def _row(pipeline: Pipeline, item: Item[Any], folder: Path) -> Row:
-    support = [{**example.meta, "id": example.id, "patient": example.patient} for example in item.examples]
-    return {
-        "task": pipeline.spec.name,
-        "id": pipeline.exported_id(item),
-        "patient": item.patient,
-        "prompt": item.full_prompt,
-        "images": _saved_images(item, folder),
-        "target": item.target,
-        "meta": {**item.meta, **_raw_input(pipeline, item, folder), "support": support},
-        "source_id": item.source_id,
-    }
-
-
-def _hidden_rows(pipeline: Pipeline, prepared: Prepared, split: Split, folder: Path) -> Iterator[Row]:
+def _hidden_rows(pipeline: Pipeline, items: Sequence[Item[Any]], folder: Path) -> Iterator[Row]:
     """Yield only what a model is shown, and for the training split its answers."""
-    if split == "train":
-        refuse_telling_training(pipeline, prepared.items)
+    if is_training := pipeline.context.common.split == "train":
+        refuse_telling_training(pipeline, items)
     refuse_telling_options(pipeline)
-    refuse_telling_examples(pipeline.spec.name, prepared.items)
-    for id_, item in _in_progress(pipeline, hidden_ids(prepared.items).items()):
+    refuse_telling_examples(pipeline.spec.name, items)
+    for id_, item in progress(hidden_ids(items).items(), f"Exporting {pipeline.spec.name}"):
         row = {"task": pipeline.spec.name, "id": id_, "prompt": item.full_prompt, "images": _saved_images(item, folder)}
-        yield row | ({"target": item.target} if split == "train" else {}) | {"meta": _raw_input(pipeline, item, folder)}
+        yield row | ({"target": item.target} if is_training else {}) | {"meta": _raw_input(pipeline, item, folder)}
 
 
 def _saved_images(item: Item[Any], folder: Path) -> list[str]:
-    named = zip(image_names(item), item.all_images, strict=True)
-    return [_saved(folder, name, partial(_save_image, ref)) for name, ref in named]
-
-
-def _save_image(ref: ImageRef, path: Path) -> None:
-    render(ref).save(path, compress_level=1)
+    for name, ref in zip(names := image_names(item), item.all_images, strict=True):
+        if _created(folder / name):
+            render(ref).save(folder / name, compress_level=1)
+    return names
 
 
 def _raw_input(pipeline: Pipeline, item: Item[Any], folder: Path) -> dict[str, Any]:
     """Arrays become .npy files, named by their paths. A control withholds them, as it does the picture."""
     if pipeline.context.common.control in ("blind", "swap"):
         return {}
-    raw = pipeline.hooks.raw_input(pipeline.cases[item.id])
-    return {key: _saved_array(value, folder) if isinstance(value, np.ndarray) else value for key, value in raw.items()}
+    raw = dict(pipeline.hooks.raw_input(pipeline.cases[item.id]))
+    for key, value in raw.items():
+        if isinstance(value, np.ndarray):
+            raw[key] = f"inputs/{digest(value.dtype.str, value.shape, sha256(value.tobytes()).hexdigest())[:20]}.npy"
+            if _created(folder / raw[key]):
+                np.save(folder / raw[key], value, allow_pickle=False)
+    return raw
 
 
-def _saved_array(array: np.ndarray, folder: Path) -> str:
-    name = f"inputs/{digest(array.dtype.str, array.shape, sha256(array.tobytes()).hexdigest())[:20]}.npy"
-    return _saved(folder, name, lambda path: np.save(path, array, allow_pickle=False))
-
-
-def _saved(folder: Path, name: str, write: Callable[[Path], None]) -> str:
-    if not (path := folder / name).exists():
+def _created(path: Path) -> bool:
+    """Make an empty file for its owner alone, unless another item has. Return whether it is new."""
+    if is_new := not path.exists():
         make_private_folder(path.parent)
         path.touch(0o600)
-        write(path)
-    return name
+    return is_new
 
 
-def write_training_sets(
-    tasks: Sequence[tuple[Setup, Sequence[Row]]], folder: Path, split: Split = "train"
-) -> dict[str, int]:
+def _write_training_sets(tasks: Sequence[tuple[Setup, Sequence[Row]]], folder: Path, split: Split) -> dict[str, int]:
     """Return each manifest's name and rows. Of several sets, each one's files begin with its task and target.
 
     A validation set has no manifest, since no run is trained on it, and goes by the name of its conversations.
@@ -256,16 +226,12 @@ def _manifest(setup: Setup, target: str | None, rows: Sequence[Row], chats: Path
 
 def _chat(row: Row) -> Row:
     """Return a row as a conversation, with no `prompt` beside `messages`: TRL tells formats apart by columns."""
-    messages = [
-        {"role": "user", "content": list(_content(row["prompt"]))},
-        {"role": "assistant", "content": [{"type": "text", "text": row["target"]}]},
-    ]
-    return {"id": row["id"], "messages": messages, "images": row["images"]}
-
-
-def _content(prompt: str) -> Iterator[dict[str, str]]:
-    for position, text in enumerate(prompt.split(IMAGE_MARK)):
+    asked = []
+    for position, text in enumerate(row["prompt"].split(IMAGE_MARK)):
         if position:
-            yield {"type": "image"}
+            asked.append({"type": "image"})
         if text:
-            yield {"type": "text", "text": text}
+            asked.append({"type": "text", "text": text})
+    answer = [{"type": "text", "text": row["target"]}]
+    messages = [{"role": "user", "content": asked}, {"role": "assistant", "content": answer}]
+    return {"id": row["id"], "messages": messages, "images": row["images"]}

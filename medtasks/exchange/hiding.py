@@ -1,4 +1,4 @@
-"""What keeps a challenge's answers out of its export. No key is stored: the organiser's data is the secret."""
+"""What hides a challenge's answers, and private ids and replies. No key is stored: the data itself is the secret."""
 
 import hmac
 from base64 import b64decode, b64encode
@@ -20,6 +20,7 @@ from medtasks.protocol.spec import TaskSpec
 from medtasks.scoring.choice import ChoiceScorer
 
 _SECRET_ITEMS = 64
+_BLOCK = 64  # bytes; a sealed text is padded to whole blocks, so that its length tells no short answer
 
 
 def secret_seed(spec: TaskSpec, options: Mapping[str, Any]) -> int:
@@ -119,11 +120,11 @@ def _contents(images: Iterable[ImageRef]) -> set[str]:
     return {ref.content_digest() for ref in images if ref.files}
 
 
-_BLOCK = 64  # bytes; a text is padded to whole blocks, so that its length tells no short answer
-
-
 class Seal:
-    """Is keyed by the names, files and answers of all a task's items, so that no guess at one item can be tried."""
+    """Makes ids and replies that only a holder of the same data can read.
+
+    Its key is the names, files and answers of all a task's items, so that no guess at one item can be tried.
+    """
 
     def __init__(self, items: Iterable[Item[Any]]) -> None:
         named = sorted((item.id, item.fingerprint) for item in items)

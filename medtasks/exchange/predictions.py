@@ -1,4 +1,4 @@
-"""Scores replies that were made outside the harness."""
+"""What is made outside the harness: a model's replies, which are scored here, and a tool's scores of each item."""
 
 import json
 import re
@@ -15,7 +15,7 @@ from medtasks.core.item import IMAGE_MARK, Item
 from medtasks.core.notices import Notice, notify
 from medtasks.core.reply import Finish, Reply
 from medtasks.exchange.hiding import hidden_ids
-from medtasks.exchange.rebuild import ITEMS, from_items, from_record, read_record, refuse_conflicts, refuse_other_input
+from medtasks.exchange.rebuild import ITEMS, read_record, rebuild_export, refuse_conflicts, refuse_other_input
 from medtasks.parsing import parse_choice
 from medtasks.parsing.findings import parse_scores
 from medtasks.protocol.catalog import catalog, open_task, prepare_tasks, select
@@ -24,7 +24,6 @@ from medtasks.protocol.setup import scorer_type
 from medtasks.runs.rows import KEYS, Rows, matches
 from medtasks.runs.run import Run
 from medtasks.runs.task_run import TaskRun
-from medtasks.scoring.base import Statistics
 from medtasks.scoring.choice import Choice
 from medtasks.scoring.labels import Labels
 from medtasks.scoring.protocols import candidates, check_external
@@ -38,6 +37,8 @@ if TYPE_CHECKING:
 
 _MAX_REPLY_FILE_BYTES = 50 * 2**20
 _CHARACTERS_A_TOKEN = 32  # several times what text has: parsing takes time, and an entry gets no more
+_TEXTS = ("reference", "candidate", "reply")  # of `score --pairs`, whose file may come back with a column added
+_BLANK = ("", "nan", "na", "n/a", "null")
 _SPLITS = {"test": "test", "testing": "test"} | dict.fromkeys(("val", "valid", "validate", "validation", "dev"), "val")
 _FINISHES: dict[str, Finish] = {
     **dict.fromkeys(("", "unknown"), "unknown"),
@@ -63,30 +64,28 @@ def score_predictions(
     if isinstance(predictions, Path) and not predictions.is_file():
         raise DataError(f"Cannot read {predictions}: there is no such file. Check the path.")
     export = export or _export_around(predictions, tasks)
-    record = read_record(export) if export else None
-    if export and record:
-        prepared = from_record(record, export, tasks, options, limit, shots)
-    elif export:
-        prepared = from_items(export, tasks, options, limit, shots)
+    if export:
+        prepared = rebuild_export(export, tasks, options, limit, shots)
     elif tasks:
         prepared = prepare_tasks(tasks, options, limit, shots)
     else:
         raise OptionError("--predictions needs --tasks or --export, so that missing rows can be told from others'.")
     table = Rows.read(predictions, [name for _, task in prepared if (name := task.setup.facts.get("id_column"))])
-    if record and record.hides_answers and not table.column("id"):
+    if any(task.setup.challenge for _, task in prepared) and not table.column("id"):
         raise DataError(f"{table.origin} has no column `id`. Name each item by the `id` that {ITEMS} gives it.")
     rows = table.by_task([pipeline.spec.name for pipeline, _ in prepared])
     runs = {}
     for pipeline, task in prepared:
         own = rows[name := pipeline.spec.name]
-        tested = [row for row in own if read_exported_id(row["id"])[0] in pipeline.cases]
-        stated, settled = _stated_order(tested), pipeline.options if export else options
-        refuse_conflicts(stated, {key: pipeline.options[key] for key in stated if key in settled}, str(table.origin))
-        if any(pipeline.options[key] != value for key, value in stated.items()):
+        stated = _stated_settings([row for row in own if read_exported_id(row["id"])[0] in pipeline.cases])
+        current = pipeline.options | {"shots": task.setup.shots}
+        settled = current.keys() if export else {*options, *(() if shots is None else ["shots"])}
+        refuse_conflicts(stated, {key: current[key] for key in stated if key in settled}, str(table.origin))
+        if not stated.items() <= current.items():
             pipeline = open_task(pipeline.spec, {**options, **stated})
-            task = pipeline.prepare(pipeline.first(limit), shots)
+            task = pipeline.prepare(pipeline.first(limit), stated.get("shots", shots))
         runs[name] = _task_run(table, own, pipeline, task if export else _with_assumptions(task))
-        if "seed" not in {**settled, **stated}:
+        if "seed" not in {*settled, *stated}:
             _refuse_letters(table, own, pipeline, runs[name])
     return Run.from_harness(Path("predictions") if table.origin is FRAME else table.origin, runs, {})
 
@@ -99,8 +98,8 @@ def _export_around(predictions: "Path | DataFrame", tasks: Sequence[str] | None)
     return None if tasks and exported.isdisjoint(named) else predictions.parent
 
 
-def _stated_order(rows: Sequence[Row]) -> dict[str, Any]:
-    """Return the options that the rows' ids carry, on which they must agree."""
+def _stated_settings(rows: Sequence[Row]) -> dict[str, Any]:
+    """Return the seed, control and shots that the rows' ids carry, on which they must agree."""
     first = read_exported_id(rows[0]["id"])[1] if rows else {}
     if other := next((row for row in rows if read_exported_id(row["id"])[1] != first), None):
         raise DataError(
@@ -229,7 +228,7 @@ def _names(gold: Any) -> tuple[str, ...]:
 
 def _number(row: Row, column: str) -> float | None:
     cell = row[column].lower()
-    if cell in ("", "nan", "na", "n/a", "null"):
+    if cell in _BLANK:
         return None
     if (number := as_number({"true": "1", "false": "0"}.get(cell, cell).removesuffix("%").rstrip())) is None:
         raise row.error(column, "a number, such as a probability")
@@ -244,26 +243,29 @@ def _content(reply: str, predictions: Path, suffixes: tuple[str, ...]) -> str:
     return Reply.of(reply).with_text(read_text(path, _MAX_REPLY_FILE_BYTES))
 
 
-_TEXTS = ("reference", "candidate", "reply")  # of `score --pairs`, whose file may come back with a column added
-_BLANK = ("", "nan", "na", "n/a")
-
-
 def with_item_scores(run: Run, scores: "Path | DataFrame") -> Run:
     """Return a run with a metric for each column of scores. Every item needs a row, though a cell may be blank."""
     table = Rows.read(scores)
     columns = [column for column in table.columns if column not in KEYS and column.lower() not in _TEXTS]
     if texts := [column for column in columns if all(as_number(row[column]) is None for row in table.rows)]:
-        notify(
-            "unused_input", f"{table.origin}: these columns hold no number, and are passed over: {', '.join(texts)}."
-        )
+        notify("unused_input", f"{table.origin}: these columns hold no number, and are passed over: {some(texts, 50)}.")
     if not (columns := sorted(set(columns) - set(texts))):
         raise DataError(f"{table.origin} has no column of scores beside {', '.join(table.columns)}. Add one.")
-    named = {row["task"].lower() for row in table.rows}
-    tasks = {name: task for name, task in run.tasks.items() if name.lower() in named} or run.tasks
-    matched = table.matched({name: task.items for name, task in tasks.items()})
-    names = _metric_names(columns, table.origin)
-    changed = {name: _with(tasks[name], _read(rows, names), table.origin) for name, rows in matched.items()}
-    return replace(run, tasks={**run.tasks, **changed})
+    named, metrics = {row["task"].lower() for row in table.rows}, _metric_names(columns, table.origin)
+    tasks = dict(run.tasks)
+    for name, rows in table.by_task([name for name in tasks if name.lower() in named] or tasks).items():
+        task, outside = tasks[name], dict(tasks[name].outside)
+        matched = matches(rows, {item.id: item for item in task.items}, f"{table.origin}: the ids for {name}").values()
+        for metric, column in metrics.items():
+            values = np.array([np.nan if row[column].lower() in _BLANK else row.number(column) for row in matched])
+            if not np.isnan(values).all():
+                outside[metric] = values
+        try:
+            scored = replace(task.scored, outside={}).with_outside(outside)
+        except DataError as error:
+            raise DataError(f"{table.origin}: {error}") from error
+        tasks[name] = replace(task, outside=outside, saved=None, consulted=scored.consulted)
+    return replace(run, tasks=tasks)
 
 
 def _metric_names(columns: Sequence[str], origin: Path) -> dict[str, str]:
@@ -279,23 +281,6 @@ def _metric_names(columns: Sequence[str], origin: Path) -> dict[str, str]:
     return names
 
 
-def _read(rows: Sequence[Row], names: dict[str, str]) -> Statistics:
-    def score(row: Row, column: str) -> float:
-        return np.nan if row[column].lower() in _BLANK else row.number(column)
-
-    columns = {name: np.array([score(row, column) for row in rows], float) for name, column in names.items()}
-    return {name: column for name, column in columns.items() if not np.isnan(column).all()}
-
-
-def _with(task: TaskRun, scores: Statistics, origin: Path) -> TaskRun:
-    outside = {**task.outside, **scores}
-    try:
-        scored = replace(task.scored, outside={}).with_outside(outside)
-    except DataError as error:
-        raise DataError(f"{origin}: {error}") from error
-    return replace(task, outside=outside, saved=None, consulted=scored.consulted)
-
-
 def write_pairs(run: Run, path: Path) -> int:
     """Save JSON Lines rows of task, id, reference and candidate, and return their number.
 
@@ -308,8 +293,8 @@ def write_pairs(run: Run, path: Path) -> int:
         notify("credentialed", f"{path} holds credentialed reports. Send it to no outside service.")
     rows = [
         {"task": name, "id": item.id, "reference": item.gold.text, "candidate": answer or ""}
-        for name, scored in ((name, task.scored) for name, task in tasks.items())
-        for item, answer in zip(scored.items, scored.answers, strict=True)
+        for name, task in tasks.items()
+        for item, answer in zip(task.items, task.scored.answers, strict=True)
     ]
     write_json_lines(path, rows)
     return len(rows)

@@ -1,4 +1,4 @@
-"""Builds a task's items again from the recipe in an export or a submission, on the reader's own data."""
+"""The recipe in an export or a submission, and how its items are built again on the reader's own data."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -26,6 +26,11 @@ from medtasks.runs.storage import with_general_scorer
 from medtasks.runs.task_run import RELEASE
 from medtasks.sources.rows import Row
 
+RECORD = "export.json"
+ITEMS = "items.jsonl"
+_MAX_BYTES = 2**24
+
+Tasks = list[tuple[Pipeline, Prepared]]
 Name = Annotated[str, Field(pattern=r"^\w[\w.-]{0,99}$")]
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
 
@@ -63,6 +68,48 @@ class Recipe(BaseModel):
     training: Training | None = None
 
 
+class ExportedTask(Recipe):
+    task: TaskSpec
+    limit: int | None = Field(ge=0)  # a number of items, or None for all
+    items: int
+    shown: str  # a digest of all that a model was shown, and of nothing else
+
+    @classmethod
+    def of(cls, prepared: Prepared, options: dict[str, Any]) -> Self:
+        """Record a task with the options that can change its items. `options` replace the setup's own."""
+        setup = prepared.setup
+        selected = len(prepared.items) + len(setup.skipped)
+        scoring = setup.scorer().options_type.model_fields
+        return cls(
+            task=setup.task,
+            version=setup.task.version,
+            options={k: v for k, v in setup.options.items() if k not in scoring and setup.role(k) != "location"}
+            | options,
+            shots=setup.shots,
+            limit=selected if selected < setup.total else None,
+            items=len(prepared.items),
+            shown=_shown(prepared.items),
+        )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_2(cls, saved: Any) -> Any:
+        """Format 2 stated the version only in the task's declaration."""
+        if not isinstance(saved, dict) or "version" in saved or not isinstance(task := saved.get("task"), dict):
+            return saved
+        return saved | {"version": task.get("version", 1), "task": with_general_scorer(task)}
+
+
+class ExportRecord(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format: Literal[2, 3] = 3  # format 1 had no record
+    medtasks_version: str = RELEASE
+    split: Split
+    hides_answers: bool
+    tasks: tuple[ExportedTask, ...] = Field(min_length=1)
+
+
 def rebuild(
     recipe: Recipe,
     spec: TaskSpec,
@@ -71,6 +118,7 @@ def rebuild(
     place: str,
     split: Split = "test",
     hides_answers: bool = False,
+    decode: bool = True,
 ) -> tuple[Pipeline, Prepared]:
     """Return the items whose ids `choose` picks, built as the recipe says.
 
@@ -98,10 +146,16 @@ def rebuild(
         pipeline = open_task(spec, options | {"seed": secret_seed(spec, options)}, split)
     if recipe.training:
         pipeline.context.facts["training"] = recipe.training.model_dump()["sets"]
-    prepared = pipeline.prepare(choose(pipeline), recipe.shots)
+    prepared = pipeline.prepare(choose(pipeline), recipe.shots, decode)
     if hides_answers:
         prepared = replace(prepared, setup=prepared.setup.without_secret_seed(seed))
-    return pipeline, _with_training(prepared, recipe.training) if recipe.training else prepared
+    if recipe.training:
+        marks = (stamp for stamp in recipe.training.stamps if stamp not in prepared.setup.stamps)
+        prepared = prepared.with_notices(
+            Notice.of("data", "The training set is as the submitter declared it, and was not checked here."),
+            *(Notice.of(stamp, f"The training set is marked as {stamp}.") for stamp in marks),
+        )
+    return pipeline, prepared
 
 
 def refuse_conflicts(recorded: Mapping[str, Any], asked: Mapping[str, Any], place: str) -> None:
@@ -111,100 +165,40 @@ def refuse_conflicts(recorded: Mapping[str, Any], asked: Mapping[str, Any], plac
         )
 
 
-def _with_training(prepared: Prepared, training: Training) -> Prepared:
-    marks = (stamp for stamp in training.stamps if stamp not in prepared.setup.stamps)
-    return prepared.with_notices(
-        Notice.of("data", "The training set is as the submitter declared it, and was not checked here."),
-        *(Notice.of(stamp, f"The training set is marked as {stamp}.") for stamp in marks),
-    )
-
-
-RECORD = "export.json"
-ITEMS = "items.jsonl"
-EXPORT_FORMAT = 3
-
-_MAX_BYTES = 2**24
-Tasks = list[tuple[Pipeline, Prepared]]
-
-
-class ExportedTask(Recipe):
-    task: TaskSpec
-    limit: int | None = Field(ge=0)  # a number of items, or None for all
-    items: int
-    shown: str  # a digest of all that a model was shown, and of nothing else
-
-    @classmethod
-    def of(cls, prepared: Prepared, options: dict[str, Any]) -> Self:
-        """Record a task with the options that can change its items. `options` replace the setup's own."""
-        setup = prepared.setup
-        selected = len(prepared.items) + len(setup.skipped)
-        scoring = setup.scorer().options_type.model_fields
-        return cls(
-            task=setup.task,
-            version=setup.task.version,
-            options={k: v for k, v in setup.options.items() if k not in scoring and setup.role(k) != "location"}
-            | options,
-            shots=setup.shots,
-            limit=selected if selected < setup.total else None,
-            items=len(prepared.items),
-            shown=digest_of_all(prepared.items),
-        )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_format_2(cls, saved: Any) -> Any:
-        """Format 2 stated the version only in the task's declaration."""
-        if not isinstance(saved, dict) or "version" in saved or not isinstance(task := saved.get("task"), dict):
-            return saved
-        return saved | {"version": task.get("version", 1), "task": with_general_scorer(task)}
-
-
-class ExportRecord(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-    format: Literal[2, 3] = 3  # format 1 had no record
-    medtasks_version: str = RELEASE
-    split: Split
-    hides_answers: bool
-    tasks: tuple[ExportedTask, ...] = Field(min_length=1)
-
-
 def read_record(folder: Path) -> ExportRecord | None:
     """Return an export's record, or None if it has none."""
     if not (path := folder / RECORD).is_file():
         return None
     saved = read_json(path, _MAX_BYTES)
-    if isinstance(saved, dict) and saved.get("format", EXPORT_FORMAT) not in (2, EXPORT_FORMAT):
-        raise DataError(f"{path} has export format {saved['format']}, not 2 or {EXPORT_FORMAT}. Upgrade medtasks.")
+    if isinstance(saved, dict) and saved.get("format", 3) not in (2, 3):
+        raise DataError(f"{path} has export format {saved['format']}, not 2 or 3. Upgrade medtasks.")
     return validated(TypeAdapter(ExportRecord), saved, f"{path} is not the record of an export")
 
 
-def digest_of_all(items: Sequence[Item[Any]]) -> str:
-    return digest(sorted(map(shown_digest, items)))[:16]
-
-
-def from_record(
-    record: ExportRecord,
-    folder: Path,
-    names: Sequence[str] | None,
-    options: Mapping[str, Any],
-    limit: float | None,
-    shots: int | None,
+def rebuild_export(
+    folder: Path, names: Sequence[str] | None, options: Mapping[str, Any], limit: float | None, shots: int | None
 ) -> Tasks:
     """Return an export's tasks, or those of them that `names` selects, under the settings that it records."""
-    exported = {task.task.name: task for task in record.tasks}
-    specs = _specs({name: _declared(task.task) for name, task in exported.items()}, names, folder)
-    refuse_unknown(options, declared_options(*specs))
-    tasks = []
-    for spec in specs:
+    if not (record := read_record(folder)):
+        return _from_items(folder, names, options, limit, shots)
+    exported, tasks = {task.task.name: task for task in record.tasks}, []
+
+    def exported_ids(pipeline: Pipeline) -> list[str]:
+        """A `--limit` or `--num_fewshot` that was given must be the export's."""
+        task, total = exported[pipeline.spec.name], len(pipeline.cases)
+        asked = {"num_fewshot": shots, "limit": None if limit is None else limit_to_count(limit, total)}
+        recorded = {"num_fewshot": task.shots, "limit": task.limit or total}
+        refuse_conflicts(recorded, {name: value for name, value in asked.items() if value is not None}, str(folder))
+        return pipeline.first(task.limit)
+
+    for spec in _specs({name: _declared(task.task) for name, task in exported.items()}, names, options, folder):
         task = exported[spec.name]
         if task.options.get("shard"):
             raise OptionError(f"This export is one shard of {spec.name}. Score all shards' rows without --export.")
         if "regime" in options:  # it describes the model, of which the export knew nothing
             task = task.model_copy(update={"options": task.options | {"regime": options["regime"]}})
-        choose = partial(_within_limit, task, limit, shots, str(folder))
-        pipeline, prepared = rebuild(task, spec, options, choose, str(folder), record.split, record.hides_answers)
-        if digest_of_all(prepared.items) != task.shown:
+        pipeline, prepared = rebuild(task, spec, options, exported_ids, str(folder), record.split, record.hides_answers)
+        if _shown(prepared.items) != task.shown:
             raise DataError(
                 f"{folder} does not hold the items that {spec.name} has here ({task.items:,} there, "
                 f"{len(prepared.items):,} here): the data or the task's file has changed since. Use the data and the "
@@ -214,7 +208,7 @@ def from_record(
     return tasks
 
 
-def from_items(
+def _from_items(
     folder: Path, names: Sequence[str] | None, options: Mapping[str, Any], limit: float | None, shots: int | None
 ) -> Tasks:
     """Return the tasks of an export of format 1. It has no record, so its rows must confirm the given options."""
@@ -223,16 +217,13 @@ def from_items(
     exported: dict[str, dict[str, Row]] = defaultdict(dict)
     for row in Rows.read(folder / ITEMS).rows:
         exported[row.text("task")][row.text("id")] = row
-    specs = _specs({name: catalog().tasks.get(name) for name in exported}, names, folder)
-    refuse_unknown(options, declared_options(*specs))
     tasks = []
-    for spec in specs:
+    for spec in _specs({name: catalog().tasks.get(name) for name in exported}, names, options, folder):
         rows = exported[spec.name]
         version = CommonOptions.pick(options).item_version or (spec.version if spec.benchmark == "own" else 1)
+        recipe = Recipe(version=version, shots=shots, options={})
         choose = partial(Pipeline.first, limit=len(rows) if limit is None else limit)
-        pipeline, prepared = rebuild(
-            Recipe(version=version, shots=shots, options={}), spec, options, choose, str(folder)
-        )
+        pipeline, prepared = rebuild(recipe, spec, options, choose, str(folder))
         if rows.keys() != {item.id for item in prepared.items}:
             raise DataError(f"{folder} has other items of {spec.name}. Give the data and options that were exported.")
         for item in prepared.items:
@@ -266,24 +257,20 @@ def _declared(recorded: TaskSpec) -> TaskSpec:
     return recorded if recorded.benchmark == "own" else catalog().tasks.get(recorded.name, recorded)
 
 
-def _specs(exported: Mapping[str, TaskSpec | None], names: Sequence[str] | None, folder: Path) -> list[TaskSpec]:
-    if not names:
-        if unknown := [name for name, spec in exported.items() if spec is None]:
-            raise OptionError(f"{folder} holds {some(unknown)}. Give --tasks the YAML file that declares it.")
-        return [spec for spec in exported.values() if spec]
-    own = {name: spec for name in names if (spec := exported.get(name))}
-    selection = select(name for name in names if name not in own)
+def _specs(
+    exported: Mapping[str, TaskSpec | None], names: Sequence[str] | None, options: Mapping[str, Any], folder: Path
+) -> list[TaskSpec]:
+    """Return the exported tasks that `names` selects, or all. An option that no task has is refused."""
+    if not names and (unknown := [name for name, spec in exported.items() if spec is None]):
+        raise OptionError(f"{folder} holds {some(unknown)}. Give --tasks the YAML file that declares it.")
+    named = {name: spec for name in names or exported if (spec := exported.get(name))}
+    selection = select(name for name in names or () if name not in named)
     if absent := selection.tasks.keys() - exported.keys() - selection.optional:
         raise OptionError(f"{folder} has no {some(sorted(absent))}. It has {some(exported, 20)}.")
-    return [spec for name, spec in {**own, **selection.tasks}.items() if name in exported]
+    specs = [spec for name, spec in {**named, **selection.tasks}.items() if name in exported]
+    refuse_unknown(options, declared_options(*specs))
+    return specs
 
 
-def _within_limit(
-    task: ExportedTask, limit: float | None, shots: int | None, place: str, pipeline: Pipeline
-) -> list[str]:
-    """Return the ids that were exported. A `--limit` or `--num_fewshot` that was given must be the export's."""
-    total = len(pipeline.cases)
-    asked = {"num_fewshot": shots, "limit": None if limit is None else limit_to_count(limit, total)}
-    recorded = {"num_fewshot": task.shots, "limit": task.limit or total}
-    refuse_conflicts(recorded, {name: value for name, value in asked.items() if value is not None}, place)
-    return pipeline.first(task.limit)
+def _shown(items: Sequence[Item[Any]]) -> str:
+    return digest(sorted(map(shown_digest, items)))[:16]

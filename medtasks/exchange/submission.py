@@ -1,5 +1,6 @@
-"""The submission format. docs/submission.schema.json is written from these classes.
+"""The submission format, and how a run is put into it. docs/submission.schema.json is written from these classes.
 
+Only what is named here goes in: the rest of a run may hold paths, keys or reports.
 Where a reply repeats a source's text, the passage travels as a pointer, so that the text stays out.
 """
 
@@ -35,7 +36,7 @@ from medtasks.protocol.spec import MAX_PROMPT_CHARS
 from medtasks.runs.groups import group_values
 from medtasks.runs.identity import Model, Seen, Settings
 from medtasks.runs.run import Run
-from medtasks.runs.task_run import RELEASE, TaskRecord, TaskRun
+from medtasks.runs.task_run import RELEASE, TaskRun, as_lists
 from medtasks.scoring.judge_client import JudgeOptions
 
 FORMAT = 3
@@ -60,8 +61,9 @@ _ARGUMENTS = (
 )
 _GENERATION = ("max_gen_toks", "do_sample", "temperature", "top_p", "top_k", "num_beams", "repetition_penalty")
 
-QUOTED_WORDS = 6  # shorter runs are stock phrases
+_STATED_APART = ("data_dir", "shard", "regime", "item_version", "trained_on", *get_args(Wording))
 
+QUOTED_WORDS = 6  # shorter runs are stock phrases
 _WORD = re.compile(r"\S+")
 
 
@@ -319,16 +321,12 @@ def _quoting(reply: str, found: dict[str, tuple[str, int]], texts: dict[str, str
     return [part for part in (*parts, reply[done:]) if part] if parts else str(reply)
 
 
-_STATED_APART = ("data_dir", "shard", "regime", "item_version", "trained_on", *get_args(Wording))
-
-
 def submission_of(
     run: Run, model: str | None, revision: str | None, seen: Mapping[str, str], share_embeddings: bool
 ) -> Submission:
     """Return a run's submission. `model` and `revision` replace the run's own, and `seen` answers for each source."""
-    if not share_embeddings:
-        _refuse_embeddings(run)
-    run, record = replace(run, tasks={name: _as_submitted(task) for name, task in run.tasks.items()}), run.record
+    tasks = {name: _as_submitted(task, share_embeddings) for name, task in run.tasks.items()}
+    run, record = replace(run, tasks=tasks), run.record
     if not model and not re.fullmatch(MODEL_NAME, public_name(run.model)):
         raise OptionError(f"{run.origin} records no name for its model that can be published. Pass --model NAME.")
     content = {
@@ -357,8 +355,15 @@ def _public_model(run: Run, name: str | None, revision: str | None) -> Model:
     return Model.model_validate(plain | {"name": base, "adapter": adapter} | stated)
 
 
-def _as_submitted(task: TaskRun) -> TaskRun:
+def _as_submitted(task: TaskRun, share_embeddings: bool) -> TaskRun:
     """Return a task with the scores that a verifier can recompute: this release's, and none from outside."""
+    spec, is_exposed = task.setup.task, not task.setup.is_confidential and any(item.credentialed for item in task.items)
+    if spec.method == "embedding" and is_exposed and not share_embeddings:
+        raise OptionError(
+            f"The replies to {spec.name} are embeddings of credentialed images and reports, from which these can be "
+            "partly recovered. Leave it out with --tasks, or pass --share-embeddings if the recipient is "
+            "credentialed too."
+        )
     task.setup.scorer()  # without it, the gold's text could not be kept out of the replies
     return replace(task, outside={}, saved=None) if task.outside else task
 
@@ -387,63 +392,42 @@ def _task(run: Run, name: str) -> dict[str, Any]:
         "hides_answers": setup.challenge is not None,
         "selected": len(task.items) + len(setup.skipped),
         "fingerprint": setup.fingerprint,
-        **(_sealed_replies(task) if setup.is_confidential else _replies(task)),
+        **_replies(task),
         "scores": PublicResult(run, name).assessment.metrics,
         "wording": {name: text for name in get_args(Wording) if (text := setup.options.get(name)) is not None},
     }
 
 
 def _replies(task: TaskRun) -> dict[str, Any]:
-    quoting = with_quotes(task.items, task.replies)
-    return {
-        "skipped": sorted(task.setup.skipped),
-        "shown": shown_digest(task.items),
-        "replies": [
-            {"id": item.id, "fingerprint": item.fingerprint, "reply": parts, "finish": reply.finish}
-            | {"probabilities": reply.probabilities and dict(reply.probabilities)}
-            for item, reply, parts in zip(task.items, map(Reply.of, task.replies), quoting, strict=True)
-        ],
-        "judge": _judging(task, range(len(task.items))),
-    }
-
-
-def _sealed_replies(task: TaskRun) -> dict[str, Any]:
-    """Return the same under aliases and in their order, with each reply encrypted."""
-    seal, skipped = Seal(task.items), set(task.setup.skipped)
-    selected = sorted([*skipped, *(item.id for item in task.items)])
-    positions = task.setup.facts.get("positions") or range(len(selected))
+    """Return the fields about single items. Confidential ones go under aliases, in their order and encrypted."""
+    setup, items, replies = task.setup, task.items, list(map(Reply.of, task.replies))
+    seal = Seal(items) if setup.is_confidential else None
+    alias = seal.alias if seal else str
+    written: list[dict[str, Any]]
+    if seal:
+        texts = (json.dumps([reply, reply.probabilities]) for reply in replies)
+        written = [{"reply": {"sealed": seal.sealed(item.id, text)}} for item, text in zip(items, texts, strict=True)]
+    else:
+        quoting = zip(with_quotes(items, replies), (reply.probabilities for reply in replies), strict=True)
+        written = [{"reply": parts, "probabilities": chances and dict(chances)} for parts, chances in quoting]
     rows = [
-        {"id": seal.alias(item.id), "fingerprint": seal.alias(item.fingerprint), "finish": Reply.of(reply).finish}
-        | {"reply": {"sealed": seal.sealed(item.id, json.dumps([reply, Reply.of(reply).probabilities]))}}
-        for item, reply in zip(task.items, task.replies, strict=True)
+        {"id": alias(item.id), "fingerprint": alias(item.fingerprint), "finish": reply.finish} | text
+        for item, reply, text in zip(items, replies, written, strict=True)
     ]
-    order = sorted(range(len(rows)), key=lambda at: str(rows[at]["id"]))
+    order, skipped = sorted(range(len(rows)), key=lambda at: rows[at]["id"]), set(setup.skipped)
+    selected = sorted([*skipped, *(item.id for item in items)])
+    positions = zip(setup.facts.get("positions") or range(len(selected)), selected, strict=True)
     return {
-        "positions": [at for at, id_ in zip(positions, selected, strict=True) if id_ not in skipped],
-        "skipped": sorted(map(seal.alias, skipped)),
-        "shown": seal.alias(shown_digest(task.items)),
+        "positions": [at for at, id_ in positions if id_ not in skipped] if seal else None,
+        "skipped": sorted(map(alias, skipped)),
+        "shown": alias(shown_digest(items)),
         "replies": [rows[at] for at in order],
         "judge": _judging(task, order),
     }
 
 
-def _judging(task: TaskRun, order: Sequence[int]) -> dict[str, Any] | None:
+def _judging(task: TaskRun, order: list[int]) -> dict[str, Any] | None:
     if not (model := task.setup.options.get("judge_model")):
         return None
-    columns = TaskRecord.of(task).model_dump(mode="json")["consulted"]
-    verdicts = {name: [column[at] for at in order] for name, column in columns.items()}
+    verdicts = as_lists({name: column[order] for name, column in task.scored.consulted.items()})
     return {"model": public_name(model), "both_orders": task.setup.options["judge_both_orders"], "verdicts": verdicts}
-
-
-def _refuse_embeddings(run: Run) -> None:
-    for name, task in run.tasks.items():
-        if (
-            task.setup.task.method == "embedding"
-            and any(item.credentialed for item in task.items)
-            and not task.setup.is_confidential
-        ):
-            raise OptionError(
-                f"The replies to {name} are embeddings of credentialed images and reports, from which these can be "
-                "partly recovered. Leave it out with --tasks, or pass --share-embeddings if the recipient is "
-                "credentialed too."
-            )

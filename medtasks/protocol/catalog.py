@@ -90,7 +90,7 @@ def task_spec(config: Mapping[str, Any], place: str) -> TaskSpec:
     block = _with_original(config["medtasks"], place)
     if isinstance(hooks := block.get("hooks"), str):
         import_declared(hooks, "medtasks.benchmarks")
-        block = {**named_class("medtasks.benchmarks", hooks, Hooks).declared(block), **block}
+        block = {**_hooks_type(hooks).declared(block), **block}
     try:
         spec = TaskSpec.model_validate({**block, "name": config.get("task")})
     except ValidationError as error:
@@ -106,7 +106,7 @@ def open_task(spec: TaskSpec, metadata: Mapping[str, Any], split: Split = "test"
     common = CommonOptions.pick(metadata)
     if (common.item_version or 0) > spec.version:
         raise OptionError(f"{spec.name} has no item_version={common.item_version}. Its latest is {spec.version}.")
-    hooks, scorer = hooks_type(spec), scorer_type(spec)
+    hooks, scorer = _hooks_type(spec.hooks), scorer_type(spec)
     root = DataRoot(DataRoot.named(common.data_dir).path, spec.access)
     arguments = Context(spec, common, root), hooks.options_type.pick(metadata)
     try:
@@ -143,13 +143,8 @@ def prepare_tasks(
     return tasks
 
 
-def hooks_type(spec: TaskSpec) -> type[Hooks[Any]]:
-    kind: type[Hooks[Any]] = named_class("medtasks.benchmarks", spec.hooks, Hooks)
-    return kind
-
-
 def option_types(spec: TaskSpec) -> tuple[type[Options], ...]:
-    return CommonOptions, hooks_type(spec).options_type, scorer_type(spec).options_type
+    return CommonOptions, _hooks_type(spec.hooks).options_type, scorer_type(spec).options_type
 
 
 def option_roles(spec: TaskSpec) -> dict[str, Role]:
@@ -160,6 +155,10 @@ def declared_options(*others: TaskSpec, role: Role | None = None) -> set[str]:
     """Return the options of all tasks. One `--metadata` serves every task of a run, so each passes over the others'."""
     specs = [*catalog().tasks.values(), *others]
     return {name for spec in specs for name, its in option_roles(spec).items() if role in (None, its)}
+
+
+def _hooks_type(name: str) -> type[Hooks[Any]]:
+    return named_class("medtasks.benchmarks", name, Hooks)
 
 
 def _has_split(hooks: Hooks[Any], split: Split) -> bool:

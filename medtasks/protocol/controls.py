@@ -1,10 +1,9 @@
-"""Controls: the same questions with the input's information removed, replaced, degraded or reworded."""
+"""Changes to how a task is asked: the controls, which remove, replace or degrade the input, and a user's wording."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from itertools import chain, cycle, islice, takewhile
+from itertools import cycle, islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +13,12 @@ from medtasks.core.hashing import stable_random
 from medtasks.core.images import ImageRef
 from medtasks.core.item import Item
 from medtasks.media.pictures import blank, corrupted
-from medtasks.protocol.hooks import Case, Part, Question, Signal
+from medtasks.protocol.hooks import Part, Question, Signal
 from medtasks.protocol.spec import MAX_PROMPT_CHARS, CommonOptions
 
 WITHHELD = "(withheld)"
+FIELDS = ("images", "question", "instruction", "label")  # of a user's template
+_FIELD = re.compile(r"\{([A-Za-z_][\w.\[\]]*)\}")  # any other braces, such as JSON's, are text
 
 # Each opens a sentence, and its paraphrase leaves the rest of that sentence grammatical and its answer the same.
 _PARAPHRASES = {
@@ -54,15 +55,11 @@ def reworded(question: Question) -> Question:
     return replace(question, content=[*content[:first], lead, *content[first:]], instruction="")
 
 
-def without_signal(question: Question) -> Question:
-    """Withhold the text that states the input."""
-    return _with_signals(question, lambda: WITHHELD)
-
-
-def with_signal_of(question: Question, donor: Question) -> Question:
-    """Replace the text that states the input with the donor's."""
-    texts = cycle([part for part in donor.content if isinstance(part, Signal)] or [WITHHELD])
-    return _with_signals(question, lambda: next(texts))
+def with_signal_of(question: Question, donor: Question | None) -> Question:
+    """Replace the text that states the input with the donor's or, with no donor, withhold it."""
+    signals = [part for part in donor.content if isinstance(part, Signal)] if donor else []
+    texts = cycle(signals or [WITHHELD])
+    return replace(question, content=[next(texts) if isinstance(part, Signal) else part for part in question.content])
 
 
 def blinded(item: Item[Any]) -> Item[Any]:
@@ -83,43 +80,13 @@ def degraded(item: Item[Any]) -> Item[Any]:
 def swapped(item: Item[Any], donor: Item[Any]) -> Item[Any]:
     """Replace an item's own images with the donor's."""
     images = tuple(islice(cycle(donor.images), len(item.images)))
-    return replace(
-        item,
-        images=images,
-        contents=tuple(image.files_digest() for image in images),
-        credentialed=item.credentialed or donor.credentialed,
-        private=item.private or donor.private,
-        shareable=item.shareable and donor.shareable,
-    )
-
-
-class Donors:
-    """Offers the cases whose images could replace an item's, whatever the seed, limit or shard."""
-
-    def __init__(self, cases: Iterable[Case[Any]]) -> None:
-        self._all = list(cases)
-        self._by_stratum = defaultdict(list)
-        for case in self._all:
-            self._by_stratum[case.stratum].append(case)
-
-    def for_case(self, case: Case[Any]) -> Iterator[Case[Any]]:
-        """Yield every case, beginning with those of this one's stratum."""
-        alike = self._by_stratum[case.stratum]
-        start = stable_random("swap", case.key).randrange(len(alike))
-        return chain((alike[(start + step) % len(alike)] for step in range(len(alike))), self._all)
-
-
-def _with_signals(question: Question, text: Callable[[], str]) -> Question:
-    return replace(question, content=[text() if isinstance(part, Signal) else part for part in question.content])
+    contents = tuple(image.files_digest() for image in images)
+    return replace(item.under_terms_of(donor), images=images, contents=contents)
 
 
 def _with_images(item: Item[Any], change: Callable[[ImageRef], ImageRef]) -> Item[Any]:
     examples = tuple(replace(example, images=tuple(map(change, example.images))) for example in item.examples)
     return replace(item, images=tuple(map(change, item.images)), examples=examples)
-
-
-FIELDS = ("images", "question", "instruction", "label")
-_FIELD = re.compile(r"\{([A-Za-z_][\w.\[\]]*)\}")  # any other braces, such as JSON's, are text
 
 
 class Wording:

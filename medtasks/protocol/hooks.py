@@ -18,7 +18,6 @@ from medtasks.protocol.spec import Split as Split
 from medtasks.sources.root import DataRoot
 
 T = TypeVar("T")
-
 R = TypeVar("R")
 
 Stamp = Literal["sample", "partial", "limited", "control"]

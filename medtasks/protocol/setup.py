@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
+from pydantic.fields import FieldInfo
 
 from medtasks.core.hashing import digest
 from medtasks.core.item import Item
 from medtasks.core.notices import Notice, barring_kinds
-from medtasks.core.options import Options, Role, role_of
+from medtasks.core.options import Role, role_of
 from medtasks.protocol.spec import SPLITS, CommonOptions, TaskSpec, find_class, named_class
 from medtasks.scoring.base import Scorer
 
@@ -70,11 +71,13 @@ class Setup(BaseModel):
 
     def role(self, option: str) -> Role:
         """Return an option's role. What this release declares overrules a saved file, which anyone can edit."""
-        declared = (role_of(kind.model_fields[option]) for kind in self._option_types if option in kind.model_fields)
-        return next(declared, None) or self.roles.get(option, "replies")
+        declared = self.declared_options().get(option)
+        return role_of(declared) if declared else self.roles.get(option, "replies")
 
-    def default_options(self) -> dict[str, Any]:
-        return {name: field.default for kind in self._option_types for name, field in kind.model_fields.items()}
+    def declared_options(self) -> dict[str, FieldInfo]:
+        """Return the common options, and those of the Scorer if it is at hand."""
+        scoring = scorer_type(self.task).options_type.model_fields if self.has_scorer else {}
+        return CommonOptions.model_fields | scoring
 
     @property
     def has_scorer(self) -> bool:
@@ -84,10 +87,6 @@ class Setup(BaseModel):
     def scorer(self) -> Scorer[Any, Any]:
         kind = scorer_type(self.task)
         return kind(kind.options_type.pick(self.options))
-
-    @property
-    def _option_types(self) -> list[type[Options]]:
-        return [CommonOptions, *([scorer_type(self.task).options_type] if self.has_scorer else [])]
 
 
 def selection_digest(ids: Iterable[str]) -> str:
@@ -99,5 +98,4 @@ def fingerprint(items: Iterable[Item[Any]]) -> str:
 
 
 def scorer_type(spec: TaskSpec) -> type[Scorer[Any, Any]]:
-    kind: type[Scorer[Any, Any]] = named_class("medtasks.scoring", spec.scorer, Scorer)
-    return kind
+    return named_class("medtasks.scoring", spec.scorer, Scorer)

@@ -1,17 +1,25 @@
-"""How a task or a group declares itself in YAML, and how the classes that it names are found.
+"""How a task or a group declares itself in YAML, the options of every task, and how named classes are found.
 
 Only a YAML file that the user gave may cause an import from outside medtasks. A run or a submission may not.
 """
 
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from medtasks.core.errors import OptionError
 from medtasks.core.options import Options, option
 from medtasks.sources.catalog import Access
+
+C = TypeVar("C", bound=type)
+
+MAX_PROMPT_CHARS = 20_000
+
+Split = Literal["train", "val", "test"]
+SPLITS = {"test": "test", "train": "training", "val": "validation"}
+Control = Literal["none", "blind", "swap", "rotate", "masks_only", "corrupt", "reword"]
 
 _IMPORTED: dict[str, object] = {}
 
@@ -61,6 +69,31 @@ class GroupSpec(BaseModel):
     members_may_be_absent: bool = False
 
 
+class CommonOptions(Options):
+    """The options that every task takes."""
+
+    data_dir: str | None = option(None, "location", "the data root, in place of MEDTASKS_DATA")
+    seed: int = option(1234, "items", "picks the examples and the order of the options")  # the harness's default
+    split: Split = option("test", "items", "val runs the validation rows, on which to choose a model or thresholds")
+    skip_missing: bool = option(False, "machine", "go on without items whose files are missing or corrupt")
+    control: Control = option("none", "items", "blind, swap, masks_only, corrupt, rotate or reword")
+    regime: Literal["zero_shot", "finetuned"] = option("zero_shot", "replies", "whether the model was tuned for it")
+    shard: str | None = option(None, "machine", "I/N runs part I of N, counting from 0")
+    item_version: int | None = option(None, "items", "build the items of an earlier version of the task", ge=1)
+    example_sets: int | None = option(None, "items", "draw this many fixed sets of examples; 0, one an item", ge=0)
+    instruction: str | None = option(None, "items", "replaces the closing instruction", max_length=MAX_PROMPT_CHARS)
+    prompt_file: str | None = option(None, "location", "a template for the whole prompt; see docs/running.md")
+    prompt_template: str | None = option(None, "items", "such a template's text, in place of its file")
+
+    @field_validator("shard")
+    @classmethod
+    def _is_a_part(cls, shard: str | None) -> str | None:
+        index, _, count = (shard or "0/1").partition("/")
+        if not (index.isdecimal() and count.isdecimal() and int(index) < int(count)):
+            raise ValueError("Give I/N with I from 0 to N - 1, such as 0/4")
+        return shard
+
+
 def is_shipped(spec: TaskSpec) -> bool:
     """Whether a task's Hooks and Scorer are both medtasks' own."""
     return bool(_in_package("medtasks.benchmarks", spec.hooks) and _in_package("medtasks.scoring", spec.scorer))
@@ -82,13 +115,13 @@ def import_declared(name: str, package: str | None = None) -> object | None:
     return found
 
 
-def find_class(package: str, name: str, base: type) -> Any:
+def find_class(package: str, name: str, base: C) -> C | None:
     """Return the subclass of `base` that "module.Class" names in `package`, or that a YAML file declared, or None."""
-    found = _IMPORTED.get(name) or _in_package(package, name)
-    return found if isinstance(found, type) and issubclass(found, base) else None
+    found: Any = _IMPORTED.get(name) or _in_package(package, name)
+    return cast(C, found) if isinstance(found, type) and issubclass(found, base) else None
 
 
-def named_class(package: str, name: str, base: type) -> Any:
+def named_class(package: str, name: str, base: C) -> C:
     """Return what `find_class` does, or raise."""
     if found := find_class(package, name, base):
         return found
@@ -106,33 +139,3 @@ def _in_package(package: str, name: str) -> object | None:
         return getattr(import_module(f"{package}.{module}"), attribute, None)
     except ModuleNotFoundError:
         return None
-
-
-MAX_PROMPT_CHARS = 20_000
-
-Split = Literal["train", "val", "test"]
-SPLITS = {"test": "test", "train": "training", "val": "validation"}
-Control = Literal["none", "blind", "swap", "rotate", "masks_only", "corrupt", "reword"]
-
-
-class CommonOptions(Options):
-    data_dir: str | None = option(None, "location", "the data root, in place of MEDTASKS_DATA")
-    seed: int = option(1234, "items", "picks the examples and the order of the options")  # the harness's default
-    split: Split = option("test", "items", "val runs the validation rows, on which to choose a model or thresholds")
-    skip_missing: bool = option(False, "machine", "go on without items whose files are missing or corrupt")
-    control: Control = option("none", "items", "blind, swap, masks_only, corrupt, rotate or reword")
-    regime: Literal["zero_shot", "finetuned"] = option("zero_shot", "replies", "whether the model was tuned for it")
-    shard: str | None = option(None, "machine", "I/N runs part I of N, counting from 0")
-    item_version: int | None = option(None, "items", "build the items of an earlier version of the task", ge=1)
-    example_sets: int | None = option(None, "items", "draw this many fixed sets of examples; 0, one an item", ge=0)
-    instruction: str | None = option(None, "items", "replaces the closing instruction", max_length=MAX_PROMPT_CHARS)
-    prompt_file: str | None = option(None, "location", "a template for the whole prompt; see docs/running.md")
-    prompt_template: str | None = option(None, "items", "such a template's text, in place of its file")
-
-    @field_validator("shard")
-    @classmethod
-    def _is_a_part(cls, shard: str | None) -> str | None:
-        index, _, count = (shard or "0/1").partition("/")
-        if not (index.isdecimal() and count.isdecimal() and int(index) < int(count)):
-            raise ValueError("Give I/N with I from 0 to N - 1, such as 0/4")
-        return shard

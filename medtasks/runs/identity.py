@@ -159,7 +159,8 @@ def settings_of(setup: Setup) -> dict[str, Any]:
 
     An option that was added after the run has its default.
     """
-    options = setup.default_options() | {"example_sets": 0} | setup.options
+    defaults = {name: field.default for name, field in setup.declared_options().items()}
+    options = defaults | {"example_sets": 0} | setup.options
     stated = {name: value for name, value in options.items() if setup.role(name) in ("items", "replies", "scores")}
     del stated["item_version"]  # the version says it
     if stated.pop("thresholds", None):  # `at` says how they were chosen, and each is one patient's score

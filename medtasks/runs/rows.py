@@ -11,6 +11,7 @@ from medtasks.core.errors import DataError, some
 from medtasks.core.item import Item
 from medtasks.core.notices import notify
 from medtasks.protocol.pipeline import read_exported_id
+from medtasks.runs.task_run import refuse_ids
 from medtasks.sources.rows import Row, one_spelling
 from medtasks.sources.tables import column_key, read_every_column
 
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 
 KEYS = ("task", "id", "source_id")
 _SCORE_WORDS = ("probability", "prob", "proba", "score", "logit", "p", "prediction", "pred")
-_ONE_ROW = "Each item needs exactly one row, made with the same data, --metadata and --limit."
 
 
 @dataclass(frozen=True)
@@ -80,74 +80,57 @@ class Rows:
             )
         return {name: found[key] for key, name in spelt.items()}
 
-    def matched(self, tasks: Mapping[str, Sequence[Item[Any]]]) -> dict[str, list[Row]]:
-        """Return each task's rows in the order of its items. Missing, repeated and unknown ids are refused."""
-        return {
-            name: [
-                *matches(rows, {item.id: item for item in tasks[name]}, f"{self.origin}: the ids for {name}").values()
-            ]
-            for name, rows in self.by_task(tasks).items()
-        }
-
 
 def matches(
     rows: Iterable[Row],
     items: Mapping[str, Item[Any]],
     whose: str,
     untested: Callable[[], Iterable[str]] = tuple,
-    remedy: str = _ONE_ROW,
+    remedy: str | None = None,
     partial: bool = False,
 ) -> dict[str, Row]:
     """Return the row of each of `items`, under its id and in their order.
 
     Rows that name one of `untested` are passed over. If `partial`, so is any unknown row, and an item may lack one.
     """
-    index, spare = _Index(items), cache(lambda: set(map(one_spelling, untested())))
+    by_source, spare = defaultdict(list), cache(lambda: set(map(one_spelling, untested())))
+    for key, item in items.items():
+        if item.source_id:
+            by_source[one_spelling(item.source_id)].append(key)
     found: dict[str, Row] = {}
-    unknown, repeated, by_source = [], [], False
+    unknown, repeated, uses_source_ids = set(), set(), False
     for row in rows:
         name = read_exported_id(row["id"])[0] or row["source_id"]
         if not name:
             raise DataError(f"{row.place} has no id or source_id. Add one, or remove the row.")
-        if (id_ := index.find(row)) is None:
-            unknown += [row["source_id"] or name] * spare().isdisjoint(map(one_spelling, (name, row["source_id"])))
+        if (id_ := _named_item(row, items, by_source)) is None:
+            if spare().isdisjoint(map(one_spelling, (name, row["source_id"]))):
+                unknown.add(row["source_id"] or name)
         elif found.setdefault(id_, row) is not row:
-            repeated.append(name)
-        by_source |= not row["id"] or id_ not in (None, name.lower())
-    missing = [(by_source and item.source_id) or id_ for id_, item in items.items() if id_ not in found]
-    faults = {"unknown": sorted(set(unknown)), "repeated": sorted(set(repeated)), "missing": missing}
-    if partial:
-        faults = {"repeated": faults["repeated"]} if found else faults
-    if listed := [f"{len(names):,} {kind} ({some(names)})" for kind, names in faults.items() if names]:
-        if not {one_spelling(name).lstrip("0") for name in unknown}.isdisjoint(n.lstrip("0") for n in missing):
-            remedy = "Some differ only in leading zeros. Keep the ids as text; in pandas, read them with dtype=str."
-        raise DataError(f"{whose} are wrong: {'; '.join(listed)}. {remedy}")
+            repeated.add(name)
+        uses_source_ids |= not row["id"] or id_ not in (None, name.lower())
+    missing = [(uses_source_ids and item.source_id) or id_ for id_, item in items.items() if id_ not in found]
+    if partial and found:
+        unknown, missing = set(), []
+    if not {one_spelling(name).lstrip("0") for name in unknown}.isdisjoint(name.lstrip("0") for name in missing):
+        remedy = "Some differ only in leading zeros. Keep the ids as text; in pandas, read them with dtype=str."
+    refuse_ids(whose, remedy, unknown=sorted(unknown), repeated=sorted(repeated), missing=missing)
     return {id_: found[id_] for id_ in items if id_ in found}
 
 
-class _Index:
-    """Finds the item that a row names."""
-
-    def __init__(self, items: Mapping[str, Item[Any]]) -> None:
-        self._items = items
-        self._by_source = defaultdict(list)
-        for id_, item in items.items():
-            if item.source_id:
-                self._by_source[one_spelling(item.source_id)].append(id_)
-
-    def find(self, row: Row) -> str | None:
-        """Return the item's id. A column `id` may hold source ids too, as a data set's own tables often call them."""
-        id_, source = read_exported_id(row["id"])[0].lower(), row["source_id"]
-        if id_ in self._items:
-            own = self._items[id_].source_id
-            if source and own and one_spelling(source) != one_spelling(own):
-                raise DataError(f"{row.place}: the item {id_} is {own!r}, not {source!r}. Are the columns out of step?")
-            return id_
-        name = source or row["id"]
-        found = self._by_source.get(one_spelling(name), [])
-        if len(found) > 1 and len(found := [i for i in found if self._items[i].source_id == name]) != 1:
-            raise DataError(
-                f"{row.place}: several items have the source_id {name!r}. Name the item by the `id` that "
-                "`medtasks export` gives it."
-            )
-        return found[0] if found else None
+def _named_item(row: Row, items: Mapping[str, Item[Any]], by_source: Mapping[str, list[str]]) -> str | None:
+    """Return the id of a row's item. A column `id` may hold source ids too, as a data set's tables often call them."""
+    id_, source = read_exported_id(row["id"])[0].lower(), row["source_id"]
+    if id_ in items:
+        own = items[id_].source_id
+        if source and own and one_spelling(source) != one_spelling(own):
+            raise DataError(f"{row.place}: the item {id_} is {own!r}, not {source!r}. Are the columns out of step?")
+        return id_
+    name = source or row["id"]
+    found = by_source.get(one_spelling(name), [])
+    if len(found) > 1 and len(found := [each for each in found if items[each].source_id == name]) != 1:
+        raise DataError(
+            f"{row.place}: several items have the source_id {name!r}. Name the item by the `id` that "
+            "`medtasks export` gives it."
+        )
+    return found[0] if found else None

@@ -1,4 +1,4 @@
-"""A run: the record of one model's replies to some tasks, with their scores."""
+"""A run: one model's replies to some tasks with their scores, as data frames and as files."""
 
 import fnmatch
 import json
@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
 Place = str | PathLike[str]
 _NOTICES = TypeAdapter(list[Notice])
+_FIGURES = ("value", "low", "high", "baseline")
+_NONE = (None, None)  # in place of an interval, or of a baseline with its name
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,12 +83,7 @@ class Run:
     @property
     def config(self) -> Mapping[str, Any]:
         """What the back end reported to the harness, such as its counts of replies made and reused."""
-        config: Mapping[str, Any] = self.harness.get("config", {})
-        return config
-
-    @property
-    def is_submission(self) -> bool:
-        return self.record.seen_in_training is not None
+        return as_mapping(self.harness.get("config"))
 
     @cached_property
     def assessments(self) -> dict[str, Assessment]:
@@ -118,7 +115,13 @@ class Run:
         """
         if by:
             return _subgroup_scores(self.tasks, [by] if isinstance(by, str) else list(by))
-        return _scores(self.assessments | self.group_assessments)
+        rows = []
+        for name, each in (self.assessments | self.group_assessments).items():
+            for metric, value in each.metrics.items():
+                figures = value, *each.intervals.get(metric, _NONE), (each.baseline(metric) or _NONE)[1]
+                size = each.items_counted.get(metric, each.items), each.patients_counted.get(metric, each.patients)
+                rows.append((name, metric, *figures, *size))
+        return frame(rows, ["task", "metric", *_FIGURES, "items", "patients"], _FIGURES)
 
     def items(self, task: str | None = None) -> "DataFrame":
         """Return a row for each item: id, source_id, patient, each attribute, reply, finish, answer, gold, each score.
@@ -190,7 +193,11 @@ class Run:
         return write_run(self, folder)
 
     def __repr__(self) -> str:
-        return "\n".join([f"Run of {self.model}", *map(self._summary, self.tasks)])
+        lines = [f"Run of {self.model}"]
+        for name, task in self.tasks.items():
+            is_shard = "shard" in task.setup.stamps
+            lines.append(f"{name} (a shard, with no scores)" if is_shard else summary(task.setup, task.assessment))
+        return "\n".join(lines)
 
     def _repr_html_(self) -> str:
         if any("shard" in task.setup.stamps for task in self.tasks.values()):
@@ -205,14 +212,6 @@ class Run:
         )
         table = rows.to_html(index=False, na_rep="", float_format="{:.3f}".format)
         return f"<p><b>Run of {escape(self.model)}</b></p>{table}<ul>{warnings}</ul>"
-
-    def _summary(self, name: str) -> str:
-        task = self.tasks[name]
-        return (
-            f"{name} (a shard, with no scores)"
-            if "shard" in task.setup.stamps
-            else summary(task.setup, task.assessment)
-        )
 
 
 def narrowed(run: Run, names: Sequence[str] | None) -> Run:
@@ -270,25 +269,11 @@ def _write(run: Run, records: Mapping[str, TaskRecord], results: Mapping[str, An
     return path
 
 
-_FIGURES = ("value", "low", "high", "baseline")
-_NO_INTERVAL = (None, None)
-
-
 def frame(rows: Iterable[Sequence[Any]], columns: Sequence[str], floats: Sequence[str] = ()) -> "DataFrame":
     """Return rows as a frame. The columns in `floats` hold NaN where a row has None."""
     import pandas as pd
 
     return pd.DataFrame(list(rows), columns=list(columns)).astype(dict.fromkeys(floats, float))
-
-
-def _scores(assessments: Mapping[str, Assessment]) -> "DataFrame":
-    rows = []
-    for name, each in assessments.items():
-        for metric, value in each.metrics.items():
-            figures = value, *each.intervals.get(metric, _NO_INTERVAL), (each.baseline(metric) or _NO_INTERVAL)[1]
-            size = each.items_counted.get(metric, each.items), each.patients_counted.get(metric, each.patients)
-            rows.append((name, metric, *figures, *size))
-    return frame(rows, ["task", "metric", *_FIGURES, "items", "patients"], _FIGURES)
 
 
 def _subgroup_scores(tasks: Mapping[str, TaskRun], attributes: Sequence[str]) -> "DataFrame":
@@ -300,7 +285,7 @@ def _subgroup_scores(tasks: Mapping[str, TaskRun], attributes: Sequence[str]) ->
                 which = [group.name if each == attribute else None for each in attributes]
                 for metric, value in group.values.items():
                     estimate = group.estimates.get(metric)
-                    figures = value, *((estimate and estimate.interval) or _NO_INTERVAL), group.baselines.get(metric)
+                    figures = value, *((estimate and estimate.interval) or _NONE), group.baselines.get(metric)
                     remark = "too small" if group.is_too_small else ""
                     rows.append((name, *which, metric, *figures, group.items, group.patients, remark))
     return frame(rows, ["task", *attributes, "metric", *_FIGURES, "items", "patients", "remark"], _FIGURES)
@@ -325,7 +310,7 @@ def _items(task: TaskRun) -> "DataFrame":
 def _answers(task: TaskRun) -> dict[str, Any]:
     """Return the columns that a Scorer gives. Without it, only the saved scores are known."""
     if not task.setup.has_scorer:
-        saved = task.saved and task.saved.by_item
+        saved = task.saved and task.saved.item_scores
         return {"answer": None, "gold": [item.target for item in task.items], **(saved or {})}
     scored, scorer = task.scored, task.scored.display
     pairs = zip(scored.golds, scored.answers, strict=True)

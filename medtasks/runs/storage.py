@@ -1,24 +1,33 @@
-"""Reads a run: the folder that `lm_eval --log_samples --output_path RUN` makes."""
+"""Reads a run: the folder that `lm_eval --log_samples --output_path RUN` makes.
+
+Earlier formats are migrated as they are read. The files are never changed.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from medtasks.core.errors import DataError, some
 from medtasks.core.files import faults, read_json, read_json_lines, validated
 from medtasks.core.notices import KINDS, Notice
-from medtasks.core.options import Role
 from medtasks.protocol.pipeline import Prepared
 from medtasks.protocol.setup import fingerprint
 from medtasks.protocol.spec import CommonOptions
 from medtasks.runs.identity import RunRecord, Settings, differences
 from medtasks.runs.run import Run
-from medtasks.runs.task_run import CARRIER, RUN_FORMAT, ReplyRecord, TaskRecord, TaskRun, item_from_doc
+from medtasks.runs.task_run import CARRIER, RUN_FORMAT, ReplyRecord, TaskRecord, TaskRun, item_type
 from medtasks.scoring.report import report_scorer
 from medtasks.sources.catalog import SOURCES
+
+_Samples = tuple[str, Iterable[tuple[str, Any]]]  # a sample log's name, and each of its rows with its place
+
+# Formats 1 and 2 saved no roles. Their releases took an option whose name ended so for a location.
+_LOCATIONS = ("_dir", "_file", "_folder", "_path", "_url", "_key", "_weights", "_trained_on")
+_ABSENT_CLASSES = "No test image is of the class"  # the one note of theirs that quotes a table's cells
+_SECRET_SEEDS = range(2**32, 2**52)  # medtasks 0.2 saved a challenge's derived seed as if it had been given
 
 
 class _Results(BaseModel):
@@ -27,12 +36,7 @@ class _Results(BaseModel):
     configs: dict[str, dict[str, Any]]
     config: dict[str, Any] = {}
     results: dict[str, Any] = {}
-    medtasks: dict[str, Any] | None = None  # the run's record, which `lm_eval` itself does not write
-
-
-_Samples = tuple[str, Iterable[tuple[str, Any]]]  # a sample log's name, and each of its rows with its place
-_RESULTS, _REPLY, _OPTIONS = TypeAdapter(_Results), TypeAdapter(ReplyRecord), TypeAdapter(CommonOptions)
-_RUN = TypeAdapter(RunRecord)
+    medtasks: RunRecord | None = None  # which `lm_eval` itself does not write
 
 
 def read_run(path: Path | str) -> Run:
@@ -45,7 +49,8 @@ def read_run(path: Path | str) -> Run:
         raise DataError(f"{path} has no results_*.json. Run `lm_eval` with --log_samples --output_path {path}.")
     run, *others = map(_read_file, files)
     for other in others:
-        if not _are_one_run(run, other):
+        asked_otherwise = differences(*(Settings.from_harness(each.harness).shown() for each in (run, other)))
+        if run.tasks.keys() & other.tasks.keys() or asked_otherwise or run.identity.differences(other.identity):
             raise DataError(f"{path} holds several runs. Name one of them:\n  {some(files, 10, chr(10) + '  ')}")
         record = run.record.model_copy(update={"settings": run.record.settings | other.record.settings})
         harness = {**run.harness, "configs": run.harness["configs"] | other.harness["configs"]}
@@ -60,17 +65,9 @@ def run_in_memory(origin: Path, harness: Mapping[str, Any], samples: Mapping[str
     return _read(origin, harness, lambda task: (task, ((task, row) for row in samples[task])))
 
 
-def _are_one_run(first: Run, second: Run) -> bool:
-    """Whether two results files hold different tasks of one model, asked alike."""
-    asked = differences(*(Settings.from_harness(run.harness).shown() for run in (first, second)))
-    return first.tasks.keys().isdisjoint(second.tasks) and not (asked or first.identity.differences(second.identity))
-
-
 def _read_file(path: Path) -> Run:
-    stamp = path.stem.rpartition("_")[2]
-
     def samples(task: str) -> _Samples:
-        if not (file := path.with_name(f"samples_{task}_{stamp}.jsonl")).exists():
+        if not (file := path.with_name(f"samples_{task}_{path.stem.rpartition('_')[2]}.jsonl")).exists():
             raise DataError(f"{file} is missing, and it holds the replies. Run `lm_eval` with --log_samples.")
         return str(file), read_json_lines(file)
 
@@ -78,14 +75,14 @@ def _read_file(path: Path) -> Run:
 
 
 def _read(origin: Path, harness: Any, samples: Callable[[str], _Samples]) -> Run:
-    parts = validated(_RESULTS, harness, f"{origin} is not a results file of lm_eval")
-    saved = {name: each["medtasks"] for name, each in parts.configs.items() if isinstance(each.get("medtasks"), dict)}
-    records = {name: migrated(record, str(origin)) for name, record in saved.items()}
-    tasks = {name: _read_task(record, origin, *samples(record.setup.task.name)) for name, record in records.items()}
-    earlier = (name for name, record in saved.items() if record["format"] != RUN_FORMAT)
-    tasks |= {name: with_privacy(tasks[name], is_predicted=not parts.config) for name in earlier}
+    parts, tasks = validated(TypeAdapter(_Results), harness, f"{origin} is not a results file of lm_eval"), {}
+    for name, config in parts.configs.items():
+        if isinstance(saved := config.get("medtasks"), dict):
+            record = _migrated(saved, str(origin))
+            task = _read_task(record, origin, *samples(record.setup.task.name))
+            tasks[name] = task if saved["format"] == RUN_FORMAT else _with_privacy(task, is_predicted=not parts.config)
     if parts.medtasks:
-        return Run(origin, tasks, validated(_RUN, parts.medtasks, str(origin)), harness)
+        return Run(origin, tasks, parts.medtasks, harness)
     try:
         return Run.from_harness(origin, tasks, harness)
     except ValidationError as error:
@@ -94,71 +91,23 @@ def _read(origin: Path, harness: Any, samples: Callable[[str], _Samples]) -> Run
 
 def _read_task(record: TaskRecord, results: Path, samples: str, rows: Iterable[tuple[str, Any]]) -> TaskRun:
     spec, items, replies = record.setup.task, [], []
-    validated(_OPTIONS, record.setup.options, f"{results}, in the options of {spec.name}")
+    validated(TypeAdapter(CommonOptions), record.setup.options, f"{results}, in the options of {spec.name}")
+    doc_type, reply_type = item_type(spec), TypeAdapter(ReplyRecord)
     for place, row in rows:
         row = row if isinstance(row, dict) else {}
         if row.get(CARRIER, "") is None:  # a rank that had no item of its own repeated another's
             continue
-        items.append(item_from_doc(spec, row.get("doc"), place))
-        replies.append(validated(_REPLY, row.get(CARRIER), place).row())
+        items.append(validated(doc_type, row.get("doc"), place))
+        replies.append(validated(reply_type, row.get(CARRIER), place).row())
     if fingerprint(items) != record.setup.fingerprint:
         raise DataError(f"{samples} lacks or repeats items that {results.name} was scored on. Copy the run again.")
-    try:
-        scores = record.scores(len(items))
-    except DataError as error:
-        raise DataError(f"{results}, under {spec.name}: {error}. Copy the run again.") from error
-    return TaskRun.joined(Prepared(record.setup, items), replies, samples, **scores)
+    if any(column.shape != (len(items),) for column in (record.item_scores or {}).values()):
+        raise DataError(f"{results}: the item_scores of {spec.name} are not one number an item. Copy the run again.")
+    known = {"consulted": record.consulted, "outside": record.outside_scores, "saved": record.assessment and record}
+    return TaskRun.joined(Prepared(record.setup, items), replies, samples, **known)
 
 
-_RECORD = TypeAdapter(TaskRecord)
-
-# Formats 1 and 2 saved no roles. Their releases took an option whose name ended so for a location.
-_LOCATIONS = ("_dir", "_file", "_folder", "_path", "_url", "_key", "_weights", "_trained_on")
-_ABSENT_CLASSES = "No test image is of the class"  # the one note of theirs that quotes a table's cells
-_SECRET_SEEDS = range(2**32, 2**52)  # medtasks 0.2 saved a challenge's derived seed as if it had been given
-
-
-class _EarlierPart(BaseModel):
-    """A setup or an assessment of format 1 or 2, which kept three lists where there is now one."""
-
-    model_config = ConfigDict(extra="allow")
-
-    stamps: list[str] = []
-    notes: list[str] = []
-    warnings: list[Notice] = []
-
-    def migrated(self, setup: "_EarlierPart") -> dict[str, Any]:
-        stamps = [Notice.of(kind) for kind in setup.stamps if kind in KINDS]
-        said = {stamp.message for stamp in stamps}
-        notes = [Notice.of(setup.kind_of(note), note) for note in self.notes if note not in said]
-        return {**(self.model_extra or {}), "notices": [*stamps, *self.warnings, *notes]}
-
-    def kind_of(self, note: str) -> str:
-        return "absent_classes" if note.startswith(_ABSENT_CLASSES) else "data" if note in self.notes else "scoring"
-
-
-class _EarlierSetup(_EarlierPart):
-    options: dict[str, Any]
-    facts: dict[str, Any] = {}
-
-    @property
-    def part(self) -> dict[str, str]:
-        """The fact `part`, for a run of some of CrossMed's five targets or of `multimed_vqa`'s three sets."""
-        task = (self.model_extra or {}).get("task")
-        is_vqa = isinstance(task, dict) and task.get("name") == "multimed_vqa"
-        names, whole = (self.facts.get("sets"), 3) if is_vqa else (self.facts.get("targets"), 5)
-        if not isinstance(names, list | dict) or not 0 < len(names) < whole:
-            return {}
-        titles = (SOURCES[name].title if name in SOURCES else name for name in map(str, names))
-        return {"part": f"{' and '.join(titles)} only"}
-
-
-class _EarlierRecord(BaseModel):
-    setup: _EarlierSetup
-    assessment: _EarlierPart | None = None
-
-
-def migrated(saved: dict[str, Any], place: str) -> TaskRecord:
+def _migrated(saved: dict[str, Any], place: str) -> TaskRecord:
     """Return a task's record in today's format.
 
     Format 1 recorded no finish, token count, source id, attribute or item's score, and those stay unknown. It had only
@@ -171,20 +120,45 @@ def migrated(saved: dict[str, Any], place: str) -> TaskRecord:
             f"{place} has run format {format_}, from medtasks {release}, and this release reads formats 1 to "
             f"{RUN_FORMAT}. Upgrade medtasks."
         )
-    record = validated(_RECORD, saved if format_ == RUN_FORMAT else saved | _to_format_3(saved, place), place)
+    try:
+        saved = saved if format_ == RUN_FORMAT else _to_format_3(saved)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise DataError(f"{place} is not a run of format {format_} ({error!r}). Copy the run again.") from error
+    record = validated(TypeAdapter(TaskRecord), saved, place)
     if format_ == 1 and record.assessment:
         record.assessment = record.assessment.with_warnings()
     return record
 
 
-def with_privacy(task: TaskRun, is_predicted: bool) -> TaskRun:
+def _to_format_3(saved: dict[str, Any]) -> dict[str, Any]:
+    """Formats 1 and 2 kept stamps, warnings and notes where there are now notices, and no roles and no `part`."""
+    setup, assessment = saved["setup"], saved.get("assessment")
+    stamps = [Notice.of(kind) for kind in setup.get("stamps", ()) if kind in KINDS]
+
+    def with_notices(part: dict[str, Any]) -> dict[str, Any]:
+        notices = [*stamps, *part.get("warnings", ())]
+        for note in part.get("notes", ()):
+            if all(note != stamp.message for stamp in stamps):
+                kind = "data" if note in setup.get("notes", ()) else "scoring"
+                notices.append(Notice.of("absent_classes" if note.startswith(_ABSENT_CLASSES) else kind, note))
+        return {key: part[key] for key in part if key not in ("stamps", "warnings", "notes")} | {"notices": notices}
+
+    facts = setup.get("facts", {})
+    names, whole = (facts.get("sets"), 3) if setup["task"]["name"] == "multimed_vqa" else (facts.get("targets"), 5)
+    if names and len(names) < whole:  # of that task's sets of questions, or of CrossMed's targets
+        titles = (SOURCES[name].title if name in SOURCES else name for name in names)
+        facts = facts | {"part": f"{' and '.join(titles)} only"}
+    roles = {name: "location" for name in setup["options"] if f"_{name}".endswith(_LOCATIONS)}
+    migrated = with_notices(setup) | {"task": with_general_scorer(setup["task"]), "roles": roles, "facts": facts}
+    return saved | {"format": 3, "setup": migrated, "assessment": assessment and with_notices(assessment)}
+
+
+def _with_privacy(task: TaskRun, is_predicted: bool) -> TaskRun:
     """Return a task of format 1 or 2 with its own data and its challenge declared, as format 3 has them."""
-    setup, items = task.setup, task.items
-    own = setup.sources.keys() - SOURCES.keys()
-    if own and not all(item.shareable or item.credentialed for item in items):
-        items = [replace(item, private=not item.shareable) for item in items]
-        setup = setup.model_copy(update={"sources": setup.sources | dict.fromkeys(own, "private")})
-    task = replace(task, setup=setup, items=items)
+    own = task.setup.sources.keys() - SOURCES.keys()
+    if own and not all(item.shareable or item.credentialed for item in task.items):
+        setup = task.setup.model_copy(update={"sources": task.setup.sources | dict.fromkeys(own, "private")})
+        task = replace(task, setup=setup, items=[replace(item, private=not item.shareable) for item in task.items])
     return with_secret_seed_hidden(task) if is_predicted else task
 
 
@@ -200,16 +174,3 @@ def with_general_scorer(task: Any) -> Any:
         case {"hooks": "table.Table", "scorer": "report.ReportScorer", "arguments": dict(arguments)}:
             return task | {"scorer": report_scorer(arguments.get("subject"))}
     return task
-
-
-def _to_format_3(saved: dict[str, Any], place: str) -> dict[str, Any]:
-    earlier = validated(TypeAdapter(_EarlierRecord), saved, place)
-    setup = earlier.setup
-    roles: dict[str, Role] = {name: "location" for name in setup.options if f"_{name}".endswith(_LOCATIONS)}
-    task = with_general_scorer((setup.model_extra or {}).get("task"))
-    changed = {"task": task, "options": setup.options, "roles": roles, "facts": setup.facts | setup.part}
-    return {
-        "format": 3,
-        "setup": setup.migrated(setup) | changed,
-        "assessment": earlier.assessment and earlier.assessment.migrated(setup),
-    }

@@ -1,4 +1,7 @@
-"""One task's items with a model's replies, and the scores that they were given."""
+"""One task's items with a model's replies and their scores, and the format in which a run saves them.
+
+The format is what we add to the harness's results file and sample logs, so that a run opens with no data.
+"""
 
 import math
 from collections import Counter
@@ -6,13 +9,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from importlib.metadata import version
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, TypeAdapter
+from pydantic import AfterValidator, BaseModel, PlainSerializer, TypeAdapter
 
 from medtasks.core.errors import DataError, OptionError, some
-from medtasks.core.files import validated
 from medtasks.core.item import Item
 from medtasks.core.notices import Notice
 from medtasks.core.reply import Finish, Reply
@@ -26,16 +28,11 @@ from medtasks.scoring.protocols import External, check_external, resampling
 from medtasks.scoring.scored import Scored
 
 RELEASE = version("medtasks")
-RESCORED = ("earlier_release", "scores_changed")  # the kinds of warning that give both figures
+RESCORED = ("earlier_release",)
+RUN_FORMAT = 3
+CARRIER = "replies"  # the metric whose value in a sample log is a `ReplyRecord`; its aggregate is their number
 
-
-@dataclass(frozen=True)
-class SavedScores:
-    """A task's scores as they were computed when the run was saved."""
-
-    release: str
-    assessment: Assessment
-    by_item: Statistics | None  # format 1 did not record them
+Scores = Mapping[str, float | None]
 
 
 @dataclass(frozen=True)
@@ -44,31 +41,28 @@ class TaskRun:
     items: Sequence[Item[Any]] = field(repr=False)  # in the order of their ids
     replies: Sequence[str] = field(repr=False)  # each a `Reply`, where more than its text is known
     consulted: Statistics | None = None  # the external scores, such as a judge's verdicts, if they are known
-    saved: SavedScores | None = None  # the figures in the file that it was opened from
+    saved: "TaskRecord | None" = None  # the scores in the file that it was opened from
     outside: Statistics = field(default_factory=dict)  # scores made elsewhere, from `score --item-scores`
     is_own: bool = False  # whether this process's user gave the options, and so named any judge among them
 
     def __post_init__(self) -> None:
+        """Drop any judge or weights that someone else's file names, since scoring would call or load them."""
         if not self.is_own and self.consulted is None and "shard" not in self.setup.stamps:
-            object.__setattr__(self, "setup", _without_locations(self.setup))
+            places = self._locations()
+            cleared = dict.fromkeys([*places, "judge_model"] if "judge_url" in places else places)
+            object.__setattr__(self, "setup", self.setup.with_options(cleared))
 
     @classmethod
     def joined(cls, prepared: Prepared, replies: Iterable[tuple[str, str]], origin: str, **known: Any) -> Self:
         """Pair (id, reply) rows with the items. Unknown, repeated and missing ids are refused."""
-        rows = list(replies)
-        given = Counter(id_ for id_, _ in rows)
-        items = sorted(prepared.items, key=lambda item: item.id)
-        faults = {
-            "unknown": sorted(given.keys() - {item.id for item in items}),
-            "repeated": sorted(id_ for id_, count in given.items() if count > 1),
-            "missing": [item.id for item in items if item.id not in given],
-        }
-        if found := [f"{len(ids):,} {kind} ({some(ids, 3)})" for kind, ids in faults.items() if ids]:
-            raise DataError(
-                f"{origin}: the ids for {prepared.setup.task.name} are wrong: {'; '.join(found)}. Each item needs "
-                "exactly one reply, made with the same data, --metadata and --limit."
-            )
-        by_id = dict(rows)
+        rows, items = list(replies), sorted(prepared.items, key=lambda item: item.id)
+        given, by_id = Counter(id_ for id_, _ in rows), dict(rows)
+        refuse_ids(
+            f"{origin}: the ids for {prepared.setup.task.name}",
+            unknown=sorted(given.keys() - {item.id for item in items}),
+            repeated=sorted(id_ for id_, count in given.items() if count > 1),
+            missing=[item.id for item in items if item.id not in given],
+        )
         return cls(prepared.setup, items, [by_id[item.id] for item in items], is_own=prepared.is_own, **known)
 
     @cached_property
@@ -86,26 +80,28 @@ class TaskRun:
 
     @cached_property
     def assessment(self) -> Assessment:
-        """The scores that this release gives the replies. Where `saved` has others, a warning states both.
+        """The scores that this release gives the replies. Without its Scorer, a task has only its saved ones.
 
-        Without its Scorer, a task has only its saved scores.
+        Where other code saved other scores, a warning gives both. Where this very code did, the run is refused.
         """
-        if self.saved is None:
-            return _assess(self)
-        if not self.setup.has_scorer:
-            return self.saved.assessment.with_notices(*self.setup.notices)
-        release, now = self.saved.release, self.scored.values | self.scored.counts
-        if changes := changed_scores(self.saved.assessment.metrics, now, same_metrics=release == RELEASE):
-            return _assess(self).with_notices(both_figures(changes, release, self.setup.task.metrics))
-        # Resampling is the costly part, and this release would only repeat it.
-        return self.saved.assessment.with_notices(*self.setup.notices) if release == RELEASE else _assess(self)
+        if not (self.saved and (saved := self.saved.assessment)):
+            return self._assessed()
+        if self.setup.has_scorer:
+            spec, release = self.setup.task, self.saved.medtasks_version
+            now = self.scored.values | self.scored.counts
+            if release != RELEASE or not type(self.scored.scorer).__module__.startswith("medtasks."):
+                earlier = f"medtasks {release}" if release != RELEASE else "An earlier version of its Scorer"
+                return self._assessed().with_notices(*both_figures(saved.metrics, now, earlier, spec.metrics))
+            remedy = "Copy the run again, or run its command again, which reuses any stored replies."
+            refuse_edits(saved.metrics, now, f"The saved run of {spec.name}", remedy)
+        return saved.with_notices(*self.setup.notices)  # resampling is the costly part, and would give the same
 
     @property
     def values(self) -> dict[str, float]:
         """The assessment's values, without the cost of its intervals. NaN stands for an undefined one."""
-        if self.setup.has_scorer or not self.saved:
+        if self.setup.has_scorer:
             return self.scored.values
-        return {name: math.nan if value is None else value for name, value in self.saved.assessment.values.items()}
+        return {name: math.nan if value is None else value for name, value in self.assessment.values.items()}
 
     @property
     def rows(self) -> list[tuple[str, str]]:
@@ -127,91 +123,81 @@ class TaskRun:
             return self
         consulting = (scorer.consult_options or declared) if issubclass(scorer, External) else ()
         kept = self.consulted is not None and options.keys().isdisjoint(consulting)
-        before = self.setup.options if kept or self.is_own else self._options_without_locations(options)
-        picked = scorer.options_type.pick(before | dict(options)).model_dump(mode="json")
-        setup = self.setup.model_copy(update={"options": before | picked})
+        foreign = [] if kept or self.is_own else self._locations()
+        if lacking := [name for name in foreign if name not in options and name != "judge_trusted_url"]:
+            raise OptionError(
+                f"Rescoring {self.setup.task.name} so needs {some(lacking)}, which is never taken from a saved run. "
+                "Give your own in --metadata."
+            )
+        picked = scorer.options_type.pick(self.setup.options | dict.fromkeys(foreign) | dict(options))
+        setup = self.setup.with_options(picked.model_dump(mode="json"))
         if kept:
             return replace(self, setup=setup, saved=None)
         check_external(setup.scorer(), self.items, self.replies)
         return replace(self, setup=setup, saved=None, consulted=None, is_own=True)
 
-    def _options_without_locations(self, options: Mapping[str, Any]) -> dict[str, Any]:
-        """Return the saved options without their addresses, each of which the reader must name again."""
-        places = [name for name in _locations(self.setup) if self.setup.options[name]]
-        if lacking := [name for name in places if name not in options and name != "judge_trusted_url"]:
-            raise OptionError(
-                f"Rescoring {self.setup.task.name} so needs {some(lacking)}, which is never taken from a saved run. "
-                "Give your own in --metadata."
-            )
-        return self.setup.options | dict.fromkeys(places)
+    def _locations(self) -> list[str]:
+        """Return the scoring options that are set to an address or a path."""
+        setup = self.setup
+        names = scorer_type(setup.task).options_type.model_fields if setup.has_scorer else setup.options
+        return [name for name in names if setup.options.get(name) and setup.role(name) == "location"]
+
+    def _assessed(self) -> Assessment:
+        scored, main = self.scored, self.scored.main(self.setup.task.metrics)
+        scorer, golds, statistics = scored.scorer, scored.golds, scored.statistics
+        defined = {name: value for name, value in scored.values.items() if not math.isnan(value)}
+        floors, counted = scored.floors(), {name: int(scored.counted(name).sum()) for name in scored.values}
+        notes = [Notice.of("scoring", note) for note in scorer.notes(golds, statistics)]
+        if self.outside:
+            names = ", ".join(self.outside)
+            notes.append(Notice.of("scoring", f"Outside scores, which medtasks did not compute: {names}."))
+        bare = Assessment(
+            headline=next((name for name in main if name in defined), main[0]),
+            main=main,
+            values={name: defined.get(name) for name in scored.values},
+            undefined={name: scored.metrics[name].undefined for name in scored.values if name not in defined},
+            counts=scored.counts,
+            items=len(self.items),
+            patients=len({item.patient for item in self.items}),
+            items_counted={name: count for name, count in counted.items() if count < len(self.items)},
+            floors={name: found for name in defined if (found := baselines_of(name, floors)) or name in main},
+            lower_is_better=tuple(name for name in scored.values if scored.metrics[name].lower_is_better),
+            notices=(*self.setup.notices, *scorer.warnings(golds, statistics), *notes),
+            details=scored.display.details(golds, statistics),
+            basis=scorer.basis(statistics),
+            outside=tuple(self.outside),
+        )
+        return bare.completed(estimates(self, {*main, *scored.ceiling, *self.outside}))
 
 
-def _assess(run: TaskRun) -> Assessment:
-    """Score a task's replies, with intervals, baselines and notices."""
-    scored, main = run.scored, run.scored.main(run.setup.task.metrics)
-    scorer, golds, statistics = scored.scorer, scored.golds, scored.statistics
-    defined = {name: value for name, value in scored.values.items() if not math.isnan(value)}
-    floors, counted = scored.floors(), {name: int(scored.counted(name).sum()) for name in scored.values}
-    outside = [f"Outside scores, which medtasks did not compute: {', '.join(run.outside)}."] * bool(run.outside)
-    notes = (Notice.of("scoring", note) for note in (*scorer.notes(golds, statistics), *outside))
-    bare = Assessment(
-        headline=next((name for name in main if name in defined), main[0]),
-        main=main,
-        values={name: defined.get(name) for name in scored.values},
-        undefined={name: scored.metrics[name].undefined for name in scored.values if name not in defined},
-        counts=scored.counts,
-        items=len(run.items),
-        patients=len({item.patient for item in run.items}),
-        items_counted={name: count for name, count in counted.items() if count < len(run.items)},
-        floors={name: found for name in defined if (found := baselines_of(name, floors)) or name in main},
-        lower_is_better=tuple(name for name in scored.values if scored.metrics[name].lower_is_better),
-        notices=(*run.setup.notices, *scorer.warnings(golds, statistics), *notes),
-        details=scored.display.details(golds, statistics),
-        basis=scorer.basis(statistics),
-        outside=tuple(run.outside),
-    )
-    return bare.completed(estimates(run, {*main, *scored.ceiling, *run.outside}))
+def refuse_ids(whose: str, remedy: str | None = None, **faults: Sequence[str]) -> None:
+    """Raise if any kind of fault, such as `missing`, has ids."""
+    if listed := [f"{len(ids):,} {kind} ({some(ids)})" for kind, ids in faults.items() if ids]:
+        remedy = remedy or "Each item needs exactly one row, made with the same data, --metadata and --limit."
+        raise DataError(f"{whose} are wrong: {'; '.join(listed)}. {remedy}")
 
 
-def changed_scores(
-    then: Mapping[str, float | None], now: Mapping[str, float | None], same_metrics: bool
-) -> dict[str, tuple[float | None, float | None]]:
-    """Return both values of each metric on which two scorings disagree. Another release may have other metrics."""
-
-    def defined(value: float | None) -> float | None:
-        return None if value is None or math.isnan(value) else value
-
-    def agree(a: float | None, b: float | None) -> bool:
-        return a is b if a is None or b is None else math.isclose(a, b, rel_tol=1e-6, abs_tol=1e-9)
-
-    names = {**now, **then} if same_metrics else [name for name in then if name in now]
-    pairs = {name: (defined(then.get(name)), defined(now.get(name))) for name in names}
-    return {name: pair for name, pair in pairs.items() if not agree(*pair)}
+def refuse_edits(claimed: Scores, ours: Scores, place: str, remedy: str) -> None:
+    """Raise if scores that this very code computed do not follow from the replies. Either may be what was edited."""
+    changes = _changes(claimed, ours, {**ours, **claimed}, digits=7)
+    if edited := [f"{name} is claimed as {then}, and the replies give {now}" for name, then, now in changes]:
+        raise DataError(f"{place} has an edited score or reply: {some(edited, 3, '; ')}. {remedy}")
 
 
-def both_figures(changes: Mapping[str, tuple[float | None, float | None]], release: str, main: Sequence[str]) -> Notice:
-    """Return the warning that gives the saved and the present figures, those of the `main` metrics first."""
-    names = sorted(changes, key=lambda name: name not in main)
-    shown = {name: ["undefined" if value is None else f"{value:.4g}" for value in changes[name]] for name in names}
-    listed = some((f"{name} was {then} and is now {now}" for name, (then, now) in shown.items()), 3, "; ")
-    if release == RELEASE:
-        return Notice.of("scores_changed", f"The saved scores do not follow from the replies: {listed}.")
-    message = f"medtasks {release} scored these replies differently from {RELEASE}: {listed}."
-    return Notice.of("earlier_release", message)
+def both_figures(claimed: Scores, ours: Scores, earlier: str, main: Collection[str]) -> list[Notice]:
+    """Return a warning with both figures, if `earlier` code scored otherwise. It may have had other metrics."""
+    names = sorted((name for name in claimed if name in ours), key=lambda name: name not in main)
+    changes = [f"{name} was {then} and is now {now}" for name, then, now in _changes(claimed, ours, names, digits=4)]
+    message = f"{earlier} scored these replies differently: {some(changes, 3, '; ')}."
+    return [Notice.of("earlier_release", message)] if changes else []
 
 
-def _locations(setup: Setup) -> list[str]:
-    """Return the scoring options that hold an address or a path."""
-    names = scorer_type(setup.task).options_type.model_fields if setup.has_scorer else setup.options
-    return [name for name in names if name in setup.options and setup.role(name) == "location"]
-
-
-def _without_locations(setup: Setup) -> Setup:
-    """Drop any judge or weights that a saved run names, since scoring it would call or load them."""
-    cleared = dict.fromkeys(name for name in _locations(setup) if setup.options[name])
-    if "judge_url" in cleared:
-        cleared["judge_model"] = None
-    return setup.model_copy(update={"options": setup.options | cleared}) if cleared else setup
+def _changes(then: Scores, now: Scores, names: Iterable[str], digits: int) -> Iterable[tuple[str, ...]]:
+    """Yield each metric on which two scorings disagree, with both values as text."""
+    for name in names:
+        pair = np.array([then.get(name), now.get(name)], dtype=float)
+        if not np.isclose(pair[0], pair[1], rtol=1e-6, atol=1e-9, equal_nan=True):
+            yield name, *("undefined" if math.isnan(value) else f"{value:.{digits}g}" for value in pair)
 
 
 def estimates(run: TaskRun, metrics: Collection[str], kept: np.ndarray | None = None) -> dict[str, Estimate]:
@@ -269,10 +255,20 @@ def _example_sets(scored: Scored, values: Mapping[str, float]) -> dict[str, Exam
     }
 
 
-RUN_FORMAT = 3
-CARRIER = "replies"  # the metric whose value in a sample log is a `ReplyRecord`; its aggregate is their number
+def _as_arrays(columns: Mapping[str, Any]) -> Statistics:
+    try:
+        return {name: np.array(column, dtype=float, ndmin=1) for name, column in columns.items()}
+    except (TypeError, ValueError) as error:
+        raise ValueError("a column of its scores has rows of unequal length, or no numbers") from error
 
-Columns = dict[str, Sequence[float | Sequence[float | None] | None]]  # a row for each item, in the order of their ids
+
+def as_lists(statistics: Statistics) -> dict[str, list[float | list[float | None] | None]]:
+    """Return columns as JSON holds them, with None for NaN."""
+    return {name: np.where(np.isnan(column), np.array(None), column).tolist() for name, column in statistics.items()}
+
+
+Columns = Annotated[Mapping[str, Any], AfterValidator(_as_arrays), PlainSerializer(as_lists)]
+"""Arrays with a row for each item, in the order of their ids."""
 
 
 class TaskRecord(BaseModel):
@@ -283,36 +279,25 @@ class TaskRecord(BaseModel):
     setup: Setup
     assessment: Assessment | None = None  # a shard has none
     consulted: Columns | None = None  # the external scores
-    item_scores: Columns | None = None
+    item_scores: Columns | None = None  # format 1 did not record them
     outside_scores: Columns = {}
 
+    @property
+    def release(self) -> str:
+        return self.medtasks_version
+
     @classmethod
-    def of(cls, run: TaskRun) -> Self:
+    def of(cls, run: TaskRun) -> "TaskRecord":
         """Record a task with its scores. Without its Scorer, those that it was opened with stay as they were."""
         if run.saved and not run.setup.has_scorer:
-            saved = run.saved
-        else:
-            saved = SavedScores(RELEASE, run.assessment, run.scored.item_scores)
+            return run.saved.model_copy(update={"setup": run.setup})
         return cls(
-            medtasks_version=saved.release,
             setup=run.setup,
-            assessment=saved.assessment,
-            consulted=_columns(run.scored.consulted if run.consulted is None else run.consulted),
-            item_scores=None if saved.by_item is None else _columns(saved.by_item),
-            outside_scores=_columns(run.outside),
+            assessment=run.assessment,
+            consulted=run.scored.consulted,
+            item_scores=run.scored.item_scores,
+            outside_scores=run.outside,
         )
-
-    def statistics(self) -> Statistics | None:
-        """Return the external scores, or None if they were never computed."""
-        return None if self.consulted is None else _arrays(self.consulted)
-
-    def scores(self, items: int) -> dict[str, Any]:
-        """Return the fields of a `TaskRun` that hold saved scores."""
-        by_item = None if self.item_scores is None else _arrays(self.item_scores)
-        if any(column.shape != (items,) for column in (by_item or {}).values()):
-            raise DataError("its item_scores do not have one number for each item")
-        saved = self.assessment and SavedScores(self.medtasks_version, self.assessment, by_item)
-        return {"consulted": self.statistics(), "saved": saved, "outside": _arrays(self.outside_scores)}
 
 
 class ReplyRecord(BaseModel):
@@ -337,31 +322,15 @@ def carried(id_: str, reply: str) -> dict[str, Any]:
 
 def item_to_doc(spec: TaskSpec, item: Item[Any]) -> dict[str, Any]:
     """Return an item as the `doc` of a sample log."""
-    doc: dict[str, Any] = _item_type(_gold_type(spec)).dump_python(item, mode="json")
-    return doc
+    return dict(item_type(spec).dump_python(item, mode="json"))
 
 
-def item_from_doc(spec: TaskSpec, doc: object, place: str) -> Item[Any]:
-    return validated(_item_type(_gold_type(spec)), doc, place)
-
-
-def _gold_type(spec: TaskSpec) -> Any:
-    """Return the type of a task's gold. Without its Scorer, a gold stays as the JSON that was saved."""
+def item_type(spec: TaskSpec) -> TypeAdapter[Item[Any]]:
+    """Return the type of a task's items. Without its Scorer, a gold stays as the JSON that was saved."""
     scorer = find_class("medtasks.scoring", spec.scorer, Scorer)
-    return scorer.gold_type if scorer else Any
+    return _item_type(scorer.gold_type if scorer else Any)
 
 
 @cache
 def _item_type(gold_type: Any) -> TypeAdapter[Item[Any]]:
     return TypeAdapter(Item[gold_type])
-
-
-def _columns(statistics: Statistics) -> Columns:
-    return {name: np.where(np.isnan(column), np.array(None), column).tolist() for name, column in statistics.items()}
-
-
-def _arrays(columns: Columns) -> Statistics:
-    try:
-        return {name: np.array(column, dtype=float) for name, column in columns.items()}
-    except ValueError as error:
-        raise DataError("a column of its scores has rows of unequal length") from error

@@ -37,13 +37,24 @@ def test_an_export_s_settings_are_taken_refused_or_stated(data, tmp_path, option
     for run in (
         score_predictions(answers, None, data, export=out),
         score_predictions(Path(shutil.copy(answers, out)), [CHOICE], data),
+        score_predictions(answers, [CHOICE], data, 8),
     ):
         assert run.results[CHOICE]["accuracy"] == 100
         assert (options | {"shots": shots or 0}).items() <= run.settings(CHOICE).items()
-    assert score_predictions(answers, [CHOICE], data, 8).results[CHOICE]["accuracy"] == 100
     if "seed" not in options:
-        with pytest.raises(MedtasksError, match="Name the export with --export"):
-            score_predictions(right_answers(out, answers, "prompt", "images"), [CHOICE], data, 8)
+        rows = read_rows(right_answers(out, answers, "prompt", "images"))
+        with pytest.raises(MedtasksError, match="Name the export with --export"):  # as 0.2 wrote its ids
+            score_predictions(write_rows(answers, [row | {"id": row["id"][:16]} for row in rows]), [CHOICE], data, 8)
+
+
+@pytest.mark.parametrize("control", ["blind", "swap", "corrupt", "reword"])
+def test_replies_to_a_control_never_pass_for_the_plain_run_s(data, control):
+    items = medtasks.load_task(LABELS, **data, control=control).items()
+    rows = items[["id"]].assign(reply=items["target"])
+    run = medtasks.score(LABELS, rows, **data)
+    assert (run.settings(LABELS)["control"], "control" in run.tasks[LABELS].setup.stamps) == (control, True)
+    with pytest.raises(MedtasksError, match=rf"control \({control} against none\)"):
+        medtasks.score(LABELS, rows, **data, control="none")
 
 
 @pytest.mark.parametrize("options", [{"seed": 1}, {"control": "rotate"}])

@@ -8,7 +8,7 @@ import pytest
 from medtasks.core.errors import DataError, OptionError
 from medtasks.core.reply import Reply
 from medtasks.runs.storage import read_run
-from medtasks.runs.task_run import SavedScores
+from medtasks.runs.task_run import TaskRecord
 from tests.support.report import erring, on_tasks, scoring
 from tests.support.results import quiz, run_of
 
@@ -99,7 +99,9 @@ def test_each_labels_counts_and_outside_scores_are_shown(report):
 def test_a_run_that_an_earlier_release_scored_shows_both_figures(report):
     task = quiz([True] * 8 + [False] * 2)
     then = task.assessment.model_copy(update={"values": task.assessment.values | {"accuracy": 70.0}})
-    written = report(run_of(replace(task, saved=SavedScores("0.1.0", then, None))))
+    written = report(
+        run_of(replace(task, saved=TaskRecord(medtasks_version="0.1.0", setup=task.setup, assessment=then)))
+    )
     assert re.search(r"Accuracy \(%\) 80.0 .* rescored", written.words("overview"))
     assert "accuracy was 70 and is now 80" in written.words("tasks")
 

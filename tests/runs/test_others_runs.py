@@ -11,11 +11,13 @@ from medtasks.core.errors import DataError, OptionError
 from medtasks.core.images import ImageRef
 from medtasks.core.reply import Reply
 from medtasks.media import render
+from medtasks.protocol.spec import import_declared
 from medtasks.runs.run import write_run
 from medtasks.runs.storage import read_run
 from medtasks.runs.task_run import TaskRun
+from medtasks.scoring.choice import ChoiceScorer
 from tests.support.results import quiz, run_of
-from tests.support.running import command
+from tests.support.running import command, read_rows, write_rows
 from tests.support.servers import stub
 
 RELEASED = Path(__file__).parents[1] / "released/0.1/runs"
@@ -99,13 +101,37 @@ def test_an_outside_score_cannot_stand_in_for_a_metric(saved):
         read_run(saved).scores()
 
 
-def test_an_edited_score_is_recomputed_and_named(saved):
+def test_an_edited_score_is_refused(saved):
     edited(saved, lambda record: record["assessment"]["values"].update(accuracy=99))
+    with pytest.raises(DataError, match="accuracy is claimed as 99, and the replies give 75"):
+        read_run(saved).scores()
+
+
+@pytest.mark.parametrize("words", [["score"], ["table"], ["report", "--out", "p.html"], ["submit", "--out", "s.json"]])
+def test_edited_replies_earn_no_score(saved, words, capsys, monkeypatch):
+    monkeypatch.chdir(saved.parent)
+    [log] = saved.glob("samples_*.jsonl")
+    rows = read_rows(log)
+    for number, row in enumerate(rows):
+        row["replies"]["reply"] = "ABCD"[number % 4]
+    write_rows(log, rows)
+    done = command(capsys, words[0], saved, *words[1:])
+    assert (done.code != 0, done.out) == (True, "")
+    assert "accuracy is claimed as 75, and the replies give 100. Copy the run again" in done.err
+
+
+class Stricter(ChoiceScorer):
+    def parse(self, reply, gold):
+        return None if reply == "A" else super().parse(reply, gold)
+
+
+def test_a_run_outlives_a_change_to_the_user_s_own_scorer(saved):
+    import_declared(name := f"{__name__}.Stricter")
+    edited(saved, lambda record: record["setup"]["task"].update(scorer=name))
     assessment = read_run(saved).assessments["quiz"]
-    assert assessment.values["accuracy"] == 75
-    assert [w.message for w in assessment.warnings if w.kind == "scores_changed"] == [
-        "The saved scores do not follow from the replies: accuracy was 99 and is now 75."
-    ]
+    assert assessment.values["accuracy"] == 55  # four of the fifteen right replies are "A"
+    [warning] = [each for each in assessment.warnings if each.kind == "earlier_release"]
+    assert "its Scorer scored these replies differently: accuracy was 75 and is now 55" in warning.message
 
 
 def test_saved_scores_are_read_back_without_resampling(saved, monkeypatch):

@@ -84,7 +84,10 @@ def test_other_pixels_are_other_data_and_a_missing_file_makes_a_run_partial(hone
     [image] = read_run(honest.with_name("run")).tasks[TASK].items[0].images[0].files
     Image.new("L", (64, 64)).save(changed / image.relative_to(root))
     assert "other data" in verify(capsys, honest, changed).err
+    (changed / image.relative_to(root)).write_bytes(image.read_bytes()[:100])
+    assert f"{image.name} is truncated" in verify(capsys, honest, changed).err
     (changed / image.relative_to(root)).unlink()
+    assert f"{image.name} is missing" in verify(capsys, honest, changed).err
     partial = submitted(tmp_path, changed, skip_missing=True)
     assert json.loads(verify(capsys, partial, root).out)["unrankable"] == {TASK: ["partial"]}
 
