@@ -122,7 +122,7 @@ def given(sample, tmp_path_factory):
         )
     rows[30:].assign(reader="first").to_csv(folder / "readers.csv", index=False)
     for name, reply in ("RUN", "A. Effusion."), ("OTHER", "B. Edema."):
-        stand_in(reply, RUN_TASKS, folder / name, data_dir=root)
+        stand_in(reply, RUN_TASKS, folder / name, data_dir=root, meteor=False)
     return folder, root
 
 

@@ -19,13 +19,16 @@ TASK = "motor_diagnosis_chestxray14"
 def test_llama_server_gives_replies_and_an_auroc(shared, laid_out, smolvlm, tmp_path):
     subprocess.run([sys.executable, shared / "tools/smolvlm_to_gguf.py", smolvlm, tmp_path], check=True)
     command = ["llama-server", "-m", tmp_path / "model.gguf", "--mmproj", tmp_path / "mmproj.gguf", "--alias", "smol"]
-    command += ["-c", 4096, "-np", 1, "-fa", "off", "--offline", "--no-warmup"]
+    command += ["-c", 4096, "-np", 1, "--threads", 1, "-fa", "off", "--offline", "--no-warmup"]
     with started(command, tmp_path / "server.log") as url:
-        model_args = {"base_url": url, "concurrency": 1}
-        served = medtasks.evaluate("asked-for", [TASK, f"{TASK}_ll"], model_args=model_args, limit=2, data_dir=laid_out)
+        asking = {"model_args": {"base_url": url, "concurrency": 1}, "gen_kwargs": {"max_gen_toks": 8}}
+        asked, served = (
+            medtasks.evaluate("asked-for", task, limit=limit, data_dir=laid_out, **asking)
+            for task, limit in [(TASK, 1), (f"{TASK}_ll", 2)]  # the server takes half a minute for each new image
+        )
 
     assert served.identity.commit == "smol"
-    assert all(r.strip() and r.finish != "unknown" and r.prompt_tokens > 64 for r in served.tasks[TASK].replies)
+    assert all(r.strip() and r.finish != "unknown" and r.prompt_tokens > 64 for r in asked.tasks[TASK].replies)
     weighed = served.tasks[f"{TASK}_ll"]
     first, second = map(json.loads, weighed.replies)
     assert len({share for share in (*first.values(), *second.values()) if 0 < share < 1}) == 28

@@ -79,11 +79,11 @@ def test_a_stock_back_end_that_samples_in_silence_is_named(sample, monkeypatch, 
 
 
 @pytest.mark.slow
-def test_a_served_model_replies_as_it_does_in_the_harness(sample, smolvlm, tmp_path):
+def test_a_served_model_replies_as_it_does_in_the_harness(sample, tiny_model, tmp_path):
     root, settings = sample(*SOURCES), {"limit": 2, "num_fewshot": 1, "gen_kwargs": {"max_gen_toks": 12}}
-    with served(smolvlm, tmp_path / "server.log") as url:
-        through(url, DIAGNOSIS, root, tmp_path / "served", str(smolvlm), **settings)
-    loaded = {"model_args": {"pretrained": str(smolvlm), "dtype": "float32"}, "device": "cpu", "batch_size": 1}
+    with served(tiny_model, tmp_path / "server.log") as url:
+        through(url, DIAGNOSIS, root, tmp_path / "served", str(tiny_model), **settings)
+    loaded = {"model_args": {"pretrained": str(tiny_model), "dtype": "float32"}, "device": "cpu", "batch_size": 1}
     evaluate("hf-multimodal", [DIAGNOSIS], root, out=tmp_path / "loaded", **loaded, **settings)
     ours, theirs = (read_run(tmp_path / name).tasks[DIAGNOSIS].replies for name in ("served", "loaded"))
     assert all(reply.strip() for reply in ours)

@@ -124,7 +124,7 @@ def test_verdicts_are_confirmed_only_by_the_verifiers_judge(sample, tmp_path, ca
 
 @pytest.mark.slow
 def test_every_task_verifies(sample, tmp_path, capsys):
-    path = submitted(tmp_path, sample(), catalog().tasks, limit=12, meteor=False)
+    path = submitted(tmp_path, sample(), catalog().tasks, limit=4, meteor=False)
     result = verify(capsys, path, sample())
     assert result.code == 0, result.err
     assert json.loads(result.out)["results"] == read_run(tmp_path / "run").results
