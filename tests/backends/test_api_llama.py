@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from sklearn.metrics import roc_auc_score
+from transformers import AutoModelForImageTextToText
 
 import medtasks
 from tests.support.servers import started
@@ -17,18 +18,19 @@ TASK = "motor_diagnosis_chestxray14"
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("llama-server"), reason="llama-server is not on the PATH")
 def test_llama_server_gives_replies_and_an_auroc(shared, laid_out, smolvlm, tmp_path):
-    subprocess.run([sys.executable, shared / "tools/smolvlm_to_gguf.py", smolvlm, tmp_path], check=True)
+    model = AutoModelForImageTextToText.from_pretrained(smolvlm)
+    del model.model.vision_model.encoder.layers[1:]  # with all twelve, the server takes half a minute for an image
+    model.config.vision_config.num_hidden_layers = 1
+    model.save_pretrained(folder := shutil.copytree(smolvlm, tmp_path / "model"))
+    subprocess.run([sys.executable, shared / "tools/smolvlm_to_gguf.py", folder, tmp_path], check=True)
     command = ["llama-server", "-m", tmp_path / "model.gguf", "--mmproj", tmp_path / "mmproj.gguf", "--alias", "smol"]
     command += ["-c", 4096, "-np", 1, "--threads", 1, "-fa", "off", "--offline", "--no-warmup"]
     with started(command, tmp_path / "server.log") as url:
         asking = {"model_args": {"base_url": url, "concurrency": 1}, "gen_kwargs": {"max_gen_toks": 8}}
-        asked, served = (
-            medtasks.evaluate("asked-for", task, limit=limit, data_dir=laid_out, **asking)
-            for task, limit in [(TASK, 1), (f"{TASK}_ll", 2)]  # the server takes half a minute for each new image
-        )
+        served = medtasks.evaluate("asked-for", [TASK, f"{TASK}_ll"], limit=2, data_dir=laid_out, **asking)
 
     assert served.identity.commit == "smol"
-    assert all(r.strip() and r.finish != "unknown" and r.prompt_tokens > 64 for r in asked.tasks[TASK].replies)
+    assert all(r.strip() and r.finish != "unknown" and r.prompt_tokens > 64 for r in served.tasks[TASK].replies)
     weighed = served.tasks[f"{TASK}_ll"]
     first, second = map(json.loads, weighed.replies)
     assert len({share for share in (*first.values(), *second.values()) if 0 < share < 1}) == 28
