@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, repeat
 from typing import Any, Self
 
@@ -53,7 +54,7 @@ class Browser:
         folder = pictures.folder.name * pictures.folder.exists()
         return cls(cards, list(prompts), unshareable, omissions, folder) if cards else None
 
-    @property
+    @cached_property
     def missed(self) -> dict[str, list[str]]:
         """The labels that some model misses in each task."""
         found: dict[str, set[str]] = defaultdict(set)

@@ -63,14 +63,14 @@ def curve_charts(results: Sequence[Result]) -> Iterator[Chart]:
         title = printable(words(label)) + (sizes.pop() if len(sizes) == 1 else "")
         rocs += [Panel(title, "1 − specificity", "Sensitivity", roc)] if roc else []
         calibrations += [Panel(title, "Stated probability", "Observed share", calibration)] if calibration else []
-    task, cautions = results[0].outcome.name, _cautions(results)
+    task = results[0].outcome.name
     if rocs:
-        areas = " or ".join(dict.fromkeys(outcome.metric("auroc").label for _, outcome in results))
+        areas = " or ".join(dict.fromkeys(o.metric("auroc").label for _, o in results if "auroc" in o.declared))
         about = f"The numbers are the areas under the curves ({areas}), and the diagonal is chance."
         about += f" A step is {MIN_PATIENTS} patients or more." * any(each.is_confidential for _, each in results)
-        yield Chart(f"roc_{task}", "ROC curves", rocs, "curves", [about, *cautions])
+        yield Chart(f"roc_{task}", "ROC curves", rocs, "curves", [about, *_cautions(results)])
     if calibrations:
-        yield Chart(f"calibration_{task}", "Calibration", calibrations, "curves", [_BINS, *cautions])
+        yield Chart(f"calibration_{task}", "Calibration", calibrations, "curves", [_BINS, *_cautions(results)])
 
 
 def confusion_charts(results: Sequence[Result]) -> Iterator[Chart]:
@@ -94,12 +94,12 @@ def subgroups_chart(splits: Sequence[Split], results: Sequence[Result]) -> Chart
     for split in splits:
         series = []
         for entry, own in split.items():
-            named = {f"{name} (n = {each.patients:,})": each for name, each in own.scores.items()}
+            named = {f"{name} (n={each.patients:,})": each for name, each in own.scores.items()}
             points = [Point(name, each.value, each.interval) for name, each in named.items() if each.value is not None]
             series.append(Series(entry.label, points, number=entry.number))
         top = 100 if own.metric.is_percentage else 1
         panels.append(Panel(f"By {words(own.attribute)}", "", own.metric.heading, series, top))
-    notes = [f"{_BARS} n counts patients.", *_cautions(results)]
+    notes = [f"{_BARS} n counts patients.", *_cautions([each for each in results if not each.entry.is_control])]
     return Chart(f"subgroups_{results[0].outcome.name}", "Subgroups", panels, "subgroups", notes)
 
 

@@ -41,6 +41,10 @@ class Entry:
         return next(iter(self.outcomes.values())).model
 
     @property
+    def is_control(self) -> bool:
+        return all("control" in each.stamps for each in self.outcomes.values())
+
+    @property
     def seen(self) -> Mapping[str, str]:
         """Whether the model saw each source in training. Only a submission says."""
         return {source: said for each in self.outcomes.values() for source, said in each.seen_in_training.items()}

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.markers import MarkerStyle
+from matplotlib.transforms import Affine2D
 
 from medtasks.analysis.tables import Chart, Panel, Series
 from medtasks.report.glossary import printable
@@ -62,8 +63,8 @@ def look(number: int) -> tuple[int, int]:
 def outline(marker: str) -> str:
     """Return a marker as an SVG path about ten units wide, for the page's own text."""
     shape = MarkerStyle(marker)
-    [corners] = shape.get_path().to_polygons(shape.get_transform().scale(9, -9))
-    return "M" + " ".join(f"{x:.1f} {y:.1f}" for x, y in corners) + "z"
+    [corners] = shape.get_path().to_polygons(shape.get_transform() + Affine2D().scale(9, -9))
+    return "M" + " ".join(f"{x:.1f} {y:.1f}" for x, y in np.array(corners)) + "z"
 
 
 def drawn(chart: Chart, kinds: Sequence[str]) -> dict[str, bytes]:
@@ -74,14 +75,13 @@ def drawn(chart: Chart, kinds: Sequence[str]) -> dict[str, bytes]:
             warnings.filterwarnings("ignore", "Glyph .* missing")
         draw = {"matrices": _matrices, "scores": _forests, "subgroups": _forests}.get(chart.kind, _lines)
         sheet = draw(chart)
-        notes = textwrap.fill(printable(" ".join(chart.notes)), int(21 * sheet.get_figwidth()))
+        notes = textwrap.fill(printable(" ".join(chart.notes)), int(20 * sheet.get_figwidth()))
         sheet.supxlabel(notes, fontsize=6, color="#444444")
         sheet.set_figheight(sheet.get_figheight() + 0.11 * _most_lines([notes]))
-        ConstrainedLayoutEngine().execute(sheet)
+        ConstrainedLayoutEngine(wspace=0.05).execute(sheet)  # once, where saving would do it for each kind
         sheet.set_layout_engine("none")
-        bounds = sheet.get_tightbbox().padded(0.04)
         for kind in kinds:
-            sheet.savefig(file := io.BytesIO(), format=kind, metadata=_UNDATED[kind], bbox_inches=bounds)
+            sheet.savefig(file := io.BytesIO(), format=kind, metadata=_UNDATED[kind])
             files[kind] = file.getvalue()
     return files
 
@@ -122,9 +122,9 @@ def _forests(chart: Chart) -> Figure:
     """Draw scores along x, on a line for each model or, in a chart of subgroups, for each model in each subgroup."""
     of_models = chart.kind == "scores"
     columns = _columns(chart, 4 if of_models else 3)
-    names = [[_wrapped(name, 40 if of_models else 20) for name in _categories(panel)] for panel in chart.panels]
-    line = 0.13 * _most_lines(names[0]) if of_models else 0.08 * (1 + max(len(p.series) for p in chart.panels))
-    height = 0.8 + line * max(map(len, names))
+    names = [[_wrapped(name, 40 if of_models else 24) for name in _categories(panel)] for panel in chart.panels]
+    bars = 0 if of_models else 1 + max(len(panel.series) for panel in chart.panels)
+    height = 0.8 + max(len(own) * max(0.13 * _most_lines(own), 0.08 * bars) for own in names)
     sheet = _sheet(chart, columns, 1.4 + 2.2 * columns, height, 100 // max(columns + of_models, 2))
     for number, (axes, panel, own) in enumerate(zip(sheet.axes, chart.panels, names, strict=True)):
         axes.update_datalim([(0, 0), (panel.top, 0)], updatey=False)
@@ -183,8 +183,9 @@ def _sheet(chart: Chart, columns: int, width: float, row_height: float, title_wi
     titles = ["\n".join(_wrapped(line, title_width) for line in panel.title.split("\n")) for panel in chart.panels]
     rows, row_height = math.ceil(len(titles) / columns), row_height + 0.13 * (_most_lines(titles) - 1)
     sheet = Figure((min(WIDTH, width), rows * row_height), layout="constrained")
-    for place, title in zip(sheet.add_gridspec(rows, columns), titles, strict=False):
-        sheet.add_subplot(place).set_title(title, y=1)  # A given height spares matplotlib a search for one.
+    places = sheet.add_gridspec(rows, columns)
+    for number, title in enumerate(titles):
+        sheet.add_subplot(places[number]).set_title(title, y=1)  # A given height spares matplotlib a search for one.
     return sheet
 
 
@@ -227,7 +228,7 @@ def _wrapped(text: str, width: int) -> str:
 
 
 def _most_lines(texts: Iterable[str]) -> int:
-    return 1 + max(text.count("\n") for text in texts)
+    return 1 + max((text.count("\n") for text in texts), default=0)
 
 
 def _widest(texts: Iterable[str]) -> int:

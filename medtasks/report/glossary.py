@@ -9,7 +9,8 @@ from medtasks.analysis.outcomes import Outcome
 from medtasks.core.notices import declared_kind
 from medtasks.exchange.public import PublicResult, public_texts
 
-K, V = TypeVar("K"), TypeVar("V")
+K = TypeVar("K")
+V = TypeVar("V")
 
 ABOUT_THE_BASELINE = ("baseline_not_beaten", "near_baseline")
 FIDELITIES = {
@@ -68,6 +69,12 @@ def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
 
 def in_words(settings: Mapping[str, str]) -> dict[str, str]:
     return {_SETTINGS.get(name, words(name)): _VALUES.get((name, value), value) for name, value in settings.items()}
+
+
+def recorded(outcome: Outcome) -> dict[str, str]:
+    """Return the settings that are on. Of replies that were made outside the harness, the method is unknown."""
+    unknown = () if "generation" in outcome.settings else ("method",)
+    return public_texts({k: v for k, v in outcome.settings.items() if k not in unknown and v is not False})
 
 
 def apart_from(board: Board, others: Sequence[Board]) -> dict[str, str]:

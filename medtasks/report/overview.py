@@ -85,11 +85,15 @@ class Overview:
         self.reported, self.sources = reported(contents.outcomes, keys) if published else ({}, [])
 
     @cached_property
+    def contested(self) -> list[Column]:
+        """Each task's first column in which several models are ranked together."""
+        by_task = grouped((each.task, each) for each in self.columns if not each.is_group and len(each.ranked) > 1)
+        return [first for first, *_ in by_task.values()]
+
+    @cached_property
     def ranked_columns(self) -> list[Column]:
         """The tasks of the mean rank: those on which a set of models is ranked together, for the most scores."""
-        by_task = grouped((each.task, each) for each in self.columns if not each.is_group and len(each.ranked) > 1)
-        columns = [first for first, *_ in by_task.values()]
-        choices = ([each for each in columns if set(each.ranked) >= set(least.ranked)] for least in columns)
+        choices = ([each for each in self.contested if set(each.ranked) >= set(c.ranked)] for c in self.contested)
         sized = [(len(_common(each)), each) for each in choices if len(each) > 1]
         return max(sized, key=lambda each: (each[0] * len(each[1]), each[0]), default=(0, []))[1]
 
@@ -120,7 +124,7 @@ class Overview:
 
     def marks(self, row: Row | None = None, column: Column | None = None) -> str:
         """Return the footnote letters of a whole row, of a whole column, or those that are one cell's own."""
-        in_row = [each.cells[row] for each in self.columns if row in each.cells]
+        in_row = [each.cells[row] for each in self.columns if row and row in each.cells]
         in_column = list(column.cells.values()) if column else []
         cautions = {each for cells in (in_row, in_column) if len(cells) > 1 for each in _shared(cells)}
         if row and column:
@@ -190,9 +194,9 @@ def _label(entries: Sequence[Entry]) -> str:
 def _column(contents: Contents, rows: Sequence[Row], task: str, name: str, label: str, part: tuple[str, ...]) -> Column:
     held = {}
     for row in rows:
-        own = row.outcomes(task)
-        if any((each.metric(name).label, each.part) == (label, part) for each in own):
-            held |= {row: own} if name in own[0].assessment.values else {}
+        headings = [(each.metric(name).label, each.part) for each in row.outcomes(task)]
+        if (label, part) in headings and name in row.outcomes(task)[0].assessment.values:
+            held[row] = row.outcomes(task)
     cells, metric = {row: _cell(own, name) for row, own in held.items()}, next(iter(held.values()))[0].metric(name)
     ranks, has_replicates = _ranks(cells, metric), any(len(row.entries) > 1 for row in rows)
     classes = _classes(contents.boards_of(task), {row: held[row] for row in ranks}, has_replicates)

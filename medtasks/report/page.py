@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Mapping, Sequence
+from functools import cache
 from importlib.resources import files
 from itertools import product
 from pathlib import Path
@@ -105,33 +106,35 @@ def _tables(contents: Contents, overview: Overview, tasks: Sequence[TaskView]) -
 
 
 def _as_html(contents: Contents, overview: Overview, **parts: object) -> str:
-    templates = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=select_autoescape(),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    templates.filters |= {function.__name__: function for function in _FILTERS} | {"thousands": "{:,}".format}
+    def filled(name: str, **more: object) -> Markup:
+        return Markup(_templates().get_template(name).render(parts | more).strip())
+
     declared = (*COUNTS, *(metric for each in contents.outcomes for metric in each.declared.values()))
-    templates.globals |= parts | {
+    parts |= {
         "contents": contents,
         "overview": overview,
-        "summary": list(prose.summary(overview)),
+        "summary": prose.summary(overview),
         "methods": prose.methods(contents, overview),
         "findings": studies.findings(contents.study_tables),
         "metrics": {metric.name: metric for metric in declared},  # of all the tasks, for the tables that span several
-        "COLUMNS": COLUMNS,
-        "FIDELITIES": glossary.FIDELITIES,
-        "RELEASE": RELEASE,
     }
-    sections = {name: Markup(templates.get_template(f"{name}.html").render()) for name in _SECTIONS}
-    style = Markup(templates.get_template("page.css").render())
+    sections, style = {name: filled(f"{name}.html") for name in _SECTIONS}, filled("page.css")
     script = Markup(files(__package__).joinpath("templates", "page.js").read_text("utf-8"))
     policy = f"default-src 'none'; img-src data: 'self' file:; style-src {_hash(style)}; script-src {_hash(script)}"
     policy += "; base-uri 'none'; form-action 'none'"
-    return templates.get_template("page.html").render(sections=sections, style=style, script=script, policy=policy)
+    return str(filled("page.html", sections=sections, style=style, script=script, policy=policy))
+
+
+@cache
+def _templates() -> Environment:
+    loader, escaping = PackageLoader(__package__), select_autoescape()
+    found = Environment(
+        loader=loader, autoescape=escaping, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    found.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    found.filters |= {function.__name__: function for function in _FILTERS} | {"thousands": "{:,}".format}
+    found.globals |= {"COLUMNS": COLUMNS, "FIDELITIES": glossary.FIDELITIES, "RELEASE": RELEASE}
+    return found
 
 
 def _hash(asset: str) -> str:

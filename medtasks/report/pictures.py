@@ -11,7 +11,6 @@ from contextlib import suppress
 from dataclasses import replace
 from enum import Enum
 from functools import cache
-from itertools import count
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -41,7 +40,7 @@ class Omission(Enum):
     ELSEWHERE = "the file is not under your data root"
     OTHER_DATA = "only one of the run and your data root holds sample data"
     OTHER_FILE = "the file under your data root is not known to be the one that the model saw"
-    RESTRICTED = "the source may not be passed on (--include-restricted adds it)"
+    RESTRICTED = "the source is your own, or may not be passed on (--include-restricted adds it)"
     UNDRAWABLE = "the file is faulty, or this release cannot draw it"
 
 
@@ -62,10 +61,28 @@ class Pictures:
         if are_many and refs:
             self.folder.mkdir(0o700 if self._restricted else 0o777, parents=True, exist_ok=True)
             self.folder.chmod(self.folder.stat().st_mode & (0o700 if self._restricted else 0o777))
+        made: dict[ImageRef | Omission, str | Omission] = {each: each for each in Omission}
+        for ref, result in refs.items():  # A release's own file is linked, if a browser shows it as the model saw it.
+            if are_many and _is_released(result) and (suffix := _browser_suffix(ref)):
+                made[ref] = self._filed(f"picture-{len(made)}{suffix}", ref.files[0].absolute())
+        others = [ref for ref in refs if ref not in made]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            made = pool.map(self._filed, refs, refs.values(), count()) if are_many else pool.map(_data_address, refs)
-            drawn = dict(zip(refs, progress(made, "Drawing pictures", len(refs)), strict=True))
-        return [drawn[each] if isinstance(each, ImageRef) else each for each in found]
+            drawn = progress(pool.map(_encoded, others), "Drawing pictures", len(others))
+            for ref, encoded in zip(others, drawn, strict=True):
+                if isinstance(encoded, Omission):
+                    made[ref] = encoded
+                elif are_many:
+                    made[ref] = self._filed(f"picture-{len(made)}.webp", encoded)
+                else:
+                    made[ref] = f"data:image/webp;base64,{base64.b64encode(encoded).decode()}"
+        return [made[each] for each in found]
+
+    def _filed(self, name: str, content: bytes | Path) -> str:
+        if isinstance(content, Path):
+            (self.folder / name).symlink_to(content)
+        else:
+            (self.folder / name).write_bytes(content)
+        return f"{quote(self.folder.name)}/{name}"
 
     def _clear(self) -> None:
         """Remove an earlier report's pictures, which this one's readers may not be meant to see."""
@@ -73,16 +90,6 @@ class Pictures:
             path.unlink()
         with suppress(OSError):
             self.folder.rmdir()
-
-    def _filed(self, ref: ImageRef, result: PublicResult, number: int) -> str | Omission:
-        """Link a release's own file where a browser shows it as the model saw it, and draw any other."""
-        if _is_released(result) and (suffix := _browser_suffix(ref)):
-            (path := self.folder / f"picture-{number}{suffix}").symlink_to(ref.files[0].absolute())
-        elif isinstance(encoded := _encoded(ref), bytes):
-            (path := self.folder / f"picture-{number}.webp").write_bytes(encoded)
-        else:
-            return encoded
-        return quote(f"{self.folder.name}/{path.name}")
 
     def _own_ref(
         self, ref: ImageRef, result: PublicResult, contents: str | None, trusts_names: bool
@@ -93,7 +100,7 @@ class Pictures:
             if isinstance(found := self._own_copy(path, result), Omission):
                 return found
             files.append(found)
-        if _is_absurd(ref.parameters):
+        if ref.parameters and _is_absurd(ref.parameters):
             return Omission.UNDRAWABLE
         own = replace(ref, files=tuple(files))
         # Without a hash, only a release's names are known to mean the same files under every root.
@@ -122,9 +129,9 @@ class Pictures:
         """
         parts, top = path.parts, len(root.parts)
         sources = [at for at, part in enumerate(parts[:-1]) if at and (part in SOURCES or part in result.sources)]
-        if root in path.parents and _is_there(root, parts[top:]):
+        if parts[:top] == root.parts and len(parts) > top and _is_there(root, parts[top:]):
             start = next((at for at in sources if at >= top), top)  # the run's root may lie within the reader's
-            yield DataRoot(Path(*parts[:start])), parts[start], path
+            yield DataRoot(Path(*parts[:start])) if start > top else self._root, parts[start], path
         for start in sources:
             if _is_there(root, parts[start:]):
                 yield self._root, parts[start], root.joinpath(*parts[start:])
@@ -141,9 +148,7 @@ class Pictures:
 
 
 def _is_there(root: Path, parts: Sequence[str]) -> bool:
-    with suppress(OSError):  # such as a name that is too long
-        return ".." not in parts and root.joinpath(*parts).exists()
-    return False
+    return ".." not in parts and os.path.exists("/".join([str(root), *parts]))  # noqa: PTH110 (twice as quick)
 
 
 def _is_absurd(parameters: Mapping[str, Any]) -> bool:
@@ -171,11 +176,6 @@ def _browser_suffix(ref: ImageRef) -> str | None:
             file_start = file.read(26)
             return next((suffix for suffix, start in _STARTS.items() if start.match(file_start)), None)
     return None
-
-
-def _data_address(ref: ImageRef) -> str | Omission:
-    encoded = _encoded(ref)
-    return f"data:image/webp;base64,{base64.b64encode(encoded).decode()}" if isinstance(encoded, bytes) else encoded
 
 
 def _encoded(ref: ImageRef) -> bytes | Omission:

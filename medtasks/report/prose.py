@@ -4,11 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from medtasks.analysis.comparison import CONTROLS
+from medtasks.analysis.outcomes import Outcome
 from medtasks.core.errors import some
-from medtasks.exchange.public import public_texts
 from medtasks.protocol.catalog import catalog
 from medtasks.report.contents import Contents, Entry, Result
-from medtasks.report.glossary import ABOUT_THE_BASELINE, cautions_of, counted, grouped, in_words, listed, patients
+from medtasks.report.glossary import (
+    ABOUT_THE_BASELINE,
+    cautions_of,
+    counted,
+    grouped,
+    in_words,
+    listed,
+    patients,
+    recorded,
+)
 from medtasks.report.overview import Column, Overview, Row
 from medtasks.runs.task_run import RELEASE
 from medtasks.sources.catalog import SOURCES
@@ -25,9 +34,8 @@ _SAID_ELSEWHERE = ("version", "control", "chat_template", "system_prompt", "gene
 
 def summary(overview: Overview) -> Iterator[str]:
     """Say who leads, on what, and whether the lead is real."""
-    columns, ranks = [column for column in overview.columns if not column.is_group], overview.mean_ranks
-    contested = (column for column in columns if len(column.ranked) > 1)
-    leads = grouped((tuple(row for row in c.ranked if c.cells[row].standing == "best"), c) for c in contested)
+    ranks = overview.mean_ranks
+    leads = grouped((tuple(r for r in c.ranked if c.cells[r].standing == "best"), c) for c in overview.contested)
     if ranks:
         first = [row.label for row in ranks if ranks[row] == min(ranks.values())]
         rank = f"a mean rank of {min(ranks.values()):.2f} over {len(overview.ranked_columns)} tasks"
@@ -37,10 +45,11 @@ def summary(overview: Overview) -> Iterator[str]:
             yield f"{listed(row.label for row in best)} tie for the best score on {_titles(own)}."
         else:
             yield f"{best[0].label} has the best score on {_titles(own)}. {_how_sure(own)}"
-    if not leads and len(overview.rows) > 1:
+    models = [row for row in overview.best_first if not row.entries[0].is_control] or overview.rows
+    if not leads and len(models) > 1:
         yield " ".join(["No model leads, since no two are ranked together.", *overview.shared_cautions])
-    elif own := [each for each in columns if each.strategy and overview.best_first[0] in each.cells]:
-        yield _against_baselines(overview.best_first[0], own)
+    else:
+        yield from _against_baselines(models[0], overview.columns)
 
 
 def _how_sure(columns: Sequence[Column]) -> str:
@@ -53,14 +62,16 @@ def _how_sure(columns: Sequence[Column]) -> str:
     return f"The lead {'; it '.join(reversed(list(said)))}."
 
 
-def _against_baselines(row: Row, columns: Sequence[Column]) -> str:
-    def is_doubtful(column: Column) -> bool:
-        warnings = row.outcomes(column.task)[0].warnings
-        return not column.cells[row].interval or any(each.kind in ABOUT_THE_BASELINE for each in warnings)
-
-    if doubtful := list(filter(is_doubtful, columns)):
-        return f"{row.label} is not shown to beat the baseline, which sees no image, on {_titles(doubtful)}."
-    return f"{row.label} beats the baseline, which sees no image, on {_titles(columns)}."
+def _against_baselines(row: Row, columns: Sequence[Column]) -> Iterator[str]:
+    """Say on which tasks a model's headline is shown to beat the baseline, and on which it is not."""
+    found = defaultdict(list)
+    for column in (each for each in columns if each.strategy and not each.is_group and row in each.cells):
+        outcome = row.outcomes(column.task)[0]
+        if column.metric.name == outcome.assessment.headline:
+            is_near = any(each.kind in ABOUT_THE_BASELINE for each in outcome.warnings)
+            found["beats" if column.cells[row].interval and not is_near else "is not shown to beat"].append(column)
+    for verb, own in sorted(found.items()):
+        yield f"{row.label} {verb} the baseline, which sees no image, on {_titles(own)}."
 
 
 def _titles(columns: Sequence[Column]) -> str:
@@ -117,11 +128,10 @@ def _tasks(contents: Contents, results: Sequence[Result], references: list[str])
 
 
 def _settings(contents: Contents, results: Sequence[Result]) -> Iterator[str]:
-    recorded = [each for each in results if "generation" in each.outcome.settings]
-    if outside := [each for each in results if each not in recorded]:
+    if outside := [each for each in results if "generation" not in each.outcome.settings]:
         whose = _where(contents, outside, results)
         yield f"The replies{whose} were made outside the harness, so how they were generated is not recorded."
-    stated = ((name, (value, each)) for each in results for name, value in _stated(each, each in recorded).items())
+    stated = ((name, (value, each)) for each in results for name, value in _stated(each.outcome).items())
     said = defaultdict(list)
     for name, values in grouped(stated).items():
         holders = grouped(values)
@@ -137,16 +147,14 @@ def _settings(contents: Contents, results: Sequence[Result]) -> Iterator[str]:
         yield f"Settings{where}: {'; '.join(settings)}."
 
 
-def _stated(result: Result, is_recorded: bool) -> dict[str, str]:
-    settings = result.outcome.settings
-    said = public_texts({k: v for k, v in settings.items() if k not in _SAID_ELSEWHERE and v is not False})
+def _stated(outcome: Outcome) -> dict[str, str]:
+    settings, said = outcome.settings, {k: v for k, v in recorded(outcome).items() if k not in _SAID_ELSEWHERE}
     if not settings["shots"]:
         said.pop("example_sets", None)
-    if not is_recorded:
-        del said["method"]
+    if "generation" not in settings:
         return in_words(said)
     if settings["method"] == "generation":
-        said["generation"] = public_texts(settings).get("generation", "the back end's defaults")
+        said["generation"] = recorded(outcome).get("generation", "the back end's defaults")
     said["chat_template"] = "applied" if settings.get("chat_template") else "none"
     said["system_prompt"] = f"SHA-256 {digest}" if (digest := settings.get("system_prompt")) else "none"
     return in_words(said)

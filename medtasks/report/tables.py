@@ -103,7 +103,7 @@ def _by_model(overview: Overview) -> Table:
 
 def in_plain_words(table: Table) -> Printed:
     """Return a table for print. Each warning gets its title, with its sentence in the notes, and empty columns go."""
-    records, notes = table.records(), []
+    records, notes = table.records(), list[str]()
     for record in records:
         notes += (record.pop("notes", None) or "").splitlines()
         for name in filter(record.get, ("stamps", "flags")):

@@ -9,11 +9,10 @@ from medtasks.analysis.outcomes import Outcome
 from medtasks.analysis.tables import Cell
 from medtasks.core.messages import progress
 from medtasks.core.metric import Metric
-from medtasks.exchange.public import public_texts
 from medtasks.exchange.public_parts import Subgroups
 from medtasks.report import charts
 from medtasks.report.contents import Contents, Entry, said_of
-from medtasks.report.glossary import apart_from, grouped, in_words, main_metrics
+from medtasks.report.glossary import apart_from, grouped, in_words, main_metrics, recorded
 
 
 class Standings(NamedTuple):
@@ -71,7 +70,7 @@ class TaskView:
 
     def settings(self) -> tuple[dict[str, str], dict[str, list[str]]]:
         """Return the settings that all the results share, and each result's value of the others."""
-        own = [in_words(public_texts(o.settings) | {"items": "+".join(o.fingerprints)}) for o in self._outcomes]
+        own = [in_words(recorded(each) | {"items": "+".join(each.fingerprints)}) for each in self._outcomes]
         values = {name: [each.get(name, "–") for each in own] for settings in own for name in settings}
         differing = {name: each for name, each in values.items() if len(set(each)) > 1}
         return {name: each[0] for name, each in values.items() if name not in differing}, differing

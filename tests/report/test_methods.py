@@ -30,7 +30,8 @@ def test_the_paragraph_gives_the_data_counts_settings_versions_and_citations(rep
 
 
 def test_it_claims_nothing_that_predictions_do_not_record(report):
-    words = report(scoring(50)).words("methods")
+    written = report(scoring(50))
+    words = written.words("methods") + written.words("tasks")
     assert "how they were generated is not recorded" in words
     assert not any(claim in words for claim in ("decoding", "chat template", "answered by"))
 
