@@ -14,6 +14,7 @@ from medtasks.backends.api.options import ApiOptions
 from medtasks.benchmarks.labelled import FolderArguments
 from medtasks.benchmarks.table.arguments import ONLY_FOR, TableArguments, TaskArguments
 from medtasks.benchmarks.table.hooks import KINDS as KINDS_OF_ANSWER
+from medtasks.benchmarks.table.kinds import default_scoring
 from medtasks.cli.app import make_parser
 from medtasks.core.metric import Metric
 from medtasks.core.notices import KINDS
@@ -174,8 +175,8 @@ def metrics() -> Iterator[str]:
     for spec in TASKS.values():
         for metric in scorer_type(spec).metrics:
             users.setdefault(metric, ([], []))[0].append(spec.name)
-    for name, kind in KINDS_OF_ANSWER.items():
-        for metric in named_class("medtasks.scoring", kind.scoring[0], Scorer).metrics:
+    for name in KINDS_OF_ANSWER:
+        for metric in named_class("medtasks.scoring", default_scoring({"kind": name})[0], Scorer).metrics:
             users.setdefault(metric, ([], []))[1].append(f"`kind: {name}`")
     yield "# Metrics\n\nA *percent* runs from 0 to 100, and a *fraction* from 0 to 1. See [Metrics](../metrics.md)."
     yield "A task gives those that suit its items and replies, some also for each label or subset, as in `auroc_edema`."

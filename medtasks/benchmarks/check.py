@@ -1,11 +1,11 @@
 """Checks a data root by building each task's items, as a run would, and by comparing the two sides of its split."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from textwrap import indent, shorten
 from typing import Any, Literal
 
+from medtasks.benchmarks.common import grouped
 from medtasks.core.errors import DataError, MedtasksError, MissingSourceError, some
 from medtasks.core.item import Item
 from medtasks.core.messages import progress
@@ -73,7 +73,9 @@ class _Checker:
         builder.check_ahead([*tested, *hooks.training])
         built = [self._item(pipeline, builder, case) for case in progress(tested, f"Building {name}")]
         items = [item for item in built if isinstance(item, Item)]
-        faults, training_faults = [fault for fault in built if isinstance(fault, str)], self._faults(hooks.training)
+        faults = [fault for fault in built if isinstance(fault, str)]
+        training_files = {path: self._files[path] for case in hooks.training for path in case.files}
+        training_faults = [str(outcome) for outcome in training_files.values() if isinstance(outcome, DataError)]
         patients = {item.patient for item in items}
         lines = [f"{len(items):,} items, {len(patients):,} patients, fingerprint {fingerprint(items)}"]
         if faults:
@@ -111,16 +113,9 @@ class _Checker:
                 self._items[key] = str(error)
         return self._items[key]
 
-    def _faults(self, cases: Iterable[Case[Any]]) -> list[str]:
-        outcomes = {path: self._files[path] for case in cases for path in case.files}
-        return [str(outcome) for outcome in outcomes.values() if isinstance(outcome, DataError)]
-
     def _overlaps(self, tested: Sequence[Case[Any]], training: Sequence[Case[Any]]) -> Iterator[str]:
         trained_patients, trained_images = {case.patient for case in training}, self._images(training)
-        by_source = defaultdict(list)
-        for case in tested:
-            by_source[case.patient.partition("/")[0]].append(case)
-        for source, cases in sorted(by_source.items()):
+        for source, cases in sorted(grouped(tested, lambda case: case.patient.partition("/")[0]).items()):
             patients, images = {case.patient for case in cases}, self._images(cases)
             if both := sorted(patients & trained_patients):
                 share = f"{len(both):,} of {len(patients):,} test patients"

@@ -1,18 +1,25 @@
-"""What the tasks on chest radiographs share: fair wrong answers, IU-Xray's split, and which rows become items."""
+"""What the tasks on chest radiographs share: their splits, fair wrong answers, and options that give no clue."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import combinations
 from pathlib import Path
-from typing import Literal, Protocol, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
-from medtasks.benchmarks.common import TEST_SHARE, check_count, held_out
-from medtasks.core.errors import DataError
-from medtasks.core.item import Attributes
-from medtasks.core.options import Options, option
+import numpy as np
+
+from medtasks.benchmarks.common import MAX_ITEMS, TEST_SHARE, balanced, check_count, held_out, quota, spread
+from medtasks.core.hashing import stable_random
 from medtasks.protocol.hooks import Context, Split
-from medtasks.sources import iu_xray, mimic_cxr, radiographs
+from medtasks.sources import iu_xray
+from medtasks.sources.radiographs import NIH_TEST_IMAGES, Film, read_nih
 from medtasks.sources.studies import Section, Study
 
+R = TypeVar("R", Film, Study)
+
+OPTIONS = 4
+_REPEATS = 4  # of one image with one answer. Images with a single finding are scarce, and every quartet needs some.
 NORMAL = "No Finding"
 # Each label with those that it covers, in CheXpert or ChestX-ray14. If one of a pair holds, the other may hold too.
 _COVERS = {
@@ -22,33 +29,14 @@ _COVERS = {
     "Consolidation": ("Pneumonia",),
     "Mass": ("Nodule",),
 }
-
-
-def chestxray14_records(context: Context, split: Split) -> list[radiographs.Film]:
-    records = [record for record in radiographs.read_nih(context.folder("nih_chestxray14")) if record.split == split]
-    if split == "test":
-        check_count(context, "images in test_list.txt", len(records), radiographs.NIH_TEST_IMAGES)
-    return records
-
-
-@cache
-def fair_distractors(
-    labels: tuple[str, ...], positive: frozenset[str], uncertain: frozenset[str] = frozenset()
-) -> tuple[str, ...]:
-    """Return the labels that are neither present, nor uncertain, nor another name for such a one."""
-    possible = positive | uncertain
-    unfair = set(possible)
-    for parent, children in _COVERS.items():
-        if parent in positive:
-            unfair.update(children)
-        if not possible.isdisjoint(children):
-            unfair.add(parent)
-    if positive <= {"Support Devices"}:  # a device is no pathology, so "No Finding" may hold beside it
-        unfair.add(NORMAL)
-    return tuple(label for label in labels if label not in unfair)
-
-
 _LAYOUTS = {"Kaggle": (iu_xray.read_kaggle, 3_851), "Open-i": (iu_xray.read_open_i, 3_955)}
+
+
+def chestxray14_films(context: Context, split: Split) -> list[Film]:
+    films = [film for film in read_nih(context.folder("nih_chestxray14")) if film.split == split]
+    if split == "test":
+        check_count(context, "images in test_list.txt", len(films), NIH_TEST_IMAGES)
+    return films
 
 
 def iu_xray_studies(context: Context, folder: Path, section: Section) -> list[Study]:
@@ -70,50 +58,83 @@ def iu_xray_split(context: Context, studies: Sequence[Study], split: Split) -> l
     return [study for study in shown if (study.patient in tested) == (split == "test")]
 
 
-class Named(Protocol):
-    @property
-    def name(self) -> str: ...
+@cache
+def fair_distractors(
+    labels: tuple[str, ...], positive: frozenset[str], uncertain: frozenset[str] = frozenset()
+) -> tuple[str, ...]:
+    """Return the labels that are neither present, nor uncertain, nor another name for such a one."""
+    possible = positive | uncertain
+    unfair = set(possible)
+    for parent, children in _COVERS.items():
+        if parent in positive:
+            unfair.update(children)
+        if not possible.isdisjoint(children):
+            unfair.add(parent)
+    if positive <= {"Support Devices"}:  # a device is no pathology, so "No Finding" may hold beside it
+        unfair.add(NORMAL)
+    return tuple(label for label in labels if label not in unfair)
 
 
-T = TypeVar("T")
-N = TypeVar("N", bound=Named)
+class Coded(NamedTuple, Generic[R]):
+    """A film or a study, with the findings that it shows and those that it surely lacks."""
+
+    record: R
+    present: Collection[str]
+    absent: tuple[str, ...]
 
 
-class ViewOptions(Options):
-    mimic_views: Literal["all", "frontal"] = option("all", "items", "which of MIMIC-CXR's images are items")
+class Asked(NamedTuple, Generic[R]):
+    record: R
+    right: str
+    wrong: tuple[str, ...]
 
 
-def having(
-    context: Context, split: Split, rows: Sequence[T], unit: str, need: str, has: Callable[[T], object]
-) -> list[T]:
-    """Return the rows that have what the task needs. Only the test split is counted, so examples change no fact."""
-    kept = [row for row in rows if has(row)]
-    if split == "test" and len(kept) < len(rows):
-        if not kept:
-            raise DataError(
-                f"{context.spec.name} has no items: none of its {len(rows):,} {unit} has {need}. "
-                "Check that the download is whole, or see the options in docs/benchmarks/motor.md."
-            )
-        context.facts.setdefault("left_out", {})[f"{unit} without {need}"] = len(rows) - len(kept)
-        context.note(f"Left out, without {need}: {len(rows) - len(kept):,} of {len(rows):,} {unit}.")
-    return kept
+def four_option_questions(images: Iterable[Coded[R]]) -> tuple[dict[str, Asked[R]], bool]:
+    """Return questions by their names, and whether there were enough findings to make them in fours.
+
+    A common finding is seldom surely absent, so with wrong options drawn for each image alone, the commonest
+    option is usually right. Four questions therefore share the same four labels, each of which is right for one image.
+    """
+    by_label = defaultdict(list)
+    for image in images:
+        for label in image.present if len(image.absent) >= OPTIONS - 1 else ():
+            by_label[label].append(image)
+    in_fours = list(_quartets(by_label))
+    questions, repeats = {}, Counter[str]()
+    for asked in in_fours or _singly(by_label):
+        name = f"{asked.record.name}/{asked.right}"
+        repeats[name] += 1
+        questions[f"{name}/{repeats[name]}"] = asked
+    return questions, bool(in_fours)
 
 
-class MimicViews:
-    """The views of MIMIC-CXR's images, and the selection that `mimic_views` makes by them."""
+def _singly(by_label: Mapping[str, Sequence[Coded[R]]]) -> Iterator[Asked[R]]:
+    for label, (record, _, absent) in balanced(by_label, lambda image: image.record.patient):
+        yield Asked(record, label, tuple(stable_random("wrong", record.name, label).sample(absent, OPTIONS - 1)))
 
-    def __init__(self, context: Context, options: ViewOptions) -> None:
-        self._context = context
-        self._frontal_only = options.mimic_views == "frontal"
-        self._views = mimic_cxr.views(context.folder("mimic_cxr"), required=self._frontal_only)
 
-    def attributes(self, name: str) -> Attributes:
-        return self._views.get(name, {})
-
-    def kept(self, split: Split, images: Sequence[N]) -> Sequence[N]:
-        if not self._frontal_only:
-            return images
-        return having(self._context, split, images, "test images", "a frontal view", self._is_frontal)
-
-    def _is_frontal(self, image: Named) -> bool:
-        return self.attributes(image.name).get("view") in ("PA", "AP")
+def _quartets(by_label: Mapping[str, Sequence[Coded[R]]]) -> Iterator[Asked[R]]:
+    """Yield questions in fours. The labels that were right least often go next, and none exceeds its quota."""
+    labels, most = sorted(by_label), quota(by_label)
+    images = [spread(label, by_label[label], lambda image: image.record.patient) for label in labels]
+    marks = cache(lambda absent: np.isin(labels, absent))
+    # lacks[right][wrong] marks those images of the label `right` that surely lack the label `wrong`.
+    lacks = [np.array([marks(image.absent) for image in own]).T.copy() for own in images]
+    times_asked, times_right = [np.zeros(len(own), int) for own in images], np.zeros(len(labels), int)
+    sets = list(combinations(range(len(labels)), OPTIONS))
+    stable_random("quartets").shuffle(sets)
+    for repeats in range(1, _REPEATS + 1):
+        live = np.array(sets, int).reshape(-1, OPTIONS)
+        while len(live := live[(times_right[live] < most).all(axis=1)]) and times_right.sum() + OPTIONS <= MAX_ITEMS:
+            best = (times_right[live] ** 2).sum(axis=1).argmin()
+            wrong = {right: live[best][live[best] != right] for right in live[best]}
+            # An image that does not fit counts as used up.
+            uses = {k: np.where(lacks[k][wrong[k]].all(axis=0), times_asked[k], repeats) for k in wrong}
+            if any(counts.min() >= repeats for counts in uses.values()):
+                live = np.delete(live, best, axis=0)
+                continue
+            for right, counts in uses.items():
+                least_used = counts.argmin()
+                times_right[right] += 1
+                times_asked[right][least_used] += 1
+                yield Asked(images[right][least_used].record, labels[right], tuple(labels[k] for k in wrong[right]))

@@ -1,12 +1,41 @@
-"""What many benchmarks share: official counts, stand-ins for patients, lettered options, and splits of our own."""
+"""What many benchmarks share: official counts, the usual wordings, and splits and samples of our own."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice, zip_longest
+from statistics import median_low
+from typing import Annotated, Any, TypeVar
 
-from medtasks.core.hashing import digest
-from medtasks.protocol.hooks import Context, Order
+from pydantic import BeforeValidator
+
+from medtasks.core.hashing import digest, stable_random
+from medtasks.core.images import ImageRef
+from medtasks.protocol.hooks import Context, Order, Question
+from medtasks.scoring.choice import INSTRUCTION, Choice
+from medtasks.scoring.short_answer import ShortAnswer
+
+K = TypeVar("K")
+T = TypeVar("T")
 
 TEST_SHARE = 0.2
+MAX_ITEMS = 4040  # in each split of a CrossMed triplet: a fifth of the paper's 20,200
+
+
+def names_in(given: object) -> list[str]:
+    """Read an option that takes a list of names, or several joined by +."""
+    names = given if isinstance(given, list | tuple) else str(given).split("+")
+    return sorted({str(name).strip().lower() for name in names})
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(names_in)]
+
+
+def grouped(things: Iterable[T], key: Callable[[T], K]) -> defaultdict[K, list[T]]:
+    """Return the things under their keys, both in their given order."""
+    groups = defaultdict(list)
+    for thing in things:
+        groups[key(thing)].append(thing)
+    return groups
 
 
 def check_count(context: Context, what: str, found: int, *official: int) -> None:
@@ -38,17 +67,60 @@ def relettered(options: Mapping[str, str], right: Iterable[str], order: Order) -
     return {new: options[old] for old, new in shown.items()}, sorted(shown[letter] for letter in right)
 
 
+def choice_question(images: Sequence[ImageRef], asked: str, choice: Choice, **meta: str) -> Question:
+    return Question((*images, choice.asked(asked)), choice, meta, INSTRUCTION)
+
+
+def instructed(images: Sequence[ImageRef], asked: str, instruction: str, gold: Any, **meta: str) -> Question:
+    """Return the images, the question, and its instruction on a line of its own."""
+    return Question((*images, f"{asked}\n{instruction}"), gold, meta, instruction)
+
+
+def short_question(images: Sequence[ImageRef], gold: ShortAnswer, **meta: str) -> Question:
+    """Word open and closed questions alike, because a wording for each would tell something of the answer."""
+    about = {"source": gold.subset, "kind": kind_of(gold.closed), **meta}
+    return instructed(images, gold.question, "Answer with a single word or a short phrase.", gold, **about)
+
+
+def kind_of(closed: bool) -> str:
+    return "closed" if closed else "open"
+
+
 def held_out(labels: Mapping[str, str], share: float = TEST_SHARE) -> set[str]:
     """Return the test patients, given each patient's label: `share` of every label, and at least one of two or more.
 
     Give all patients the same label for a split that is not stratified.
     """
-    by_label = defaultdict(list)
-    for patient in sorted(labels, key=lambda patient: digest("split", patient)):
-        by_label[labels[patient]].append(patient)
-    tested = {
-        patient
-        for patients in by_label.values()
-        for patient in patients[: max(round(share * len(patients)), len(patients) > 1)]
-    }
+    tested: set[str] = set()
+    for patients in grouped(sorted(labels, key=lambda patient: digest("split", patient)), labels.get).values():
+        tested.update(patients[: max(round(share * len(patients)), len(patients) > 1)])
     return tested or set(sorted(labels)[:1])
+
+
+def in_turns(groups: Iterable[Iterable[T]]) -> Iterator[T]:
+    """Yield one from each group, then a second from each, and so on. Every prefix is as even as they allow."""
+    return (thing for turn in zip_longest(*groups) for thing in turn if thing is not None)
+
+
+def balanced(by_label: Mapping[str, Sequence[T]], patient: Callable[[T], str]) -> list[tuple[str, T]]:
+    """Return each label's quota of things, with that label."""
+    most = quota(by_label)
+    queues = ([(label, t) for t in spread(label, by_label[label], patient)[:most]] for label in sorted(by_label))
+    return list(islice(in_turns(queues), MAX_ITEMS))
+
+
+def quota(by_label: Mapping[str, Sequence[T]]) -> int:
+    """Return the median label's count. Cutting down to the rarest would leave next to nothing of a small release."""
+    return median_low([len(things) for things in by_label.values() if things] or [0])
+
+
+def spread(label: str, things: Sequence[T], patient: Callable[[T], str]) -> list[T]:
+    """Return a fixed shuffle that takes from every patient before it returns to one."""
+    shuffled = stable_random("balance", label).sample(things, len(things))
+    visits: Counter[str] = Counter()
+
+    def visit(thing: T) -> int:
+        visits[patient(thing)] += 1
+        return visits[patient(thing)]
+
+    return sorted(shuffled, key=visit)

@@ -4,18 +4,16 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from medtasks.benchmarks.common import check_count, relettered
+from medtasks.benchmarks.common import check_count, choice_question, instructed, relettered
 from medtasks.core.hashing import digest
 from medtasks.core.images import ImageRef
 from medtasks.media.images import filled_share, letterbox
 from medtasks.protocol.hooks import Case, Context, Hooks, Order, Question, Split
-from medtasks.scoring import choice
 from medtasks.scoring.choice import Choice
 from medtasks.scoring.grounded import PROMPTED_SCALE, SHOWN_SIDE, YES, Form, Grounded
 from medtasks.sources import gemex, mimic_cxr
 from medtasks.sources.rows import numbered_repeats
 
-QUESTION = "This is {kind} question about the chest radiograph.\n{question}\n"
 INSTRUCTION = (
     "Reply in this form: <answer> {answer} <reason> your reason <location> [[x1, y1, x2, y2]]\n"
     "Give a box for each region that supports the answer. Coordinates run from 0 to {scale} across the whole square "
@@ -64,15 +62,13 @@ class Gemex(Hooks[gemex.Row]):
             answer = ", ".join(letters)
         kind, wanted = FORMS[self._form]
         instruction = INSTRUCTION.format(answer=wanted, scale=PROMPTED_SCALE)
-        prompt = QUESTION.format(kind=kind, question=question) + instruction
+        asked = f"This is {kind} question about the chest radiograph.\n{question}"
         # Submissions quote a target by position, so version 1's must not change.
         filled, as_list = filled_share(path), self._form == "multi" and self.context.version > 1
         gold = Grounded(
             self._form, question, options, answer, row.reason, row.boxes, filled, row.topic, row.report, as_list
         )
-        return Question(
-            (ImageRef.of(letterbox, path, side=SHOWN_SIDE), prompt), gold, {"topic": row.topic}, instruction
-        )
+        return instructed([ImageRef.of(letterbox, path, side=SHOWN_SIDE)], asked, instruction, gold, topic=row.topic)
 
     def remarks(self) -> Iterator[str]:
         for row in self._rows:
@@ -107,4 +103,4 @@ class GemexAnswer(Gemex):
             right, wrong = ("Yes", "No") if row.answer == YES else ("No", "Yes")
             gold = Choice.lettered(*order.place(right, [wrong]))
         picture = ImageRef.of(letterbox, *case.files, side=SHOWN_SIDE)
-        return Question((picture, gold.asked(row.question)), gold, {"topic": row.topic}, choice.INSTRUCTION)
+        return choice_question([picture], row.question, gold, topic=row.topic)

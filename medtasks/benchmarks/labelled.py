@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,10 +10,9 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from medtasks.benchmarks.table import Table
 from medtasks.benchmarks.table.arguments import Name, TaskArguments
 from medtasks.benchmarks.table.cells import split_of
-from medtasks.benchmarks.table.hooks import Declared
+from medtasks.benchmarks.table.hooks import Declared, Table
 from medtasks.benchmarks.table.kinds import Entry
 from medtasks.benchmarks.table.views import SUFFIXES, Scan
 from medtasks.core.errors import DataError, did_you_mean, some
@@ -57,12 +56,12 @@ class ClassFolders(Declared[FolderArguments]):
 
     def entries(self) -> list[Entry]:
         """Return an entry for each image. Its source id is its file's name, or its path where names repeat."""
-        entries = [e for split, folder in self._folders(self.folder()).items() for e in self._entries(folder, split)]
+        entries = [entry for split, folder in self._folders() for entry in self._entries(folder, split)]
         is_unique = len({(entry.split, entry.source_id) for entry in entries}) == len(entries)
         return entries if is_unique else [replace(entry, source_id=entry.name) for entry in entries]
 
     def _entries(self, folder: Path, split: Split) -> Iterator[Entry]:
-        given, inner = self.arguments, set[str | None]()
+        inner = set[str | None]()
         if not (subfolders := layout.subfolders(folder)):
             raise DataError(f"{folder} has no sub-folders. Put each class's images in a folder that is named after it.")
         for subfolder in subfolders:
@@ -70,11 +69,8 @@ class ClassFolders(Declared[FolderArguments]):
             for path in _images(subfolder):
                 relative = "/".join(path.parts[len(subfolder.parts) :])
                 inner.add(split_of(relative))
-                scan, patient = (
-                    Scan(f"{split}/{label}/{relative}", (path,)),
-                    _patient(path, relative, given.patient_pattern),
-                )
-                yield Entry((scan,), label, path.name, given.question, patient=patient, split=split)
+                scan, patient = Scan(f"{split}/{label}/{relative}", (path,)), self._patient(path, relative)
+                yield Entry((scan,), label, path.name, self.arguments.question, patient=patient, split=split)
         if {"train", "test"} <= inner:
             raise DataError(f"{folder} has its splits inside its classes. Move each to a folder such as test/CLASS/.")
 
@@ -92,31 +88,36 @@ class ClassFolders(Declared[FolderArguments]):
             )
         return known.get(name.casefold(), name)
 
-    def _folders(self, folder: Path) -> dict[Split, Path]:
-        given, classes = self.arguments, list(self.arguments.classes)
-        tested = _split_folder(folder, given.test, classes) if given.test else folder
-        if tested is None:
+    def _folders(self) -> Iterator[tuple[Split, Path]]:
+        given, folder = self.arguments, self.folder()
+        if not (tested := self._split_folder(given.test) if given.test else folder):
             raise DataError(f"{folder} has no folder {given.test!r}. Unpack the whole data set there.")
-        trained, validated = (
-            _split_folder(folder, name, classes) if name else None for name in (given.train, given.val)
-        )
-        if given.train and trained is None:
+        yield "test", tested
+        if given.train and (trained := self._split_folder(given.train)):
+            yield "train", trained
+        elif given.train:
             notify("data", f"{folder} has no folder {given.train!r}, so {self.context.spec.name} has no training data.")
-        found: dict[Split, Path | None] = {"test": tested, "train": trained, "val": validated}
-        return {split: path for split, path in found.items() if path}
+        if given.val and (validated := self._split_folder(given.val)):
+            yield "val", validated
+
+    def _split_folder(self, name: str) -> Path | None:
+        """Return one split's folder. Its classes tell it from a folder of that name that holds another data set."""
+        tails = [glob.escape(f"{name}/{label}") for label in self.arguments.classes]
+        found = layout.find_optional(self.folder(), *tails)
+        return found.parent if found else layout.find_optional(self.folder(), glob.escape(name))
+
+    def _patient(self, path: Path, relative: str) -> str:
+        if (pattern := self.arguments.patient_pattern) is None:
+            return ""
+        if (match := pattern.search(relative)) and match[1]:
+            return match[1]
+        raise DataError(f"{path} has no patient id that fits {pattern.pattern}. Rename the file, or move it out.")
 
 
 class ImageTable(Table):
     """A `Table` of the kind `choice`."""
 
     implied: ClassVar[Mapping[str, Any]] = {"kind": "choice"}
-
-
-def _split_folder(folder: Path, name: str, classes: Sequence[str]) -> Path | None:
-    """Return one split's folder. Its classes tell it from a folder of that name that holds another data set."""
-    tails = [glob.escape(f"{name}/{label}") for label in classes]
-    found = layout.find_optional(folder, *tails)
-    return found.parent if found else layout.find_optional(folder, glob.escape(name))
 
 
 def _images(folder: Path) -> list[Path]:
@@ -133,12 +134,3 @@ def _is_bare_dicom(path: Path) -> bool:
     with suppress(OSError):
         return path.name.upper() != "DICOMDIR" and is_dicom(path)
     return False
-
-
-def _patient(path: Path, relative: str, pattern: re.Pattern[str] | None) -> str:
-    if pattern is None:
-        return ""
-    match = pattern.search(relative)
-    if not (match and match[1]):
-        raise DataError(f"{path} has no patient id that fits {pattern.pattern}. Rename the file, or move it out.")
-    return match[1]

@@ -1,13 +1,13 @@
 """Med-MIM: questions about two or three images."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from typing import Any
 
 from pydantic import field_validator
 
-from medtasks.benchmarks.common import check_count, relettered
+from medtasks.benchmarks.common import check_count, grouped, kind_of, names_in, relettered
 from medtasks.core.errors import NoItemsError
 from medtasks.core.hashing import digest
 from medtasks.core.images import ImageRef
@@ -20,7 +20,7 @@ from medtasks.scoring import choice
 from medtasks.scoring.choice import Choice
 from medtasks.scoring.closed_or_open import ClosedOrOpen
 from medtasks.sources import med_mim
-from medtasks.sources.med_mim import IMAGE_SOURCES, Locator, Row, locator
+from medtasks.sources.med_mim import IMAGE_SOURCES, Row
 
 INSTRUCTION = "Answer with the letter and text of the best option, as it is listed."
 
@@ -32,11 +32,9 @@ class MedMimOptions(Options):
     @field_validator("image_sources", mode="before")
     @classmethod
     def _are_sources(cls, given: object) -> list[str]:
-        listed = given if isinstance(given, list | tuple) else str(given).split("+")
-        names = {str(name).strip().lower() for name in listed}
-        if not names <= set(IMAGE_SOURCES):
+        if not set(names := names_in(given)) <= set(IMAGE_SOURCES):
             raise ValueError(f"Give some of {', '.join(IMAGE_SOURCES)}, joined by +")
-        return sorted(names)
+        return names
 
 
 class MedMim(Hooks[Row]):
@@ -48,6 +46,7 @@ class MedMim(Hooks[Row]):
         super().__init__(context, options)
         self._part = part
         self._training_faults: list[str] = []
+        self._locator = cache(lambda source: med_mim.locator(source, context.folder(source)))
         if part not in med_mim.TRAINING_FILES:
             self.splits = ("test",)
 
@@ -102,12 +101,8 @@ class MedMim(Hooks[Row]):
             record=row,
             stratum=f"{row.source}/{len(names)}",
             source_id=row.name,
-            attributes={"kind": "closed" if row.options else "open", "source": row.source},
+            attributes={"kind": kind_of(bool(row.options)), "source": row.source},
         )
-
-    @cached_property
-    def _locator(self) -> Callable[[str], Locator]:
-        return cache(lambda source: locator(source, self.context.folder(source)))
 
     @cached_property
     def _all_rows(self) -> list[Row]:
@@ -161,10 +156,8 @@ class MedMim(Hooks[Row]):
     def _examples(self) -> dict[bool, list[Case[Row]]]:
         """Return the closed and the open examples. A held-out part takes them from the whole instruction set."""
         whole = (file for files in med_mim.TRAINING_FILES.values() for file in files)
-        pools = defaultdict(list)
-        for case in self.training if "train" in self.splits else self._training_cases(whole):
-            pools[bool(case.record.options)].append(case)
-        return pools
+        cases = self.training if "train" in self.splits else self._training_cases(whole)
+        return grouped(cases, lambda case: bool(case.record.options))
 
 
 class MedMimClosed(MedMim):

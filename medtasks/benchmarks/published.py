@@ -1,7 +1,7 @@
 """The published protocols' splits and prompts. docs/benchmarks/published.md gives each prompt's source and licence."""
 
 import re
-from collections import Counter
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from medtasks.benchmarks.common import check_count, patient_of
 from medtasks.benchmarks.motor.reports import Reports
-from medtasks.benchmarks.questions import ShortQuestions
+from medtasks.benchmarks.questions import READERS, question_cases
 from medtasks.core.errors import DataError
 from medtasks.core.images import ImageRef
 from medtasks.media import load_image
@@ -21,6 +21,7 @@ from medtasks.sources import iu_xray, layout, questions
 from medtasks.sources.questions import Asked
 from medtasks.sources.releases import REXRANK_TABLE
 from medtasks.sources.root import fetch_again
+from medtasks.sources.rows import numbered_repeats
 from medtasks.sources.studies import Study
 
 # From utils/question_formats.py of alibaba-damo-academy/MedEvalKit at 9b12e3b, under Apache 2.0.
@@ -43,9 +44,12 @@ class _Protocol(Hooks[Any]):
         super().__init__(context, options)
         self.source, self._count = context.spec.sources[0], count
 
-    def checked(self, split: Split, found: Iterable[Case[Any]]) -> list[Case[Any]]:
+    @abstractmethod
+    def listed(self, split: Split) -> Iterable[Case[Any]]: ...
+
+    def cases(self, split: Split) -> list[Case[Any]]:
         """Compare the test's size with the published one, and say so if the training split shows none of it."""
-        cases = list(found)
+        cases = list(self.listed(split))
         if split == "test":
             check_count(self.context, "test questions", len(cases), self._count)
             try:
@@ -59,35 +63,28 @@ class _Protocol(Hooks[Any]):
         return cases
 
 
-class _Vqa(_Protocol, ShortQuestions):
+class _Vqa(_Protocol):
     """VQA-RAD, SLAKE or PathVQA."""
 
-    languages: ClassVar[tuple[str, ...]] = ("en",)
+    @abstractmethod
+    def adapted(self, folder: Path, split: Split) -> Iterable[Asked]:
+        """Return a split's questions as the protocol's copy of the data has them."""
 
-    def cases(self, split: Split) -> Iterable[Case[Asked]]:
-        return self.checked(split, self.cases_from(self.source, map(self.adapted, self.read(split))))
-
-    def read(self, split: Split) -> Iterable[Asked]:
-        folder = self.context.folder(self.source)
-        if self.source == "slake":
-            return questions.read_slake(folder, split, self.languages)
-        return (questions.read_vqa_rad if self.source == "vqa_rad" else questions.read_parquet)(folder, split)
-
-    def adapted(self, asked: Asked) -> Asked:
-        """Return a question as the protocol's copy of the data has it."""
-        return asked
-
+    @abstractmethod
     def content(self, image: ImageRef, asked: Asked) -> tuple[Sequence[Part], str]:
         """Return the prompt, and the instruction in which it ends."""
-        raise NotImplementedError
+
+    def listed(self, split: Split) -> Iterable[Case[Asked]]:
+        asked = self.adapted(self.context.folder(self.source), split)
+        return question_cases(self.context, asked, *self.context.spec.sources)
 
     def question(self, case: Case[Asked], order: Order) -> Question:
         asked = case.record
         content, instruction = self.content(ImageRef.of(load_image, asked.path), asked)
         return Question(content, Reference(asked.question, asked.answer, asked.closed), instruction=instruction)
 
-    def require_original(self) -> None:
-        if self.source == "vqa_rad" and questions.is_hub_copy(folder := self.context.folder(self.source)):
+    def require_original(self, folder: Path) -> None:
+        if self.source == "vqa_rad" and questions.is_hub_copy(folder):
             raise DataError(
                 f"{folder} holds the hub's copy of VQA-RAD, which lacks the ids and answer types that "
                 f"{self.context.spec.name} needs. {fetch_again(folder)}"
@@ -95,13 +92,13 @@ class _Vqa(_Protocol, ShortQuestions):
 
 
 class MedEvalKit(_Vqa):
-    languages = ("en", "zh")
-
-    def adapted(self, asked: Asked) -> Asked:
+    def adapted(self, folder: Path, split: Split) -> Iterator[Asked]:
         if self.source == "slake":
-            return asked
-        question, answer = (" ".join(text.lower().split()) for text in (asked.question, asked.answer))
-        return replace(asked, question=question, answer=answer, closed=answer in ("yes", "no"))
+            yield from questions.read_slake(folder, split, ("en", "zh"))
+            return
+        for asked in READERS[self.source](folder, split):
+            question, answer = (" ".join(text.lower().split()) for text in (asked.question, asked.answer))
+            yield replace(asked, question=question, answer=answer, closed=answer in ("yes", "no"))
 
     def content(self, image: ImageRef, asked: Asked) -> tuple[Sequence[Part], str]:
         language = str(asked.attributes.get("language", "en"))
@@ -113,27 +110,23 @@ class MedEvalKit(_Vqa):
 class MedGemma(_Vqa):
     splits = ("train", "val", "test")
 
-    def read(self, split: Split) -> Iterable[Asked]:
-        if self.source != "vqa_rad":
-            return super().read(split)
-        self.require_original()
-        return questions.read_balanced(*map(self.context.folder, self.context.spec.sources), split=split)
-
-    def cases_from(self, source: str, questions: Iterable[Asked]) -> Iterator[Case[Asked]]:
-        return (replace(case, sources=self.context.spec.sources) for case in super().cases_from(source, questions))
-
-    def adapted(self, asked: Asked) -> Asked:
-        return replace(asked, closed=questions.is_yes_or_no(asked.answer))
+    def adapted(self, folder: Path, split: Split) -> Iterable[Asked]:
+        self.require_original(folder)
+        if self.source == "vqa_rad":
+            found = questions.read_balanced(*map(self.context.folder, self.context.spec.sources), split=split)
+        else:
+            found = READERS[self.source](folder, split)
+        return (replace(asked, closed=questions.is_yes_or_no(asked.answer)) for asked in found)
 
     def content(self, image: ImageRef, asked: Asked) -> tuple[Sequence[Part], str]:
         return (image, f"{asked.question} {_FINAL_ANSWER}"), _FINAL_ANSWER
 
 
 class LlavaMed(_Vqa):
-    def read(self, split: Split) -> Iterable[Asked]:
-        self.require_original()
+    def adapted(self, folder: Path, split: Split) -> Iterable[Asked]:
+        self.require_original(folder)
         self.context.note("LLaVA-Med sampled its replies at a temperature of 0.7. Ours are greedy by default.")
-        return super().read(split)
+        return READERS[self.source](folder, split)
 
     def content(self, image: ImageRef, asked: Asked) -> tuple[Sequence[Part], str]:
         return (f"{asked.question}\n", image), ""
@@ -149,18 +142,13 @@ class Exams(_Protocol):
         "mmmu": questions.read_mmmu,
     }
 
-    def cases(self, split: Split) -> Iterable[Case[questions.Exam]]:
-        source, sources, repeats = self.source, (self.source,), Counter[str]()
+    def listed(self, split: Split) -> Iterator[Case[questions.Exam]]:
+        source = self.source
         self.context.note(f"{source} has no patient ids, so each image, case or article stands in for a patient.")
-
-        def case(exam: questions.Exam) -> Case[questions.Exam]:
-            repeats[exam.name] += 1
-            name = exam.name if repeats[exam.name] == 1 else f"{exam.name}#{repeats[exam.name]}"
-            patient = patient_of(None, source, "", exam.patient)
-            key = f"{source}/{split}/{name}"
-            return Case(key, patient, sources, exam.images, exam, source_id=name, attributes=exam.attributes)
-
-        return self.checked(split, map(case, self._READERS[source](self.context.folder(source), split)))
+        exams = list(self._READERS[source](self.context.folder(source), split))
+        for exam, name in zip(exams, numbered_repeats(exam.name for exam in exams), strict=True):
+            key, patient = f"{source}/{split}/{name}", patient_of(None, source, "", exam.patient)
+            yield Case(key, patient, (source,), exam.images, exam, source_id=name, attributes=exam.attributes)
 
     def question(self, case: Case[questions.Exam], order: Order) -> Question:
         exam = _rotated(case.record, order)

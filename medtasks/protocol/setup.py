@@ -12,6 +12,7 @@ from medtasks.core.notices import Notice, barring_kinds
 from medtasks.core.options import Role, role_of
 from medtasks.protocol.spec import SPLITS, CommonOptions, TaskSpec, find_class, named_class
 from medtasks.scoring.base import Scorer
+from medtasks.sources.catalog import SOURCES
 
 _GAPS = {"partial": "incomplete", "unofficial_count": "unofficial copy"}  # kinds of notice, as a heading names them
 
@@ -87,6 +88,11 @@ class Setup(BaseModel):
     def scorer(self) -> Scorer[Any, Any]:
         kind = scorer_type(self.task)
         return kind(kind.options_type.pick(self.options))
+
+
+def part_heading(names: Iterable[str]) -> str:
+    """Return the fact `part` of a run on only these sources or targets, such as "VQA-RAD and SLAKE only"."""
+    return f"{' and '.join(SOURCES[name].title if name in SOURCES else name for name in names)} only"
 
 
 def selection_digest(ids: Iterable[str]) -> str:

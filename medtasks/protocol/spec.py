@@ -22,6 +22,13 @@ SPLITS = {"test": "test", "train": "training", "val": "validation"}
 Control = Literal["none", "blind", "swap", "rotate", "masks_only", "corrupt", "reword"]
 
 _IMPORTED: dict[str, object] = {}
+# YAML files and saved runs name a class by these modules, each of which is a part of another.
+_JOINED = {
+    "medtasks.benchmarks.multimed.cell_type": "medtasks.benchmarks.multimed.cells",
+    "medtasks.benchmarks.multimed.expression": "medtasks.benchmarks.multimed.cells",
+    "medtasks.benchmarks.multimed.motor_imagery": "medtasks.benchmarks.multimed.signals",
+    "medtasks.benchmarks.multimed.protein": "medtasks.benchmarks.multimed.signals",
+}
 
 
 class TaskSpec(BaseModel):
@@ -135,7 +142,8 @@ def _in_package(package: str, name: str) -> object | None:
     module, _, attribute = name.rpartition(".")
     if not all(map(str.isidentifier, module.split("."))):
         return None
+    module = f"{package}.{module}"
     try:
-        return getattr(import_module(f"{package}.{module}"), attribute, None)
+        return getattr(import_module(_JOINED.get(module, module)), attribute, None)
     except ModuleNotFoundError:
         return None

@@ -14,7 +14,7 @@ from medtasks.core.errors import DataError, some
 from medtasks.core.files import faults, read_json, read_json_lines, validated
 from medtasks.core.notices import KINDS, Notice
 from medtasks.protocol.pipeline import Prepared
-from medtasks.protocol.setup import fingerprint
+from medtasks.protocol.setup import fingerprint, part_heading
 from medtasks.protocol.spec import CommonOptions
 from medtasks.runs.identity import RunRecord, Settings, differences
 from medtasks.runs.run import Run
@@ -146,8 +146,7 @@ def _to_format_3(saved: dict[str, Any]) -> dict[str, Any]:
     facts = setup.get("facts", {})
     names, whole = (facts.get("sets"), 3) if setup["task"]["name"] == "multimed_vqa" else (facts.get("targets"), 5)
     if names and len(names) < whole:  # of that task's sets of questions, or of CrossMed's targets
-        titles = (SOURCES[name].title if name in SOURCES else name for name in names)
-        facts = facts | {"part": f"{' and '.join(titles)} only"}
+        facts = facts | {"part": part_heading(names)}
     roles = {name: "location" for name in setup["options"] if f"_{name}".endswith(_LOCATIONS)}
     migrated = with_notices(setup) | {"task": with_general_scorer(setup["task"]), "roles": roles, "facts": facts}
     return saved | {"format": 3, "setup": migrated, "assessment": assessment and with_notices(assessment)}

@@ -13,9 +13,7 @@ from scipy import ndimage
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import KFold
 
-from medtasks.benchmarks.crossmed.entries import parted
-from medtasks.benchmarks.crossmed.wrong_masks import wrong_masks
-from medtasks.benchmarks.crossmed.xray import Pneumothoraces
+from medtasks.benchmarks.crossmed.library import Pneumothoraces, parted
 from medtasks.media import load_image, rle
 from medtasks.media.panels import Mask, body_in, square_around
 from medtasks.sources.radiographs import MaskedFilm, read_siim
@@ -31,7 +29,7 @@ def panels(folder: Path, version: int, records: Sequence[MaskedFilm]) -> Iterato
     for record in records:
         body = body_in(np.asarray(load_image(record.path))[..., 0]) if record.path.exists() else frame
         subject = collection.outlining(record, body)
-        wrong, are_copies = wrong_masks(subject, record.name, record.name, version)
+        wrong, are_copies = subject.wrong_masks(version)
         yield [subject.truth, *wrong], are_copies
 
 

@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from medtasks.protocol import builder
+from medtasks.protocol import pipeline
 from tests.support.images import own_task, save_image
 from tests.support.running import command, prepare
 
@@ -21,7 +21,7 @@ def check(tmp_path, capsys):
 
 def test_a_sound_root_has_the_fingerprint_of_a_run_and_each_file_is_read_once(check, tmp_path, monkeypatch):
     fingerprint, read = prepare(tmp_path / "first.yaml", tmp_path).setup.fingerprint, []
-    monkeypatch.setattr(builder, "check_file", read.append)
+    monkeypatch.setattr(pipeline, "check_file", read.append)
     done = check()
     assert done.code == 0
     assert done.out.splitlines()[0] == f"ok     first: 2 items, 2 patients, fingerprint {fingerprint}"

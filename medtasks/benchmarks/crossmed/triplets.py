@@ -61,8 +61,5 @@ def pool_of(condition: Condition, target: Triplet) -> tuple[Triplet, ...]:
 
 def triplet_named(name: str) -> Triplet | None:
     """Return the triplet of this name, in any letter case and punctuation, such as "X-ray/chest/segmentation"."""
-    return next((triplet for triplet in TRIPLETS.values() if _letters(triplet.name) == _letters(name)), None)
-
-
-def _letters(name: str) -> str:
-    return re.sub(r"[^a-z]", "", name.lower())
+    letters = re.sub("[^a-z]", "", name.lower())
+    return next((triplet for triplet in TRIPLETS.values() if triplet.name.replace("_", "") == letters), None)

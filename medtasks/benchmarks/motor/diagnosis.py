@@ -3,17 +3,19 @@
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Literal
 
-from medtasks.benchmarks.chest import MimicViews, ViewOptions, chestxray14_records, having
-from medtasks.benchmarks.common import check_count
+from medtasks.benchmarks.chest import chestxray14_films
+from medtasks.benchmarks.common import check_count, instructed
+from medtasks.benchmarks.motor import Motor, ViewOptions
 from medtasks.core.images import ImageRef
 from medtasks.core.item import Attributes
 from medtasks.core.options import Options, option
 from medtasks.media import load_image
-from medtasks.protocol.hooks import Case, Hooks, LabelPrompt, Order, Question, Split
+from medtasks.protocol.hooks import Case, LabelPrompt, Order, Question, Split
 from medtasks.scoring.labels import Labels
 from medtasks.sources import mimic_cxr, radiographs
+from medtasks.sources.radiographs import CHEXPERT_LABELS, NIH_LABELS
 
 # A small model repeats a quoted answer such as "None" for every image, so the prompt quotes none.
 QUESTION = "A chest radiograph may have no finding, one or several. Which of these findings does this one show?"
@@ -37,14 +39,10 @@ class CheXpertOptions(UncertainOptions):
     chexpert_views: Literal["all", "frontal"] = option("all", "items", "which of CheXpert's images are items")
 
 
-class Diagnosis(Hooks[Labels]):
-    source: ClassVar[str]
-    may_overlap = False  # each image has one row, which names its split
-
+class Diagnosis(Motor[Labels]):
     def question(self, case: Case[Labels], order: Order) -> Question:
         labels = ", ".join(label.replace("_", " ") for label in order.keep(list(case.record.present)))
-        content = ImageRef.of(load_image, *case.files), f"{QUESTION}\n{labels}\n{INSTRUCTION}"
-        return Question(content, case.record, instruction=INSTRUCTION)
+        return instructed([ImageRef.of(load_image, *case.files)], f"{QUESTION}\n{labels}", INSTRUCTION, case.record)
 
     def case(self, name: str, patient: object, path: Path, labels: Labels, attributes: Attributes) -> Case[Labels]:
         source, key = self.source, f"{self.source}/{name}"
@@ -63,8 +61,8 @@ class ChestXray14(Diagnosis):
     source = "nih_chestxray14"
 
     def cases(self, split: Split) -> Iterator[Case[Labels]]:
-        for record in chestxray14_records(self.context, split):
-            labels = Labels({label: label in record.positive for label in radiographs.NIH_LABELS})
+        for record in chestxray14_films(self.context, split):
+            labels = Labels({label: label in record.positive for label in NIH_LABELS})
             yield self.case(record.name, record.patient, record.path, labels, record.attributes)
 
 
@@ -81,7 +79,7 @@ class CheXpert(Diagnosis):
             for note in radiographs.chexpert_notes(self.context.folder(self.source)):
                 self.context.note(note)
         if self.options.chexpert_views == "frontal":
-            records = having(self.context, split, records, "test images", "a frontal view", lambda r: r.frontal)
+            records = self.having(split, records, "test images", "a frontal view", lambda r: r.frontal)
         for record in records:
             labels = _chexpert_labels(record.positive, record.uncertain, _TRUTH[self.options.uncertain_labels])
             yield self.case(record.name, record.patient, record.path, labels, record.attributes)
@@ -89,7 +87,7 @@ class CheXpert(Diagnosis):
 
 @cache  # rows with the same labels share their gold
 def _chexpert_labels(positive: frozenset[str], uncertain: frozenset[str], hedged: bool | None) -> Labels:
-    present = {label: hedged if label in uncertain else label in positive for label in radiographs.CHEXPERT_LABELS}
+    present = {label: hedged if label in uncertain else label in positive for label in CHEXPERT_LABELS}
     return Labels(present, subsets={"competition": radiographs.CHEXPERT_COMPETITION})
 
 
@@ -100,18 +98,16 @@ class MimicCxr(Diagnosis):
 
     def cases(self, split: Split) -> Iterator[Case[Labels]]:
         folder = self.context.folder(self.source)
-        verdicts, views = mimic_cxr.labels(folder), MimicViews(self.context, self.options)
+        verdicts = mimic_cxr.labels(folder)
         truth = _TRUTH | {"uncertain": _TRUTH[self.options.uncertain_labels]}
         golds = {
-            row: Labels(
-                {label: truth[verdict] for label, verdict in zip(radiographs.CHEXPERT_LABELS, row, strict=True)}
-            )
+            row: Labels({label: truth[verdict] for label, verdict in zip(CHEXPERT_LABELS, row, strict=True)})
             for row in set(verdicts.values())
         }
         listed = mimic_cxr.radiographs(folder, split)
         if split == "test":
             check_count(self.context, "test images", len(listed), mimic_cxr.TEST_IMAGES)
-        images = views.kept(split, listed)
-        for image in having(self.context, split, images, "test images", "labels", lambda i: i.study in verdicts):
+        images = self.in_wanted_views(split, listed)
+        for image in self.having(split, images, "test images", "labels", lambda i: i.study in verdicts):
             labels = golds[verdicts[image.study]]
-            yield self.case(image.name, image.subject, image.path, labels, views.attributes(image.name))
+            yield self.case(image.name, image.subject, image.path, labels, self.views.get(image.name, {}))

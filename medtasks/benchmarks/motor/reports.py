@@ -2,18 +2,17 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
-from medtasks.benchmarks.chest import MimicViews, ViewOptions, having, iu_xray_split, iu_xray_studies
+from medtasks.benchmarks.chest import iu_xray_split, iu_xray_studies
 from medtasks.benchmarks.common import check_count
+from medtasks.benchmarks.motor import Motor, ViewOptions
 from medtasks.core.errors import DataError, OptionError
 from medtasks.core.images import ImageRef
-from medtasks.core.item import Attributes
 from medtasks.core.options import Options, option
 from medtasks.media import load_image
-from medtasks.protocol.hooks import Case, Hooks, Order, Question, Split
+from medtasks.protocol.hooks import Case, Order, Question, Split
 from medtasks.scoring.report import Report
 from medtasks.sources import iu_xray, layout, mimic_cxr
 from medtasks.sources.studies import R2GEN_ANNOTATION, Section, Study
@@ -32,27 +31,22 @@ class MimicOptions(SectionOptions, ViewOptions):
     pass
 
 
-class Reports(Hooks[Report]):
+class Reports(Motor[Report]):
     options_type: ClassVar[type[Options]] = SectionOptions
-    source: ClassVar[str]
     unit: ClassVar[str]  # what an item is, for the counts of those left out
     splits: tuple[Split, ...] = ("train", "val", "test")
-    may_overlap = False  # a study is in one split
 
     @abstractmethod
     def studies(self, folder: Path, split: Split) -> Sequence[Study]: ...
 
-    def attributes(self, study: Study) -> Attributes:
-        return {}
-
     def cases(self, split: Split) -> Iterator[Case[Report]]:
         studies = self.studies(self.context.folder(self.source), split)
         need = _NEEDS[self.options.report_section]
-        for study in having(self.context, split, studies, self.unit, need, lambda s: s.text or s.absent_report):
+        for study in self.having(split, studies, self.unit, need, lambda s: s.text or s.absent_report):
             # Among the files, an absent report stops the run or is skipped, as an absent image is.
             files = (*study.images, study.absent_report) if study.absent_report else study.images
             key, patient = f"{self.source}/report/{study.name}", f"{self.source}/{study.patient}"
-            report, known = Report(study.text), self.attributes(study)
+            report, known = Report(study.text), self.views.get(study.name, {})
             yield Case(key, patient, (self.source,), files, report, source_id=study.name, attributes=known)
 
     def question(self, case: Case[Report], order: Order) -> Question:
@@ -96,7 +90,7 @@ class IuXray(Reports):
             )
         if split == "val":
             raise DataError(f"IU-Xray has a val split only in R2Gen's {R2GEN_ANNOTATION}. Put that copy in {folder}.")
-        shown = having(self.context, split, studies, "studies", "an image", lambda study: study.images)
+        shown = self.having(split, studies, "studies", "an image", lambda study: study.images)
         studies = iu_xray_split(self.context, shown, split)
         self.context.note(f"To compare with papers, use R2Gen's {R2GEN_ANNOTATION}, which has the standard split.")
         return studies
@@ -121,11 +115,4 @@ class MimicCxr(Reports):
             studies = mimic_cxr.read_physionet(folder, split, self.options.report_section, self.context.version == 1)
             if split == "test":
                 check_count(self.context, self.unit, len(studies), mimic_cxr.TEST_IMAGES)
-        return self._views.kept(split, studies)
-
-    def attributes(self, study: Study) -> Attributes:
-        return self._views.attributes(study.name)
-
-    @cached_property
-    def _views(self) -> MimicViews:
-        return MimicViews(self.context, self.options)
+        return self.in_wanted_views(split, studies)

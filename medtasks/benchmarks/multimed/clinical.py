@@ -1,16 +1,13 @@
 """Which finding a chest study shows, given its images and the reason for which it was ordered."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from operator import attrgetter
 from typing import Any, NamedTuple
 
-from medtasks.benchmarks.balance import OPTIONS, Asked, four_option_questions
-from medtasks.benchmarks.chest import iu_xray_split, iu_xray_studies
-from medtasks.benchmarks.multimed.inputs import ImageAndText
+from medtasks.benchmarks.chest import Asked, Coded, four_option_questions, iu_xray_split, iu_xray_studies
+from medtasks.benchmarks.multimed.signals import ImageAndText
 from medtasks.core.errors import NoItemsError
 from medtasks.core.images import ImageRef
 from medtasks.media import load_image
@@ -78,59 +75,45 @@ _UNCODED = frozenset({"no indexing", "technical quality of image unsatisfactory"
 _WORD = re.compile(r"[a-wyz]", re.IGNORECASE)  # Open-i writes XXXX for whatever it removed
 
 
-@dataclass(frozen=True)
-class Coded:
-    study: Study
-    present: tuple[str, ...]  # of FINDINGS. One that the history names is in neither.
-    absent: tuple[str, ...]
+def coded(study: Study) -> Coded[Study]:
+    """Return a study with its findings. One that the history names counts as neither present nor absent."""
+    codes, history = [code.lower() for code in study.codes], study.indication.lower()
 
-    @classmethod
-    def of(cls, study: Study) -> "Coded":
-        codes, history = [code.lower() for code in study.codes], study.indication.lower()
+    def has(pattern: str) -> bool:
+        return any(re.match(pattern, code) for code in codes)
 
-        def has(pattern: str) -> bool:
-            return any(re.match(pattern, code) for code in codes)
-
-        unnamed = {name: finding for name, finding in FINDINGS.items() if not re.search(finding.named, history)}
-        present = tuple(name for name, finding in unnamed.items() if has(finding.coded))
-        return cls(study, present, tuple(name for name, f in unnamed.items() if not has(f"{f.coded}|{f.open}")))
+    unnamed = {name: finding for name, finding in FINDINGS.items() if not re.search(finding.named, history)}
+    present = tuple(name for name, finding in unnamed.items() if has(finding.coded))
+    return Coded(study, present, tuple(name for name, f in unnamed.items() if not has(f"{f.coded}|{f.open}")))
 
 
-class Clinical(ImageAndText[Asked[Coded]]):
+class Clinical(ImageAndText[Asked[Study]]):
     in_place_of_text = "(not given)"
 
-    def cases(self, split: Split) -> Iterator[Case[Asked[Coded]]]:
-        repeats = Counter[str]()
-        for asked in self._asked(split):
-            study, right = asked[0].study, asked[1]
-            repeats[key := f"{SOURCE}/clinical/{study.name}/{right}"] += 1
-            repeats[study.name] += 1  # a study may be asked about several findings
-            source_id = f"{study.name}#{repeats[study.name]}"
-            key, patient = f"{key}/{repeats[key]}", f"{SOURCE}/{study.patient}"
-            yield Case(key, patient, (SOURCE,), study.images, asked, source_id=source_id)
-
-    def question(self, case: Case[Asked[Coded]], order: Order) -> Question:
-        coded, right, wrong = case.record
-        choice = Choice.lettered(*order.place(right, wrong))
-        images = [ImageRef.of(load_image, path) for path in case.files]
-        content = self.content(images, HISTORY, coded.study.indication, f"\n{choice.asked(QUESTION)}")
-        return Question(content, choice, {"options": choice.options}, INSTRUCTION)
-
-    def raw_input(self, case: Case[Asked[Coded]]) -> Mapping[str, Any]:
-        return {} if self.options.inputs == "image" else {"history": case.record[0].study.indication}
-
-    def _asked(self, split: Split) -> Sequence[Asked[Coded]]:
-        """Ask in fours, each option right once, so that the options say nothing about the answer."""
-        by_finding = defaultdict(list)
-        for study in iu_xray_split(self.context, self._studies, split):
-            if _WORD.search(study.indication) and _UNCODED.isdisjoint(code.lower() for code in study.codes):
-                coded = Coded.of(study)
-                for name in coded.present if len(coded.absent) >= OPTIONS - 1 else ():
-                    by_finding[name].append(coded)
-        asked, in_fours = four_option_questions(by_finding, *map(attrgetter, ("absent", "study.patient", "study.name")))
+    def cases(self, split: Split) -> Iterator[Case[Asked[Study]]]:
+        questions, in_fours = four_option_questions(
+            coded(study)
+            for study in iu_xray_split(self.context, self._studies, split)
+            if _WORD.search(study.indication) and _UNCODED.isdisjoint(code.lower() for code in study.codes)
+        )
         if not in_fours:
             self.context.note(f"The {split} split has too few findings to balance, so the options may be a clue.")
-        return asked
+        repeats = Counter[str]()  # a study may be asked about several findings
+        for name, asked in questions.items():
+            study = asked.record
+            repeats[study.name] += 1
+            key, source_id = f"{SOURCE}/clinical/{name}", f"{study.name}#{repeats[study.name]}"
+            yield Case(key, f"{SOURCE}/{study.patient}", (SOURCE,), study.images, asked, source_id=source_id)
+
+    def question(self, case: Case[Asked[Study]], order: Order) -> Question:
+        study, right, wrong = case.record
+        choice = Choice.lettered(*order.place(right, wrong))
+        images = [ImageRef.of(load_image, path) for path in case.files]
+        content = self.content(images, HISTORY, study.indication, f"\n{choice.asked(QUESTION)}")
+        return Question(content, choice, {"options": choice.options}, INSTRUCTION)
+
+    def raw_input(self, case: Case[Asked[Study]]) -> Mapping[str, Any]:
+        return {} if self.options.inputs == "image" else {"history": case.record.record.indication}
 
     @cached_property
     def _studies(self) -> list[Study]:

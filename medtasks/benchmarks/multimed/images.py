@@ -3,13 +3,11 @@
 from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
-from medtasks.benchmarks.chest import chestxray14_records, fair_distractors
-from medtasks.benchmarks.common import check_count, patient_of
+from medtasks.benchmarks.chest import chestxray14_films, fair_distractors
+from medtasks.benchmarks.common import check_count, choice_question, patient_of
 from medtasks.benchmarks.table.arguments import TaskArguments
-from medtasks.benchmarks.table.choices import choice_question, offered
 from medtasks.benchmarks.table.hooks import Declared
 from medtasks.benchmarks.table.kinds import Entry
 from medtasks.benchmarks.table.views import ScanFinder
@@ -18,6 +16,7 @@ from medtasks.core.images import ImageRef
 from medtasks.media import load_image
 from medtasks.media.images import stacked_image
 from medtasks.protocol.hooks import Case, Hooks, Order, Question, Split
+from medtasks.scoring.choice import Choice
 from medtasks.sources import layout, medmnist
 from medtasks.sources.radiographs import NIH_LABELS
 from medtasks.sources.tables import read_table
@@ -44,11 +43,10 @@ class BreastCancer(Hooks[medmnist.Record]):
         record = case.record
         image = ImageRef.of(stacked_image, record.path, array=record.array, index=record.index)
         right, wrong = self.CLASSES[record.label], self.CLASSES[1 - record.label]
-        return choice_question([image], self.QUESTION, offered(right, [wrong], order))
+        return choice_question([image], self.QUESTION, Choice.lettered(*order.place(right, [wrong])))
 
 
-@dataclass(frozen=True, slots=True)
-class _Finding:
+class _Finding(NamedTuple):
     asked: str
     present: frozenset[str]
     frequencies: Counter[str]  # of the findings asked in its split
@@ -56,29 +54,28 @@ class _Finding:
 
 class Findings(Hooks[_Finding]):
     QUESTION = "Which of these findings does this chest radiograph show?"
-    DISTRACTORS = 3
     may_overlap = False  # each image has one row, and is on the test list or not
 
     def cases(self, split: Split) -> Iterator[Case[_Finding]]:
         source = "nih_chestxray14"
-        records = [record for record in chestxray14_records(self.context, split) if record.positive]
-        asked = [stable_random("asked", record.name).choice(sorted(record.positive)) for record in records]
+        films = [film for film in chestxray14_films(self.context, split) if film.positive]
+        asked = [stable_random("asked", film.name).choice(sorted(film.positive)) for film in films]
         frequencies = Counter(asked)
         self.context.note("Radiographs with no finding are left out.")
-        for record, label in zip(records, asked, strict=True):
-            key, finding = f"{source}/{record.name}", _Finding(label, record.positive, frequencies)
-            patient, files = f"{source}/{record.patient}", (record.path,)
-            yield Case(key, patient, (source,), files, finding, source_id=record.name, attributes=record.attributes)
+        for film, label in zip(films, asked, strict=True):
+            key, patient = f"{source}/{film.name}", f"{source}/{film.patient}"
+            finding = _Finding(label, film.positive, frequencies)
+            yield Case(key, patient, (source,), (film.path,), finding, source_id=film.name, attributes=film.attributes)
 
     def question(self, case: Case[_Finding], order: Order) -> Question:
-        """Ask for the present finding, among distractors drawn by how often they are the answer elsewhere."""
-        finding, random = case.record, stable_random(case.key)
-        absent = [label for label in NIH_LABELS if label not in finding.present]
-        if self.context.version > 1:
-            absent = list(fair_distractors(NIH_LABELS, finding.present))
-        absent.sort(key=lambda label: random.expovariate(1 + finding.frequencies[label]))
-        right, *wrong = (label.replace("_", " ") for label in (finding.asked, *absent[: self.DISTRACTORS]))
-        return choice_question([ImageRef.of(load_image, *case.files)], self.QUESTION, offered(right, wrong, order))
+        """Ask for the present finding, among three distractors drawn by how often they are the answer elsewhere."""
+        (asked, present, frequencies), random = case.record, stable_random(case.key)
+        fair = fair_distractors(NIH_LABELS, present) if self.context.version > 1 else NIH_LABELS
+        absent = [label for label in fair if label not in present]
+        absent.sort(key=lambda label: random.expovariate(1 + frequencies[label]))
+        right, *wrong = (label.replace("_", " ") for label in (asked, *absent[:3]))
+        choice = Choice.lettered(*order.place(right, wrong))
+        return choice_question([ImageRef.of(load_image, *case.files)], self.QUESTION, choice)
 
 
 class BoneAge(Declared[TaskArguments]):

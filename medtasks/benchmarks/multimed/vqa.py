@@ -1,24 +1,25 @@
 """Medical VQA on one set or on whichever of three are present, and on an organ that no example shows."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-from pydantic import field_validator
-
-from medtasks.benchmarks.common import check_count
-from medtasks.benchmarks.questions import ShortQuestions
+from medtasks.benchmarks.common import Names, check_count, grouped, short_question
+from medtasks.benchmarks.questions import READERS, question_cases
 from medtasks.core.errors import NoItemsError, OptionError, some
+from medtasks.core.images import ImageRef
 from medtasks.core.options import Options, option
-from medtasks.protocol.hooks import Case, Context, Split
-from medtasks.sources.questions import Asked, is_hub_copy, read_parquet, read_slake, read_vqa_rad
+from medtasks.media import load_image
+from medtasks.protocol.hooks import Case, Context, Hooks, Order, Question, Split
+from medtasks.protocol.setup import part_heading
+from medtasks.scoring.short_answer import ShortAnswer
+from medtasks.sources.questions import Asked, is_hub_copy
 
-_READERS = {"vqa_rad": read_vqa_rad, "slake": read_slake, "path_vqa": read_parquet}
 _TEST_QUESTIONS = {"vqa_rad": 451, "slake": 1_061, "path_vqa": 6_719}
 
 
-class MedicalVqa(ShortQuestions):
+class MedicalVqa(Hooks[Asked]):
     def __init__(self, context: Context, options: Any) -> None:
         super().__init__(context, options)
         sets = set(context.spec.sources)
@@ -30,6 +31,12 @@ class MedicalVqa(ShortQuestions):
         if split == "test":
             self._name_sets(cases)
         return cases
+
+    def question(self, case: Case[Asked], order: Order) -> Question:
+        asked, [source] = case.record, case.sources
+        gold = ShortAnswer(asked.question, asked.answer, asked.closed, source)
+        organ = {"organ": asked.organ} if asked.organ else {}
+        return short_question([ImageRef.of(load_image, asked.path)], gold, **organ)
 
     def support(self, case: Case[Asked]) -> Sequence[Case[Asked]]:
         """Return the training cases of the item's set, since each set has its own style of answer."""
@@ -44,17 +51,17 @@ class MedicalVqa(ShortQuestions):
 
     def _read(self, split: Split) -> Iterator[Case[Asked]]:
         for source in self._present():
-            questions = list(_READERS[source](self.context.folder(source), split))
+            questions = list(READERS[source](self.context.folder(source), split))
             if split == "test":
                 check_count(self.context, f"test questions in {source}", len(questions), _TEST_QUESTIONS[source])
-            yield from self.cases_from(source, questions)
+            yield from question_cases(self.context, questions, source)
 
     def _name_sets(self, cases: Iterable[Case[Asked]]) -> None:
         counts = Counter(case.stratum for case in cases)
         sizes = self.context.facts["sets"] = {source: counts[source] for source in self._present()}
         absent = [source for source in self.context.spec.sources if source not in sizes]
         if absent:
-            self.context.facts["part"] = f"{' and '.join(self.context.root.source(name).title for name in sizes)} only"
+            self.context.facts["part"] = part_heading(sizes)
         used = some(f"{source} ({size:,})" for source, size in sizes.items())
         self.context.note(f"The questions are from {used}{f', and not from {some(absent)}' if absent else ''}.")
         if "vqa_rad" in sizes and is_hub_copy(self.context.folder("vqa_rad")):
@@ -62,22 +69,13 @@ class MedicalVqa(ShortQuestions):
 
     @cached_property
     def _training_by_set(self) -> dict[str, list[Case[Asked]]]:
-        pools = defaultdict(list)
-        for case in self.training:
-            pools[case.stratum].append(case)
-        return pools
+        return grouped(self.training, lambda case: case.stratum)
 
 
 class OrganOptions(Options):
-    unseen_organ: tuple[str, ...] = option(
+    unseen_organ: Names = option(
         ("abdomen",), "items", "the organs that are tested and never shown: a name, or a+b", min_length=1
     )
-
-    @field_validator("unseen_organ", mode="before")
-    @classmethod
-    def _names(cls, given: object) -> object:
-        names = given.split("+") if isinstance(given, str) else given
-        return sorted({str(name).strip().lower() for name in names}) if isinstance(names, list | tuple) else names
 
 
 class UnseenOrgan(MedicalVqa):

@@ -1,7 +1,7 @@
 """What people type in a cell for nothing, for yes and no, for a split, a number, and a patient's id, sex and age."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import cast
 from unicodedata import normalize
@@ -14,6 +14,8 @@ from medtasks.protocol.hooks import Split
 from medtasks.sources.rows import Row, as_number, of_cells
 from medtasks.sources.tables import column_key, plain
 
+Truth = bool | None
+
 # "None" is left out because it is a grade, and "Na" is sodium.
 _NOTHING = frozenset({"", "na", "n/a", "n.a", "nan", "null", "<na>", "nat", "?", "missing", "not available", "\\n"})
 _SPREADSHEET_ERROR = re.compile(r"#(?:n/a|nv|null!|div/0!|value!|ref!|name\?|num!|spill!|calc!)")
@@ -25,7 +27,7 @@ _TICKS = ("x", "✓", "✔", "☑", "✅")
 _PRESENT = ("1", "yes", "y", "true", "t", "positive", "pos", "+ve", "+", "present", *_TICKS[1:])
 _ABSENT = ("0", "no", "n", "false", "f", "negative", "neg", "-ve", "absent", "nil", "☐")
 _UNCERTAIN = ("-1", "u", "uncertain", "unsure", "unclear", "equivocal", "indeterminate", "possible", "maybe", "+/-")
-_TRUTHS: dict[str, bool | None] = {
+_TRUTHS: dict[str, Truth] = {
     **dict.fromkeys((*_PRESENT, "ja", "wahr", "oui", "vrai", "sí", "si", "verdadero"), True),
     **dict.fromkeys((*_ABSENT, "nein", "falsch", "non", "faux", "falso"), False),
     **dict.fromkeys((*_UNCERTAIN, "±", "unknown", "not assessed", "not recorded"), None),
@@ -74,37 +76,31 @@ def stated(row: Row, column: str) -> str:
     return "" if spelling(cell) in _UNSTATED else cell
 
 
-def truths(rows: Sequence[Row], columns: Sequence[str], declared: Mapping[str, bool | None]) -> list[list[bool | None]]:
-    """Return whether each row has each column's label: None where its cell is blank or uncertain."""
-    found = [{spelling(row[column]) for row in rows} for column in columns]
-    has_ticks = any(not cells.isdisjoint(_TICKS) for cells in found)
-    meanings = {spelling(cell): truth for cell, truth in declared.items()}
-    return [
-        _truths(rows, column, cells, _marks(cells, has_ticks) | meanings)
-        for column, cells in zip(columns, found, strict=True)
-    ]
+def truths(rows: Sequence[Row], columns: Sequence[str], declared: Mapping[str, Truth]) -> Iterator[list[Truth]]:
+    """Yield, for each column, whether each row has its label: None where the cell is blank or uncertain."""
+    spellings = {column: {spelling(row[column]) for row in rows} for column in columns}
+    has_ticks = any(not found.isdisjoint(_TICKS) for found in spellings.values())
+    for column, found in spellings.items():
+        marks = _marks(found, has_ticks) | {spelling(cell): truth for cell, truth in declared.items()}
+        known = _TRUTHS | marks
+        for row in rows if found - known.keys() else ():
+            if spelling(row[column]) not in known and filled(row, column):
+                raise row.error(column, "yes, no, 1, 0, uncertain or blank, or be given a meaning under `values`")
+        said = set(map(known.get, found))
+        if True in said and False not in said and (unclear := sorted(found & {"", "-1"} - marks.keys())):
+            raise DataError(
+                f"{rows[0].path}: no row of {column} says absent, so {unclear[-1] or 'a blank'} may mean that. Add "
+                f'`values: {{"{unclear[-1]}": absent}}` or `values: {{"{unclear[-1]}": unknown}}` under `arguments:`.'
+            )
+        yield [known.get(spelling(row[column])) for row in rows]
 
 
-def _truths(rows: Sequence[Row], column: str, found: set[str], marks: dict[str, bool | None]) -> list[bool | None]:
-    known = _TRUTHS | marks
-    for row in rows if found - known.keys() else ():
-        if spelling(row[column]) not in known and filled(row, column):
-            raise row.error(column, "yes, no, 1, 0, uncertain or blank, or be given a meaning under `values`")
-    said = set(map(known.get, found))
-    if True in said and False not in said and (unclear := sorted(found & {"", "-1"} - marks.keys())):
-        raise DataError(
-            f"{rows[0].path}: no row of {column} says absent, so {unclear[-1] or 'a blank'} may mean that. Add "
-            f'`values: {{"{unclear[-1]}": absent}}` or `values: {{"{unclear[-1]}": unknown}}` under `arguments:`.'
-        )
-    return [known.get(spelling(row[column])) for row in rows]
-
-
-def _marks(found: set[str], has_ticks: bool) -> dict[str, bool | None]:
+def _marks(found: set[str], has_ticks: bool) -> dict[str, Truth]:
     """Return the marks whose meaning the rest of their column settles.
 
     An x is a tick unless another yes stands beside it, and in a column of ticks alone a blank means absent.
     """
-    marks: dict[str, bool | None] = {} if any(map(_TRUTHS.get, found)) else {"x": True}
+    marks: dict[str, Truth] = {} if any(map(_TRUTHS.get, found)) else {"x": True}
     if has_ticks and all(cell in _TICKS or _TRUTHS.get(cell) is None for cell in found):
         marks[""] = False
     return marks | {dash: False for dash in _DASHES if "+" in found}
@@ -135,15 +131,13 @@ def asks_for_a_value(question: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _split_word(word: str) -> Split | None:
-    match = _SPLIT.fullmatch(plain(normalize("NFKC", word)))
-    return cast(Split, match.lastgroup) if match else None
-
-
 def split_of(cell: str) -> Split | None:
     """Return the split that a cell names, as "Training" and "PublicTest" do, or that a path's folder names."""
     parts = re.split(r"[/\\]", cell) if len(cell) < 300 else []
-    return next(filter(None, map(_split_word, parts[:-1] or parts)), None)
+    for part in parts[:-1] or parts:
+        if match := _SPLIT.fullmatch(plain(normalize("NFKC", part))):
+            return cast(Split, match.lastgroup)
+    return None
 
 
 def quantity(row: Row, column: str, question: str) -> float:
@@ -162,13 +156,15 @@ def quantity(row: Row, column: str, question: str) -> float:
     )
 
 
-def one_patient_each(ids: Iterable[str]) -> dict[str, str]:
-    """Map each patient id to the first of those that differ from it only in leading zeros or punctuation."""
+def first_alike(cells: Iterable[str], sameness: Callable[[str], object]) -> dict[str, str]:
+    """Map each cell to the first, in sorted order, of those that have its `sameness`."""
     first: dict[object, str] = {}
-    return {
-        name: first.setdefault(tuple(part.lstrip("0") for part in re.findall(r"\d+|[^\W\d_]+", name)) or name, name)
-        for name in sorted(set(ids))
-    }
+    return {cell: first.setdefault(sameness(cell), cell) for cell in sorted(set(cells))}
+
+
+def id_parts(name: str) -> object:
+    """Return one value for ids that differ only in leading zeros or punctuation."""
+    return tuple(part.lstrip("0") for part in re.findall(r"\d+|[^\W\d_]+", name)) or name
 
 
 def attribute_name(column: str) -> str:
@@ -179,8 +175,8 @@ def attribute_name(column: str) -> str:
 def attribute_values(rows: Sequence[Row], name: str, column: str) -> Sequence[str | float | None]:
     """Return each row's value of an attribute, in one spelling, or None where it is unknown."""
     cells = [stated(row, column) for row in rows]
-    distinct = sorted(set(cells) - {""})
-    values: Mapping[str, str | float | None] = _first_spellings(distinct)
+    distinct = set(cells) - {""}
+    values: Mapping[str, str | float | None] = first_alike(distinct, spelling)
     if name == "sex":
         values = {cell: _sex(cell) or values[cell] for cell in distinct if spelling(cell) != "u"}
     elif name == "age":
@@ -189,11 +185,6 @@ def attribute_values(rows: Sequence[Row], name: str, column: str) -> Sequence[st
     elif all(as_number(cell.rstrip("%")) is not None and not re.match(r"0\d", cell) for cell in distinct):
         values = {cell: as_number(cell.rstrip("%")) for cell in distinct}
     return list(map(values.get, cells))
-
-
-def _first_spellings(cells: Iterable[str]) -> dict[str, str]:
-    first: dict[str, str] = {}
-    return {cell: first.setdefault(spelling(cell), cell) for cell in cells}
 
 
 def _sex(cell: str) -> str | float | None:

@@ -1,24 +1,24 @@
 """The kind `choice`: which labels are one class, and how classes or a row's own options are offered."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from string import ascii_uppercase
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from medtasks.benchmarks.table import cells
-from medtasks.benchmarks.table.cells import asks_for_a_value, asks_yes_or_no, spelling
+from medtasks.benchmarks.common import choice_question
+from medtasks.benchmarks.table.cells import asks_for_a_value, asks_yes_or_no, filled, first_alike, spelling
 from medtasks.benchmarks.table.kinds import Entry, Kind, counted
 from medtasks.core.errors import DataError, some
 from medtasks.core.hashing import stable_random
-from medtasks.core.images import ImageRef
 from medtasks.parsing.spelling import words
 from medtasks.parsing.yes_no import as_yes_no
 from medtasks.protocol.hooks import Case, Order, Question
-from medtasks.scoring.choice import INSTRUCTION, Choice
+from medtasks.scoring.choice import Choice
 from medtasks.sources.rows import Row, as_number
 from medtasks.sources.tables import column_key
+
+_REFERS_BACK = re.compile(r"^(?:none|neither|all|both) of (?:the (?:above|preceding)|above|these)\b", re.IGNORECASE)
 
 
 class Offer(NamedTuple):
@@ -28,132 +28,146 @@ class Offer(NamedTuple):
     right: int
 
 
-def choice_question(images: Sequence[ImageRef], asked: str, choice: Choice) -> Question:
-    return Question((*images, choice.asked(asked)), choice, instruction=INSTRUCTION)
+class OptionKind(Kind):
+    """A choice among each row's own options."""
 
+    def answers(self, rows: Sequence[Row]) -> list[Offer | None]:
+        return list(map(self._offer, rows))
 
-class ChoiceKind(Kind):
-    gold_type = Choice
-    scoring = "choice.ChoiceScorer", ("accuracy",)
-
-    _texts: Mapping[str, str] = {}  # each label's option
-    _options: Sequence[str] = ()
-    _scale: tuple[str, ...] = ()  # the options from the lowest, if they are ordered
-
-    @classmethod
-    def declared(cls, method: object, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        own = {"scorer": "choice.OptionScorer"} if arguments.get("option_columns") else {}
-        ordered = {"metrics": ("accuracy", "kappa")} if arguments.get("ordered") else {}
-        return super().declared(method, arguments) | own | ordered
-
-    def answers(self, rows: Sequence[Row]) -> Sequence[str | Offer | None]:
-        if self.arguments.option_columns:
-            return list(map(self._offer, rows))
-        if not (declared := self.arguments.classes):
-            named = (row.classes.get(self.column) for row in rows)
-            return [
-                (cells.filled(r, self.column) if n is None else n) or None for r, n in zip(rows, named, strict=True)
-            ]
-        labels = {cell: declared_label(cell, declared) for cell in {row[self.column] for row in rows}}
-        refuse_merged_decimals(labels, self.context.spec.name)
-        for row in rows:
-            if labels[row[self.column]] is None and cells.filled(row, self.column):
-                raise row.error(self.column, f"one of {some(map(repr, declared), 20)}")
-        return [labels[row[self.column]] for row in rows]
-
-    def topic(self, question: str | None, answer: Any) -> str | None:
-        return "\n".join([question or "", *answer.options]) if isinstance(answer, Offer) else question
-
-    def joined(self, first: Any, second: Any) -> Any | None:
-        is_spelt_alike = isinstance(first, str) and cells.spelling(first) == cells.spelling(second)
-        return min(first, second) if is_spelt_alike else super().joined(first, second)
-
-    def learn(self, entries: Sequence[Entry]) -> None:
-        labels, task = {e.answer for e in entries if isinstance(e.answer, str)}, self.context.spec.name
-        if not labels:
-            return
-        self._texts = self.arguments.classes or found_classes(labels, task)
-        if not self.arguments.ordered:
-            self._texts = worded_digits(self._texts, {entry.question for entry in entries}, task)
-        self._options = sorted(set(self._texts.values()))
-        self.context.facts["class_labels"] = dict(self._texts)
-        found = f"{task} has {len(self._options):,} classes ({some(self._options)})"
-        if len(self._options) < 2:
-            raise DataError(f"{found}, and needs two or more. Check the labels, or list them under `classes`.")
-        if len(self._options) > len(ascii_uppercase) and not self.arguments.choices:
-            raise DataError(f"{found}, more than there are letters. Add `choices: 4` under `arguments:`.")
-        if self.arguments.ordered:
-            self._scale = in_order(list(self._texts.values()), bool(self.arguments.classes), task)
+    def topic(self, question: str | None, answer: Offer) -> str:
+        return "\n".join([question or "", *answer.options])
 
     def question(self, case: Case[Entry], order: Order) -> Question:
-        entry = case.record
-        if isinstance(offer := entry.answer, Offer):
-            shown = kept_order(offer.options, order)
-            choice = Choice.lettered([offer.options[index] for index in shown], shown.index(offer.right))
-        else:
-            right = self._texts[entry.answer]
-            wrong = [text for text in self._options if text != right]
-            if self.arguments.choices:
-                wrong = stable_random(case.key).sample(wrong, min(len(wrong), self.arguments.choices - 1))
-            choice = replace(offered(right, wrong, order), scale=self._scale).among(self._options)
-        return choice_question(self.pictures(entry), entry.question, choice)
+        """Show the options in their own order. Under `control=rotate`, "None of the above" keeps its place."""
+        options, right = case.record.answer
+        free = [index for index, text in enumerate(options) if not _REFERS_BACK.search(text)]
+        moved = dict(zip(free, order.keep(free), strict=True))
+        shown = [moved.get(index, index) for index in range(len(options))]
+        choice = Choice.lettered([options[index] for index in shown], shown.index(right))
+        return choice_question(self.view.pictures(case.record.scans), case.record.question, choice)
 
-    def describe(self, tested: Sequence[Entry]) -> None:
-        present = {self._texts.get(entry.answer) for entry in tested}
-        if absent := [text for text in self._options if text not in present]:
-            self.context.warn("absent_classes", f"No test image is of the class {some(absent)}.")
-
-    def split_label(self, entry: Entry) -> str:
-        return entry.answer if isinstance(entry.answer, str) else ""
-
-    def overview(self, entries: Sequence[Entry]) -> Iterator[str]:
-        if self._texts:
-            yield f"Classes: {counted(Counter(self._texts[entry.answer] for entry in entries))}"
-        else:
-            yield f"Right options: {counted(Counter(ascii_uppercase[entry.answer.right] for entry in entries))}"
+    def overview(self, answers: Sequence[Offer]) -> Iterator[str]:
+        yield f"Right options: {counted(ascii_uppercase[offer.right] for offer in answers)}"
 
     def _offer(self, row: Row) -> Offer | None:
         """Read a row's options. Its answer is an option's text, the letter of its column, or that column's name."""
         columns = self.arguments.option_columns
-        if not (answer := cells.filled(row, self.column)):
+        if not (answer := filled(row, self.column)):
             return None
-        options = {position: text for position, column in enumerate(columns) if (text := cells.filled(row, column))}
+        options = {position: text for position, column in enumerate(columns) if (text := filled(row, column))}
         if len(options) < 2:
             raise DataError(f"{row.place} has fewer than two options. Fill them in, or remove the row.")
-        spelt, mark = cells.spelling(answer), column_key(answer)
         meant = [
             position
             for position, text in options.items()
-            if spelt in (cells.spelling(text), cells.spelling(f"{ascii_uppercase[position]}. {text}"))
-            or mark in (ascii_uppercase[position].lower(), column_key(columns[position]))
+            if spelling(answer) in (spelling(text), spelling(f"{ascii_uppercase[position]}. {text}"))
+            or column_key(answer) in (ascii_uppercase[position].lower(), column_key(columns[position]))
         ]
-        if len({cells.spelling(options[position]) for position in meant}) != 1:
+        if len({spelling(options[position]) for position in meant}) != 1:
             raise row.error(self.column, "the text, the letter or the column's name of exactly one option")
         return Offer(tuple(options.values()), list(options).index(meant[0]))
 
 
-_REFERS_BACK = re.compile(r"^(?:none|neither|all|both) of (?:the (?:above|preceding)|above|these)\b", re.IGNORECASE)
+class ClassKind(Kind):
+    """A choice among the classes of all entries. An answer is a class's label."""
 
+    _texts: Mapping[str, str] = {}  # each label's option
+    _options: Sequence[str] = ()
 
-def found_classes(labels: Collection[str], task: str) -> dict[str, str]:
-    """Return each label's option. Labels that certainly say the same are one class, and those that may are refused."""
-    is_binary = all(as_yes_no(label) is not None for label in labels)
-    first: dict[object, str] = {}
-    texts = {
-        label: first.setdefault(as_yes_no(label) if is_binary else spelling(label), label.replace("_", " "))
-        for label in sorted(labels)
-    }
-    alike: dict[object, str] = {}
-    for text in first.values():
-        if (other := alike.setdefault(_likeness(text), text)) != text:
+    def answers(self, rows: Sequence[Row]) -> list[str | None]:
+        column, declared = self.column, self.arguments.classes
+        if not declared:
+            return [(row.classes[column] if column in row.classes else filled(row, column)) or None for row in rows]
+        labels = {cell: _declared_label(cell, declared) for cell in {row[column] for row in rows}}
+        self._refuse_merged_decimals(labels)
+        for row in rows:
+            if labels[row[column]] is None and filled(row, column):
+                raise row.error(column, f"one of {some(map(repr, declared), 20)}")
+        return [labels[row[column]] for row in rows]
+
+    def joined(self, first: str, second: str) -> str | None:
+        return min(first, second) if spelling(first) == spelling(second) else None
+
+    def learn(self, entries: Sequence[Entry]) -> None:
+        if not entries:
+            return
+        texts = self.arguments.classes or self._found_classes({entry.answer for entry in entries})
+        if not self.arguments.ordered:
+            texts = self._with_digits_worded(texts, {entry.question for entry in entries})
+        self._texts, self._options = texts, sorted(set(texts.values()))
+        self.context.facts["class_labels"] = dict(texts)
+        found = f"{self.task} has {len(self._options):,} classes ({some(self._options)})"
+        if len(self._options) < 2:
+            raise DataError(f"{found}, and needs two or more. Check the labels, or list them under `classes`.")
+        if len(self._options) > len(ascii_uppercase) and not self.arguments.choices:
+            raise DataError(f"{found}, more than there are letters. Add `choices: 4` under `arguments:`.")
+        self._scale = self._from_the_lowest() if self.arguments.ordered else ()
+
+    def question(self, case: Case[Entry], order: Order) -> Question:
+        right = self._texts[case.record.answer]
+        wrong = [text for text in self._options if text != right]
+        if self.arguments.choices:
+            wrong = stable_random(case.key).sample(wrong, min(len(wrong), self.arguments.choices - 1))
+        choice = replace(_offered(right, wrong, order), scale=self._scale).among(self._options)
+        return choice_question(self.view.pictures(case.record.scans), case.record.question, choice)
+
+    def describe(self, tested: Sequence[str]) -> None:
+        present = set(map(self._texts.get, tested))
+        if absent := [text for text in self._options if text not in present]:
+            self.context.warn("absent_classes", f"No test image is of the class {some(absent)}.")
+
+    def overview(self, answers: Sequence[str]) -> Iterator[str]:
+        yield f"Classes: {counted(self._texts[label] for label in answers)}"
+
+    def _found_classes(self, labels: Collection[str]) -> dict[str, str]:
+        """Return each label's option. Labels that certainly say the same are one class. Those that may are refused."""
+        sameness = as_yes_no if all(as_yes_no(label) is not None for label in labels) else spelling
+        texts = {label: first.replace("_", " ") for label, first in first_alike(labels, sameness).items()}
+        for text, other in first_alike(texts.values(), _likeness).items():
+            if other != text:
+                raise DataError(
+                    f"{self.task}: the labels {other!r} and {text!r} may be one class or two. Spell them alike, or "
+                    "list both under `classes`, with one text if they are one."
+                )
+        return texts
+
+    def _refuse_merged_decimals(self, labels: Mapping[str, str | None]) -> None:
+        """Raise if two cells such as 1.1 and 1.10, which differ as codes, were both read as one declared class."""
+        decimals = [cell for cell, label in labels.items() if label and (as_number(cell) or 0) % 1]
+        for cell, other in first_alike(decimals, labels.get).items():
+            if other.replace(",", ".") != cell.replace(",", "."):
+                raise DataError(
+                    f"{self.task}: {other} and {cell} may be one class or two. List both under `classes`, in quotes."
+                )
+
+    def _with_digits_worded(self, texts: Mapping[str, str], questions: Collection[str]) -> Mapping[str, str]:
+        """Return the classes 1 and 0 as yes and no where the question takes those, or else refuse bare digits."""
+        numbers = set(map(as_number, texts.values()))
+        if None in numbers or len(numbers) != 2 or any(map(asks_for_a_value, questions)):
+            return texts
+        takes_yes_or_no = all(map(asks_yes_or_no, questions))
+        if numbers == {0, 1} and takes_yes_or_no:
+            return {label: "yes" if as_number(text) else "no" for label, text in texts.items()}
+        if numbers == {0, 1} or takes_yes_or_no:
+            first, second = sorted(set(texts.values()))[:2]
             raise DataError(
-                f"{task}: the labels {other!r} and {text!r} may be one class or two. Spell them alike, or list both "
-                "under `classes`, with one text if they are one."
+                f"{self.task}: the classes {first} and {second} tell a model nothing. Give their words under "
+                f"`arguments:`, as in `classes: {{{first}: normal, {second}: fracture}}`."
             )
-    return texts
+        return texts
+
+    def _from_the_lowest(self) -> tuple[str, ...]:
+        """Return ordered classes as they were declared, or else by their numbers."""
+        if self.arguments.classes:
+            return tuple(dict.fromkeys(self._texts.values()))
+        if None in map(as_number, self._options):
+            raise DataError(
+                f"{self.task}: `ordered` needs `classes`, from the lowest to the highest of {some(self._options, 20)}."
+            )
+        return tuple(sorted(self._options, key=lambda text: as_number(text) or 0))
 
 
-def declared_label(cell: str, classes: Collection[str]) -> str | None:
+def _declared_label(cell: str, classes: Collection[str]) -> str | None:
     """Return the one of `classes` that a cell spells, or None."""
     if cell in classes:
         return cell
@@ -164,54 +178,7 @@ def declared_label(cell: str, classes: Collection[str]) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
-def refuse_merged_decimals(labels: Mapping[str, str | None], task: str) -> None:
-    """Raise if two cells such as 1.1 and 1.10, which differ as codes, were both read as one declared class."""
-    first: dict[str, str] = {}
-    for cell, label in sorted(labels.items()):
-        if label and as_number(cell) and not (as_number(cell) or 0.0).is_integer():
-            other = first.setdefault(label, cell)
-            if other.replace(",", ".") != cell.replace(",", "."):
-                raise DataError(
-                    f"{task}: {other} and {cell} may be one class or two. List both under `classes`, in quotes."
-                )
-
-
-def in_order(texts: Sequence[str], is_declared: bool, task: str) -> tuple[str, ...]:
-    """Return ordered classes from the lowest: as they were declared, or else by their numbers."""
-    if is_declared:
-        return tuple(dict.fromkeys(texts))
-    if any(as_number(text) is None for text in texts):
-        raise DataError(
-            f"{task}: `ordered` needs `classes`, from the lowest to the highest of {some(sorted(set(texts)), 20)}."
-        )
-    return tuple(sorted(set(texts), key=lambda text: as_number(text) or 0))
-
-
-def worded_digits(texts: Mapping[str, str], questions: Collection[str], task: str) -> Mapping[str, str]:
-    """Return the classes 1 and 0 as yes and no where the question takes those, or else refuse bare digits."""
-    numbers = set(map(as_number, texts.values()))
-    if None in numbers or len(numbers) != 2 or any(map(asks_for_a_value, questions)):
-        return texts
-    takes_yes_or_no = all(map(asks_yes_or_no, questions))
-    if numbers == {0, 1} and takes_yes_or_no:
-        return {label: "yes" if as_number(text) else "no" for label, text in texts.items()}
-    if numbers == {0, 1} or takes_yes_or_no:
-        first, second = sorted(set(texts.values()))[:2]
-        raise DataError(
-            f"{task}: the classes {first} and {second} tell a model nothing. Give their words under `arguments:`, as "
-            f"in `classes: {{{first}: normal, {second}: fracture}}`."
-        )
-    return texts
-
-
-def kept_order(options: Sequence[str], order: Order) -> list[int]:
-    """Return the indices of a row's own options as they are shown. "None of the above" keeps its place."""
-    free = [index for index, text in enumerate(options) if not _REFERS_BACK.search(text)]
-    moved = dict(zip(free, order.keep(free), strict=True))
-    return [moved.get(index, index) for index in range(len(options))]
-
-
-def offered(right: str, wrong: Sequence[str], order: Order) -> Choice:
+def _offered(right: str, wrong: Sequence[str], order: Order) -> Choice:
     """Return the options in a seeded order, with "None of the above" last.
 
     A class that is one of the letters stands at that letter, or the reply "B" to "A. B" could mean either.

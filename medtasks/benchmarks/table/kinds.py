@@ -7,8 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import median
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
+import numpy as np
+
+from medtasks.benchmarks.common import instructed, short_question
 from medtasks.benchmarks.table import cells
 from medtasks.benchmarks.table.views import Scan, View
 from medtasks.core.errors import DataError, OptionError, some
@@ -54,32 +57,32 @@ class Entry:
 
 
 class Kind(ABC):
-    """A kind of answer: how it is read from a table, asked for and scored."""
+    """A kind of answer: how it is read from a table, and asked for."""
 
-    gold_type: ClassVar[type]
-    scoring: ClassVar[tuple[str, tuple[str, ...]]]
-    """The default Scorer and main metrics."""
+    instruction: ClassVar[str]
 
-    def __init__(self, context: Context, arguments: Any, view: View) -> None:
+    def __init__(self, context: Context, arguments: Any) -> None:
         self.context = context
+        self.task = context.spec.name
         self.arguments = arguments
-        self.view = view
-
-    @classmethod
-    def declared(cls, method: object, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """Return the defaults of a task's `medtasks:` block. The arguments have not been checked yet."""
-        return {"scorer": cls.scoring[0], "metrics": cls.scoring[1]}
+        self.view = View(context, arguments.slices, arguments.window)
 
     @abstractmethod
     def answers(self, rows: Sequence[Row]) -> Sequence[Any]:
         """Return each row's answer, or None where it has none."""
 
     @abstractmethod
-    def question(self, case: Case[Entry], order: Order) -> Question: ...
+    def overview(self, answers: Sequence[Any]) -> Iterable[str]:
+        """Return lines that sum up these answers."""
 
-    @abstractmethod
-    def overview(self, entries: Sequence[Entry]) -> Iterable[str]:
-        """Return lines that sum up these entries' answers."""
+    def question(self, case: Case[Entry], order: Order) -> Question:
+        entry = case.record
+        return instructed(self.view.pictures(entry.scans), entry.question, self.instruction, entry.answer)
+
+    def asked(self, row: Row) -> str:
+        """Return a row's question, or "" for the kind's own wording."""
+        column = self.arguments.asked_in
+        return prose(row[column]) if column else self.arguments.question or ""
 
     def topic(self, question: str | None, answer: Any) -> str | None:
         """Return what tells an entry from others of its image, given its row's own question, if it has one."""
@@ -89,34 +92,13 @@ class Kind(ABC):
         """Return the answer of two rows that ask the same about one image, or None if they disagree."""
         return first if first == second else None
 
-    def attributes(self, answer: Any) -> Attributes:
-        return {}
-
     def learn(self, entries: Sequence[Entry]) -> None:
         """Take note of the entries of every split, before any is asked."""
         return None
 
-    def describe(self, tested: Sequence[Entry]) -> None:
-        """Add to the result what a reader must know about these answers."""
+    def describe(self, tested: Sequence[Any]) -> None:
+        """Add to the result what a reader must know about the test's answers."""
         return None
-
-    def split_label(self, entry: Entry) -> str:
-        """Return the label by which our own split is stratified."""
-        return ""
-
-    def stratum(self, source: str) -> str:
-        return ""
-
-    def label_prompt(self, label: str) -> LabelPrompt | None:
-        return None
-
-    def pictures(self, entry: Entry) -> list[ImageRef]:
-        return [picture for scan in entry.scans for picture in self.view.pictures(scan)]
-
-    def asked(self, row: Row) -> str:
-        """Return a row's question, or "" for the kind's own wording."""
-        column = self.arguments.asked_in
-        return prose(row[column]) if column else self.arguments.question or ""
 
     @property
     def column(self) -> str:
@@ -124,14 +106,28 @@ class Kind(ABC):
         return str(self.arguments.answer_columns[0])
 
 
-def instructed(images: Sequence[ImageRef], asked: str, instruction: str, gold: Any, **meta: str) -> Question:
-    """Return the images, the question, and its instruction on a line of its own."""
-    return Question((*images, f"{asked}\n{instruction}"), gold, meta, instruction)
+def default_scoring(arguments: Mapping[str, Any], method: object = None) -> tuple[str, tuple[str, ...]]:
+    """Return the Scorer and the main metrics that a task's arguments call for. They have not been checked yet."""
+    match arguments.get("kind"):
+        case "labels" if method == "likelihood":
+            return "probabilities.TableProbabilityScorer", ("auroc", "auprc", "brier")
+        case "labels":
+            return "labels.TableScorer", ("auroc", "f1")
+        case "short_answer":
+            return "short_answer.ShortAnswerScorer", ("accuracy", "closed_accuracy", "open_accuracy")
+        case "number":
+            return "measurement.MeasurementScorer", ("mae", "pearson")
+        case "report":
+            return report_scorer(arguments.get("subject")), ("cider", "bleu_4", "rouge_l", "meteor", "finding_f1")
+        case "boxes":
+            return "boxes.BoxScorer", ("v_f1", "v_score")
+    scorer = "choice.OptionScorer" if arguments.get("option_columns") else "choice.ChoiceScorer"
+    return scorer, ("accuracy", "kappa") if arguments.get("ordered") else ("accuracy",)
 
 
-def counted(counts: Counter[str], most: int = 30) -> str:
+def counted(names: Iterable[str], most: int = 30) -> str:
     """Return such a text as "normal 12, fracture 3", with the commonest first."""
-    return some((f"{name} {count:,}" for name, count in counts.most_common()), most)
+    return some((f"{name} {count:,}" for name, count in Counter(names).most_common()), most)
 
 
 _FIELD = "{label}"
@@ -141,15 +137,6 @@ _EACH = "Answer with a line for each finding: its name, a colon, and yes or no."
 
 
 class LabelKind(Kind):
-    gold_type = Labels
-    scoring = "labels.TableScorer", ("auroc", "f1")
-
-    @classmethod
-    def declared(cls, method: object, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        if method == "likelihood":
-            return {"scorer": "probabilities.TableProbabilityScorer", "metrics": ("auroc", "auprc", "brier")}
-        return super().declared(method, arguments)
-
     def answers(self, rows: Sequence[Row]) -> list[Labels | None]:
         self.context.facts["label_columns"] = self._columns
         truths = list(zip(*cells.truths(rows, list(self._columns.values()), self.arguments.values), strict=True))
@@ -163,7 +150,7 @@ class LabelKind(Kind):
             lines, instruction = [asked.replace(_FIELD, _in_a_sentence(name)) for name in names], _EACH
         else:
             lines, instruction = [asked, ("; " if "," in "".join(names) else ", ").join(names)], _LIST
-        return instructed(self.pictures(case.record), "\n".join(lines), instruction, case.record.answer)
+        return instructed(self.view.pictures(case.record.scans), "\n".join(lines), instruction, case.record.answer)
 
     def label_prompt(self, label: str) -> LabelPrompt:
         subject, asked = self.arguments.subject, self.arguments.question or ""
@@ -174,31 +161,31 @@ class LabelKind(Kind):
         name = _in_a_sentence(label.replace("_", " "))
         return LabelPrompt(*(text.replace(_FIELD, name) for text in (asked, present, absent)))
 
-    def describe(self, tested: Sequence[Entry]) -> None:
+    def describe(self, tested: Sequence[Labels]) -> None:
         if unknown := {label: count[None] for label, count in self._counts(tested).items() if count[None]}:
             self.context.facts["labels_left_out"] = unknown
             listed = some((f"{count:,} of {label}" for label, count in unknown.items()), 30)
             self.context.note(f"Blank or uncertain cells are left out for their label alone: {listed}.")
 
-    def overview(self, entries: Sequence[Entry]) -> Iterator[str]:
-        for label, count in self._counts(entries).items():
+    def overview(self, answers: Sequence[Labels]) -> Iterator[str]:
+        for label, count in self._counts(answers).items():
             yield f"{label}: {count[True]:,} present, {count[False]:,} absent, {count[None]:,} blank or uncertain"
 
-    def _counts(self, entries: Sequence[Entry]) -> dict[str, Counter[bool | None]]:
-        return {label: Counter(entry.answer.present[label] for entry in entries) for label in self._columns}
+    def _counts(self, answers: Sequence[Labels]) -> dict[str, Counter[bool | None]]:
+        return {label: Counter(answer.present[label] for answer in answers) for label in self._columns}
 
     @cached_property
     def _columns(self) -> dict[str, str]:
         """The column of each label. `classes` gives a column other words."""
-        columns, task = self.arguments.answer_columns, self.context.spec.name
+        columns = self.arguments.answer_columns
         words = {column_key(column): text for column, text in self.arguments.classes.items()}
         if others := [name for name in self.arguments.classes if column_key(name) not in map(column_key, columns)]:
-            raise OptionError(f"{task}: `classes` renames {some(others)}, which `answer_column` does not list.")
+            raise OptionError(f"{self.task}: `classes` renames {some(others)}, which `answer_column` does not list.")
         named = {words.get(column_key(column), column): column for column in columns}
         if len(named) < len(columns):
-            raise OptionError(f"{task}: `classes` gives two labels one name. Give each its own.")
+            raise OptionError(f"{self.task}: `classes` gives two labels one name. Give each its own.")
         if not all(_FIELD in caption for caption in self.arguments.captions or ()):
-            raise OptionError(f"{task}: each of the two `captions` needs {_FIELD}.")
+            raise OptionError(f"{self.task}: each of the two `captions` needs {_FIELD}.")
         return named
 
 
@@ -209,30 +196,10 @@ def _in_a_sentence(name: str) -> str:
     )
 
 
-# One wording for every question, because a wording for each kind would tell something of the answer.
-SHORT_INSTRUCTION = "Answer with a single word or a short phrase."
-NUMBER_INSTRUCTION = "Answer with one number."
-REPORT_INSTRUCTION = "Write one paragraph with no heading."
-
-_PERCENT = re.compile(r"(?<!\d)(?<!\d )%|\bpercent(?:age)?\b", re.IGNORECASE)
-
-
-class Short(NamedTuple):
-    text: str
-    closed: bool
-
-
-def kind_of(closed: bool) -> str:
-    return "closed" if closed else "open"
-
-
 class ShortAnswerKind(Kind):
-    gold_type = ShortAnswer
-    scoring = "short_answer.ShortAnswerScorer", ("accuracy", "closed_accuracy", "open_accuracy")
-
-    def answers(self, rows: Sequence[Row]) -> list[Short | None]:
+    def answers(self, rows: Sequence[Row]) -> list[ShortAnswer | None]:
         answers = list(map(self._answer, rows))
-        is_binary = {cells.spelling(answer.text) for answer in answers if answer} == {"0", "1"}
+        is_binary = {cells.spelling(each.answer) for each in answers if each} == {"0", "1"}
         if is_binary and not any(cells.asks_for_a_value(self.asked(row)) for row in rows):
             raise DataError(
                 f"{rows[0].path}: every answer is 1 or 0. If they mean yes and no, write those words or word the "
@@ -240,26 +207,17 @@ class ShortAnswerKind(Kind):
             )
         return answers
 
-    def joined(self, first: Short, second: Short) -> Short | None:
-        is_alike = (cells.spelling(first.text), first.closed) == (cells.spelling(second.text), second.closed)
-        return min(first, second) if is_alike else None
-
-    def attributes(self, answer: Short) -> Attributes:
-        return {"kind": kind_of(answer.closed)}
-
-    def stratum(self, source: str) -> str:
-        return source
+    def joined(self, first: ShortAnswer, second: ShortAnswer) -> ShortAnswer | None:
+        is_alike = (cells.spelling(first.answer), first.closed) == (cells.spelling(second.answer), second.closed)
+        return min(first, second, key=lambda each: each.answer) if is_alike else None
 
     def question(self, case: Case[Entry], order: Order) -> Question:
-        entry, [source] = case.record, case.sources
-        gold = ShortAnswer(entry.question, entry.answer.text, entry.answer.closed, source)
-        meta = {"source": source, "kind": kind_of(gold.closed)}
-        return instructed(self.pictures(entry), entry.question, SHORT_INSTRUCTION, gold, **meta)
+        return short_question(self.view.pictures(case.record.scans), case.record.answer)
 
-    def overview(self, entries: Sequence[Entry]) -> Iterator[str]:
-        yield f"Answers: {counted(Counter(cells.spelling(entry.answer.text) for entry in entries), 10)}"
+    def overview(self, answers: Sequence[ShortAnswer]) -> Iterator[str]:
+        yield f"Answers: {counted((cells.spelling(each.answer) for each in answers), 10)}"
 
-    def _answer(self, row: Row) -> Short | None:
+    def _answer(self, row: Row) -> ShortAnswer | None:
         if not (text := cells.filled(row, self.column)):
             return None
         if cells.spelling(text) in DIGITS and cells.asks_yes_or_no(self.asked(row)):
@@ -267,63 +225,53 @@ class ShortAnswerKind(Kind):
         if (said := as_yes_no(text)) is not None and not is_yes_or_no(text):
             text = "yes" if said else "no"
         column = self.arguments.kind_column
-        return Short(text, row.choice(column, {"closed": True, "open": False}) if column else said is not None)
+        closed = row.choice(column, {"closed": True, "open": False}) if column else said is not None
+        return ShortAnswer(self.asked(row), text, closed, self.context.spec.sources[0])
+
+
+_PERCENT = re.compile(r"(?<!\d)(?<!\d )%|\bpercent(?:age)?\b", re.IGNORECASE)
 
 
 class NumberKind(Kind):
-    gold_type = Measurement
-    scoring = "measurement.MeasurementScorer", ("mae", "pearson")
+    instruction = "Answer with one number."
 
-    def answers(self, rows: Sequence[Row]) -> list[float | None]:
-        numbers = [
-            cells.quantity(row, self.column, self.asked(row)) if cells.filled(row, self.column) else None
-            for row in rows
-        ]
+    def answers(self, rows: Sequence[Row]) -> list[Measurement | None]:
+        answers = list(map(self._answer, rows))
         in_percent = [as_number(row[self.column]) for row in rows if _PERCENT.search(self.asked(row))]
         if (bare := [abs(number) for number in in_percent if number]) and max(bare) <= 1 and min(bare) < 1:
             raise DataError(
                 f"{rows[0].path}: the question asks for a percentage, and no answer is above 1. Write 0.45 as 45% or "
                 "as 0.45%, whichever it means, or ask for it as a fraction."
             )
-        return numbers
+        return answers
 
-    def question(self, case: Case[Entry], order: Order) -> Question:
-        entry, gold = case.record, Measurement(case.record.answer, case.record.question)
-        return instructed(self.pictures(entry), entry.question, NUMBER_INSTRUCTION, gold)
-
-    def overview(self, entries: Sequence[Entry]) -> Iterator[str]:
-        numbers = [entry.answer for entry in entries]
+    def overview(self, answers: Sequence[Measurement]) -> Iterator[str]:
+        numbers = [answer.value for answer in answers]
         yield f"Answers: {min(numbers):g} to {max(numbers):g}, with a median of {median(numbers):g}"
+
+    def _answer(self, row: Row) -> Measurement | None:
+        asked = self.asked(row)
+        return Measurement(cells.quantity(row, self.column, asked), asked) if cells.filled(row, self.column) else None
 
 
 class ReportKind(Kind):
-    gold_type = Report
-    scoring = "report.GeneralReportScorer", ("cider", "bleu_4", "rouge_l", "meteor", "finding_f1")
-
-    @classmethod
-    def declared(cls, method: object, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        return super().declared(method, arguments) | {"scorer": report_scorer(arguments.get("subject"))}
+    instruction = "Write one paragraph with no heading."
 
     def answers(self, rows: Sequence[Row]) -> list[Report | None]:
         texts = (cells.stated(row, self.column).replace("_x000D_", "") for row in rows)  # Excel's carriage return
         return [Report(text) if text else None for text in texts]
 
-    def question(self, case: Case[Entry], order: Order) -> Question:
-        asked = case.record.question or f"Write the findings of the report for this {self.arguments.subject}."
-        return instructed(self.pictures(case.record), asked, REPORT_INSTRUCTION, case.record.answer)
+    def asked(self, row: Row) -> str:
+        return super().asked(row) or f"Write the findings of the report for this {self.arguments.subject}."
 
-    def overview(self, entries: Sequence[Entry]) -> Iterator[str]:
-        reports = [entry.answer.text for entry in entries]
+    def overview(self, answers: Sequence[Report]) -> Iterator[str]:
+        reports = [answer.text for answer in answers]
         words = median(len(report.split()) for report in reports)
         yield f"Reports: {len(set(reports)):,} distinct, with a median of {words:g} words"
 
 
 Boxes = tuple[Box, ...]
 
-BOX_INSTRUCTION = (
-    "Give a box for each region, in this form: [[x1, y1, x2, y2]]. If there is none, reply []. Coordinates run from 0 "
-    f"to {PROMPTED_SCALE} across the whole square picture, from its top left corner."
-)
 _NUMBER = r"-?\d{1,9}(?:\.\d{1,20})?"
 _EDGES = r"[,\s]{1,9}".join([f"({_NUMBER})"] * 4)
 _BOX = re.compile(rf"[\[(\s]{{0,9}}{_EDGES}(?![\d.])[\])\s]{{0,9}}[,;|]?")
@@ -332,8 +280,10 @@ _SLACK = 0.01  # the share of a side by which a drawn box may pass the image's e
 
 
 class BoxKind(Kind):
-    gold_type = Grounded
-    scoring = "boxes.BoxScorer", ("v_f1", "v_score")
+    instruction = (
+        "Give a box for each region, in this form: [[x1, y1, x2, y2]]. If there is none, reply []. Coordinates run "
+        f"from 0 to {PROMPTED_SCALE} across the whole square picture, from its top left corner."
+    )
 
     def answers(self, rows: Sequence[Row]) -> list[Boxes | None]:
         return list(map(self._boxes, rows))
@@ -358,26 +308,22 @@ class BoxKind(Kind):
                     "leaves it. Check `box_format` and `box_units`, and that the image was not resized."
                 )
             xs, ys = zip(turned.point(*shares[:2]), turned.point(*shares[2:]), strict=True)
-            shares = min(xs), min(ys), max(xs), max(ys)
-            left, top, right, bottom = (
-                0.5 + (min(max(s, 0), 1) - 0.5) * f for s, f in zip(shares, filled * 2, strict=True)
-            )
-            boxes.append((left, top, right, bottom))
+            edges = np.clip([min(xs), min(ys), max(xs), max(ys)], 0, 1)
+            boxes.append(tuple((0.5 + (edges - 0.5) * np.tile(filled, 2)).tolist()))  # in the letterboxed square
         gold = Grounded("open", entry.question, {}, "", "", tuple(boxes), filled, "", "")
-        return instructed([ImageRef.of(letterbox, path, side=SHOWN_SIDE)], entry.question, BOX_INSTRUCTION, gold)
+        return instructed([ImageRef.of(letterbox, path, side=SHOWN_SIDE)], entry.question, self.instruction, gold)
 
     def learn(self, entries: Sequence[Entry]) -> None:
         edges = [edge for entry in entries for box in entry.answer for edge in box]
         if edges and max(edges) <= 1 and self.arguments.box_units == "pixels":
-            raise DataError(f"{self.context.spec.name}: every box lies within one pixel. Add `box_units: fractions`.")
+            raise DataError(f"{self.task}: every box lies within one pixel. Add `box_units: fractions`.")
 
-    def describe(self, tested: Sequence[Entry]) -> None:
+    def describe(self, tested: Sequence[Boxes]) -> None:
         form = "x, y, width and height" if self._is_sized else "two corners"
         self.context.note(f"The table's boxes were read as {form}, in {self.arguments.box_units} of each image.")
 
-    def overview(self, entries: Sequence[Entry]) -> Iterator[str]:
-        counts = [len(entry.answer) for entry in entries]
-        yield f"Boxes: {sum(counts):,}, and {counts.count(0):,} items with none"
+    def overview(self, answers: Sequence[Boxes]) -> Iterator[str]:
+        yield f"Boxes: {sum(map(len, answers)):,}, and {answers.count(()):,} items with none"
 
     @property
     def _is_sized(self) -> bool:

@@ -164,7 +164,10 @@ class View:
         if self._is_stated or any(len(scan.files) > 1 or is_nifti(scan.files[0]) for scan in scans):
             self._context.note(self._description)
 
-    def pictures(self, scan: Scan) -> list[ImageRef]:
+    def pictures(self, scans: Sequence[Scan]) -> list[ImageRef]:
+        return [picture for scan in scans for picture in self._pictures(scan)]
+
+    def _pictures(self, scan: Scan) -> list[ImageRef]:
         if not self._is_stated and len(scan.files) == 1 and scan.files[0].suffix.lower() in (".png", ".jpg", ".jpeg"):
             return [ImageRef.of(load_image, *scan.files)]
         files, count = self._counted(scan.files)

@@ -4,15 +4,15 @@ from random import Random
 import numpy as np
 import pytest
 
-from medtasks.benchmarks.crossmed.entries import Lender, Outline, parted
-from medtasks.benchmarks.crossmed.wrong_masks import borrowed, dealt
+from medtasks.benchmarks.crossmed.library import parted
+from medtasks.benchmarks.crossmed.masks import Outline, borrowed, dealt
 from tests.support.masks import SIDE, blind_accuracies, ellipse, pneumothorax, tumour
 
 FRAME = np.ones((SIDE, SIDE), bool)
 
 
 def lenders_of(*patients):
-    return [Lender(str(n), [Outline.of(mask) for mask in masks].copy) for n, masks in enumerate(patients)]
+    return [[Outline.of(mask) for mask in masks].copy for masks in patients]
 
 
 def disc(y, x, radius=10):

@@ -3,7 +3,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from medtasks.benchmarks.crossmed.wrong_masks import distractors
+from medtasks.benchmarks.crossmed.masks import distractors
 from tests.support.masks import SIDE, blind_accuracies, ellipse, pneumothorax, tumour
 
 BRAIN, FRAME = ellipse(80, 80, 62, 48), np.ones((SIDE, SIDE), bool)

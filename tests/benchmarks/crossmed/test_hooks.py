@@ -42,7 +42,7 @@ def test_pools_obey_their_condition_and_hold_no_test_patient(root, condition):
     tested = {case.patient for case in task.cases.values()}
     training = list(task.hooks.cases("train"))
     for target, case in {case.record.triplet.name: case for case in task.cases.values()}.items():
-        trained = [other for other in training if other.record.pool_for.name == target]
+        trained = [other for other in training if other.record.target.name == target]
         for pool in (trained, task.hooks.support(case) if training else []):
             assert {other.record.triplet.name for other in pool} == POOLS[condition][target]
             assert tested.isdisjoint(other.patient for other in pool)
@@ -66,7 +66,7 @@ def test_the_validation_split_comes_out_of_version_1_s_training_patients(sample,
 def test_a_validation_set_obeys_the_condition_and_ignores_the_fraction(root):
     cases = pipeline("zero_overlap", root, "val").cases
     for target, pool in POOLS["zero_overlap"].items():
-        assert {c.record.triplet.name for c in cases.values() if c.record.pool_for.name == target} == pool
+        assert {c.record.triplet.name for c in cases.values() if c.record.target.name == target} == pool
     assert cases.keys() == pipeline("zero_overlap", root, "val", fraction=0.1).cases.keys()
 
 
@@ -148,7 +148,7 @@ def test_examples_come_evenly_from_the_pool_s_triplets(root):
 
 def test_compared_conditions_train_on_equally_many(root):
     related, unrelated, zero_overlap = (
-        Counter(case.record.pool_for for case in pipeline(condition, root, "train").cases.values())
+        Counter(case.record.target for case in pipeline(condition, root, "train").cases.values())
         for condition in ("related", "unrelated", "zero_overlap")
     )
     assert related == unrelated == zero_overlap

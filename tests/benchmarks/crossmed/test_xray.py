@@ -3,7 +3,7 @@ from random import Random
 
 import pytest
 
-from medtasks.benchmarks.crossmed.xray import CheXpertFindings
+from medtasks.benchmarks.crossmed.library import CheXpertFindings
 from medtasks.sources.radiographs import CHEXPERT_LABELS
 
 OPACITIES = {"Edema", "Consolidation", "Pneumonia", "Atelectasis", "Lung Lesion"}
@@ -32,8 +32,8 @@ def findings(folder, valid, train=()):
     ],
 )
 def test_a_distractor_is_never_a_finding_that_may_hold(tmp_path, cells, unfair):
-    entries = findings(tmp_path, [(n, "Frontal", cells) for n in range(1, 60)]).entries("test")
-    offered = {label for entry in entries for label in entry.load().wrong}
+    cases = findings(tmp_path, [(n, "Frontal", cells) for n in range(1, 60)]).cases("test")
+    offered = {label for case in cases for label in case.record.load().wrong}
     assert offered == set(CHEXPERT_LABELS) - unfair - set(cells)
 
 
@@ -42,9 +42,9 @@ def test_lateral_views_and_test_patients_training_films_are_left_out(tmp_path):
     read = findings(
         tmp_path, [(1, "Frontal", edema), (2, "Lateral", edema)], [(1, "Frontal", edema), (3, "Frontal", edema)]
     )
-    assert [[entry.patient for entry in read.entries(split)] for split in ("test", "train")] == [
-        ["patient1"],
-        ["patient3"],
+    assert [[case.patient for case in read.cases(split)] for split in ("test", "train")] == [
+        ["chexpert/patient1"],
+        ["chexpert/patient3"],
     ]
 
 
@@ -59,13 +59,13 @@ def test_the_options_are_no_clue_where_findings_come_together(tmp_path, patients
         illness = random.choice([0.1, 1, 1.9])
         found = {label for label, rate in rates.items() if random.random() < rate * illness}
         films[patient] = found | ({"Lung Opacity"} if found & OPACITIES else set()) or {"No Finding"}
-    entries = findings(tmp_path, [(n, "Frontal", dict.fromkeys(f, 1)) for n, f in films.items()]).entries("test")
-    assert min(patients / 2, 4000) < len({entry.name for entry in entries}) == len(entries) <= 4040
+    cases = findings(tmp_path, [(n, "Frontal", dict.fromkeys(f, 1)) for n, f in films.items()]).cases("test")
+    assert min(patients / 2, 4000) < len({case.key for case in cases}) == len(cases) <= 4040
     answers = defaultdict(Counter)
-    for entry in entries:
-        asked, found = entry.load(), films[int(entry.patient.removeprefix("patient"))]
+    for case in cases:
+        asked, found = case.record.load(), films[int(case.patient.removeprefix("chexpert/patient"))]
         assert found & {asked.right, *asked.wrong} == {asked.right}
         answers[frozenset({asked.right, *asked.wrong})][asked.right] += 1
     # Even the best guess for each set of options is right one time in four.
-    assert sum(max(counts.values()) for counts in answers.values()) == len(entries) / 4
-    assert len({entry.label for entry in entries}) >= 10
+    assert sum(max(counts.values()) for counts in answers.values()) == len(cases) / 4
+    assert len({case.record.label for case in cases}) >= 10

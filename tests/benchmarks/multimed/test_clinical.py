@@ -1,21 +1,36 @@
+import os
 import shutil
+import tarfile
 from collections import Counter
 
 import pytest
 
-from medtasks.benchmarks.multimed.clinical import Coded
+from medtasks.benchmarks.multimed import clinical
 from medtasks.core.errors import NoItemsError
 from medtasks.core.item import Item
 from medtasks.scoring.choice import HISTORY, Choice, HistoryScorer
 from medtasks.sources import iu_xray
 from medtasks.sources.studies import Study
-from tests.support.running import prepare
+from tests.support.images import save_image
+from tests.support.running import answered, prepare
 
 TASK = "multimed_clinical"
 
 
 def coded(history, *codes):
-    return Coded.of(Study("CXR1", "CXR1", (), "", indication=history, codes=codes))
+    return clinical.coded(Study("CXR1", "CXR1", (), "", indication=history, codes=codes))
+
+
+def history_baseline(root):
+    """The test's items, and the accuracy that the task states for the history alone. Every study shows one picture."""
+    folder = root / "iu_xray"
+    picture = save_image(root / "picture.png")
+    for study in iu_xray.read_open_i(folder, "findings"):
+        for path in study.images:
+            path.parent.mkdir(exist_ok=True)
+            os.link(picture, path)
+    prepared = prepare(TASK, root)
+    return prepared.items, answered(prepared, lambda item: "").scored.floors()["the history's words"]["accuracy"]
 
 
 def test_the_prompt_has_the_history_and_nothing_of_the_report(sample):
@@ -86,3 +101,30 @@ def test_a_baseline_learns_what_the_history_tells_and_nothing_where_it_is_withhe
     [picks] = scorer.guesses(iter(training), [item("long-time smoker", 1), item("a fall", 0)]).values()
     [blind] = scorer.guesses(iter(training), [item("(not given)", 1), item("(not given)", 0)]).values()
     assert (picks, len(set(blind))) == (["B", "A"], 1)
+
+
+def test_the_baseline_earns_what_the_best_rule_on_the_history_does(tmp_path):
+    """Each finding has its own history, but a third of the spines come with that of the hearts."""
+    histories = {"Fractures": "fall", "Granuloma": "exposure", "Cardiomegaly": "dyspnea", "Scoliosis": "backache"}
+    (folder := tmp_path / "iu_xray").mkdir()
+    for number in range(360):
+        code = list(histories)[number % 4]
+        history = "dyspnea" if code == "Scoliosis" and number % 3 == 0 else histories[code]
+        (folder / f"{number}.xml").write_text(
+            f'<eCitation><uId id="CXR{number}"/><AbstractText Label="INDICATION">{history}</AbstractText>'
+            f'<MeSH><major>{code}</major></MeSH><parentImage id="CXR{number}"/></eCitation>'
+        )
+    items, baseline = history_baseline(tmp_path)
+    misled = sum(item.gold.text == "Scoliosis" and "dyspnea" in item.prompt for item in items)
+    assert 0 < misled < len(items) / 4
+    assert baseline == pytest.approx(100 * (1 - misled / len(items)))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif("MEDTASKS_TEST_OPEN_I" not in os.environ, reason="it names Open-i's NLMCXR_reports.tgz")
+def test_the_history_alone_earns_35_percent_on_open_i_s_reports(tmp_path):
+    """35.1 is from a separate script's logistic model of the 3,955 reports, which used no item or Scorer."""
+    with tarfile.open(os.environ["MEDTASKS_TEST_OPEN_I"]) as reports:
+        reports.extractall(tmp_path / "iu_xray", filter="data")
+    items, baseline = history_baseline(tmp_path)
+    assert (len(items), baseline) == (644, pytest.approx(35.1, abs=0.05))

@@ -1,7 +1,7 @@
 import pytest
 
 from medtasks.benchmarks import studies
-from medtasks.benchmarks.crossmed.results.merge import are_targets, merge_targets
+from medtasks.benchmarks.crossmed.merge import are_targets, merge_targets
 from medtasks.core.errors import DataError
 from medtasks.runs.run import write_run
 from medtasks.runs.storage import read_run

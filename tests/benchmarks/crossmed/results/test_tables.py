@@ -2,14 +2,14 @@ from dataclasses import replace
 
 import medtasks
 from medtasks.api import text
-from medtasks.benchmarks.crossmed.results.merge import merge_targets
-from medtasks.benchmarks.crossmed.results.tables import model_table, score_table
+from medtasks.benchmarks import studies
+from medtasks.benchmarks.crossmed.merge import merge_targets
 from medtasks.core.notices import KINDS
 from tests.support.crossmed import GRADE, TARGETS
 
 
 def rows(*runs):
-    return score_table(runs).records()
+    return studies.tables(runs)[0].records()
 
 
 def always_a(item):
@@ -44,7 +44,7 @@ def test_the_drop_has_the_verdict_of_compare(tuned):
     runs = [
         tuned("xray_chest_classification", *each) for each in ((), (silent, "zero_overlap"), (always_a, "unrelated"))
     ]
-    [row], same = model_table(runs).records(), medtasks.compare(*runs).iloc[0]
+    [row], same = studies.tables(runs)[1].records(), medtasks.compare(*runs).iloc[0]
     assert (same["task"], same["metric"]) == ("crossmed_related against crossmed_zero_overlap", "top1_acc")
     assert row["p_holm"] == same["p_holm"] > same["p"]
 

@@ -1,37 +1,112 @@
-"""An item's three wrong masks: other training patients' real ones of its class and size, so that none stands out.
+"""A segmentation question: the true mask among three wrong ones, and the panel that shows the four.
 
-Version 1 moves copies of the true mask instead. Later versions do so only where no real mask fits.
+The wrong masks are other training patients' real ones of its class and size, so that none stands out. Version 1 moves
+copies of the true mask instead. Later versions do so only where no real mask fits.
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
+from pathlib import Path
 from random import Random
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from medtasks.benchmarks.crossmed.entries import Lender, Outlining
+from medtasks.benchmarks.common import grouped
 from medtasks.core.errors import DataError
 from medtasks.core.hashing import stable_random
-from medtasks.media.panels import Mask, footprint
+from medtasks.core.images import ImageRef
+from medtasks.media import rle
+from medtasks.media.panels import Mask, bare_panel, cropped_panel, footprint, mask_panel, square_around
+from medtasks.scoring.mask import Candidate
 
 MAX_IOU = 0.5
 WRONG = 3
 _IN_BODY = 0.9  # the share of a borrowed mask that must lie in the body; the rest is cut off
+_QUESTION = "The panel shows one image four times, each with another mask {drawn}. Which mask marks the {region}?"
+
+
+class Outline(NamedTuple):
+    """A mask, run-length coded so that a release's worth can be held."""
+
+    code: str
+    shape: tuple[int, int]
+    area: int
+
+    @classmethod
+    def of(cls, mask: Mask) -> Self:
+        return cls(rle.encode(mask), (mask.shape[0], mask.shape[1]), int(np.count_nonzero(mask)))
+
+    def mask(self) -> Mask:
+        return rle.decode(self.code, "A mask", self.shape)
+
+
+Lender = Callable[[], Sequence[Outline]]  # reads a training patient's masks of one class, and never an image
 _Views = tuple[Mask, Mask]  # a mask as it is scored, and as it looks in a panel
 
 
-def wrong_masks(subject: Outlining, name: str, patient: str, version: int) -> tuple[list[Mask], bool]:
-    """Return an entry's three wrong masks, and whether they are moved copies of the true one."""
-    others, random = [lender for lender in subject.lenders if lender.patient != patient], stable_random("lenders", name)
-    lenders = sorted(random.sample(others, len(others)), key=lambda lender: lender.patient not in subject.hand)
-    if version > 1 and (real := borrowed(subject.truth, subject.body, lenders, random)):
-        return real, False
-    if copies := distractors(subject.truth, subject.body, stable_random("masks", name)):
-        return copies, True
-    raise DataError(f"{subject.origin}: the mask leaves no room in the body for a wrong one. Check it.")
+@dataclass(frozen=True)
+class Panel:
+    """A question with its four masks, before they are put in order. It holds no pixels."""
+
+    picture: ImageRef
+    without_image: ImageRef
+    question: str
+    region: str
+    options: Sequence[tuple[str, Candidate]]  # each one's run-length code; the true one is first
+    are_copies: bool  # whether the wrong masks are the true one, moved
+
+    def showing(self, codes: Sequence[str]) -> list[ImageRef]:
+        """Return its two pictures with the masks in this order."""
+        pictures = self.picture, self.without_image
+        return [replace(each, parameters={**each.parameters, "masks": list(codes)}) for each in pictures]
+
+
+@dataclass(frozen=True, eq=False)
+class Outlining:
+    """A region of an image, with all that its wrong masks are made from."""
+
+    name: str  # seeds the draws
+    path: Path
+    region: str
+    truth: Mask
+    body: Mask
+    origin: str  # where the true mask was read, for messages
+    lenders: Mapping[str, Lender]  # the other patients
+    hand: Collection[str] = ()  # those among them to try first
+    index: int | None = None  # the slice, if the file is a volume
+    window: tuple[float, float] | None = None  # that volume's
+
+    def wrong_masks(self, version: int) -> tuple[list[Mask], bool]:
+        """Return three wrong masks, and whether they are moved copies of the true one."""
+        random = stable_random("lenders", self.name)
+        names = sorted(random.sample(list(self.lenders), len(self.lenders)), key=lambda name: name not in self.hand)
+        if version > 1 and (real := borrowed(self.truth, self.body, [self.lenders[name] for name in names], random)):
+            return real, False
+        if copies := distractors(self.truth, self.body, stable_random("masks", self.name)):
+            return copies, True
+        raise DataError(f"{self.origin}: the mask leaves no room in the body for a wrong one. Check it.")
+
+    def panel(self, version: int) -> Panel:
+        wrong, are_copies = self.wrong_masks(version)
+        masks = [self.truth, *wrong]
+        # The crop treats the four masks alike, so it tells nothing. It shows a whole brain, and a chest around them.
+        crop = list(square_around([*masks, self.body] if self.window else masks))
+        if version == 1:
+            drawn, picture = "in red", ImageRef.of(mask_panel, self.path, index=self.index)
+        else:
+            of_a_volume = {"index": self.index, "window": list(self.window)} if self.window else {}
+            drawn, picture = "outlined in red", ImageRef.of(cropped_panel, self.path, crop=crop, **of_a_volume)
+        bare = ImageRef.of(bare_panel, crop=crop, shape=list(self.truth.shape))
+        options = [(rle.encode(mask), _candidate(mask, self.truth)) for mask in masks]
+        return Panel(picture, bare, _QUESTION.format(drawn=drawn, region=self.region), self.region, options, are_copies)
+
+
+def _candidate(mask: Mask, truth: Mask) -> Candidate:
+    y, x = (round(float(places.mean() / side), 4) for places, side in zip(mask.nonzero(), mask.shape, strict=True))
+    return Candidate(float(np.count_nonzero(mask & truth) / np.count_nonzero(mask | truth)), x, y)
 
 
 def borrowed(truth: Mask, body: Mask, lenders: Sequence[Lender], random: Random) -> list[Mask] | None:
@@ -57,11 +132,8 @@ def dealt(lenders: Mapping[str, int], borrowers: Mapping[str, int]) -> dict[str,
 
     Drawn at random, most wrong masks would recur within a split, and a mask that is seen twice is known to be wrong.
     """
-    stock, queues = defaultdict(list), defaultdict(list)
-    for name in stable_random("deal").sample(sorted(lenders), len(lenders)):
-        stock[_band(lenders[name])].append(name)
-    for name in sorted(borrowers):
-        queues[_band(borrowers[name])].append(name)
+    stock = grouped(stable_random("deal").sample(sorted(lenders), len(lenders)), lambda name: _band(lenders[name]))
+    queues = grouped(sorted(borrowers), lambda name: _band(borrowers[name]))
     return {name: stock[band][turn :: len(names)] for band, names in queues.items() for turn, name in enumerate(names)}
 
 
@@ -71,7 +143,7 @@ def _band(area: int) -> range:
 
 def _offers(lender: Lender, room: Mask, areas: range, mirrors: bool, random: Random) -> Iterator[Mask]:
     """Yield a patient's masks that have one of these areas and fit into the room."""
-    sized = [each for each in lender.outlines() if each.area in areas and each.shape == room.shape]
+    sized = [each for each in lender() if each.area in areas and each.shape == room.shape]
     for outline in random.sample(sized, len(sized)):
         mask = outline.mask()
         for placed in (mask, mask[:, ::-1]) if mirrors else (mask,):
