@@ -25,7 +25,6 @@ from medtasks.sources.rows import Row, quoted
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-StoredRow = Row
 FRAME = Path("the DataFrame")  # stands for its path in messages
 
 _SEPARATORS = ",;\t"
