@@ -25,7 +25,7 @@ def file_digest(path: Path) -> str:
     return _file_digest(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2**16)  # a large test's files, so that a second submission or a store's keys read none again
 def _file_digest(path: Path, *_status: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -35,6 +35,7 @@ Checked = dict[Path, str | DataError]  # each file's digest or fault
 _TRIED = 30  # items, to see whether a task shuffles its options
 _READERS = 4  # threads that check files; each may hold one decoded volume
 _TIMED, _SLOW = 5, 0.002  # files, and seconds for each
+_QUICK_BATCH = 64  # files that a thread takes at once, where each takes less than that
 _EXPORTED_ID = re.compile(
     r"(?P<id>[0-9a-f]{16})(-seed(?P<seed>-?\d{1,30}))?"
     rf"(-(?P<control>{'|'.join(get_args(Control))}))?(-shots(?P<shots>\d{{1,3}}))?"
@@ -448,8 +449,10 @@ def _outcomes(paths: Sequence[Path], decode: bool) -> Iterator[str | DataError]:
         start = time.perf_counter()
         yield check(path)
         quickest = min(quickest, time.perf_counter() - start)
-    with ThreadPoolExecutor(_READERS) as pool:
-        yield from (map if decode and quickest < _SLOW else pool.map)(check, paths[_TIMED:])
+    size = 1 if quickest == _SLOW else _QUICK_BATCH
+    batches = (paths[at : at + size] for at in range(_TIMED, len(paths), size))
+    with ThreadPoolExecutor(1 if decode and quickest < _SLOW else _READERS) as pool:
+        yield from chain.from_iterable(pool.map(lambda batch: list(map(check, batch)), batches))
 
 
 def _digest_or_fault(path: Path, decode: bool = True) -> str | DataError:

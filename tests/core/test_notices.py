@@ -1,4 +1,5 @@
 import ast
+import re
 from functools import cache
 from pathlib import Path
 
@@ -8,9 +9,8 @@ from medtasks.core.notices import KINDS
 
 @cache
 def modules():
-    return [
-        ast.parse(path.read_text()) for path in Path(medtasks.__file__).parent.rglob("*.py") if path.stem != "notices"
-    ]
+    texts = (path.read_text() for path in Path(medtasks.__file__).parent.rglob("*.py") if path.stem != "notices")
+    return [ast.parse(text) for text in texts if re.search("Notice|notify|context", text)]
 
 
 def raised(module):

@@ -8,7 +8,9 @@ from tests.support.running import answered, prepare, read_rows
 
 def run_of(root, names, replies):
     return Run.from_harness(
-        root, {name: answered(prepare(name, root, limit=2), lambda _: next(replies)) for name in names}, {}
+        root,
+        {name: answered(prepare(name, root, limit=2, meteor=False), lambda _: next(replies)) for name in names},
+        {},
     )
 
 

@@ -106,6 +106,7 @@ def test_thresholds_are_never_chosen_on_the_test_s_patients_or_on_other_scores(s
             test.rescore(**options).scores()
 
 
+@pytest.mark.slow
 def test_the_harness_takes_the_split_and_the_thresholds(tmp_path):
     _, task = cohort(tmp_path, 48, ["Mass"])
 
