@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache, lru_cache
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 from typing import NamedTuple
 
 from medtasks.parsing.answer import ANNOUNCEMENT, last_word, plain, sentences
@@ -22,6 +22,7 @@ _MOST_STATEMENTS = 4  # that may come before the answer
 _JOINTS = frozenset({*",.;!\n", "and"})
 _WORDS = {role: frozenset(words(listed)) for role, listed in word_lists("terms")["words"].items()}
 FRAMING = _WORDS["places"] | _WORDS["framing"]
+_SPARE = FRAMING | _WORDS["filling"]
 _PHRASES = {
     name: re.compile(pattern.replace("\n", ""), re.IGNORECASE)
     for name, pattern in word_lists("terms")["phrases"].items()
@@ -46,11 +47,15 @@ class _Wanted:
     @property
     def topic(self) -> set[str]:
         """The stems of the words that a restatement of the question would repeat."""
-        return set(map(stem, self.asked - FRAMING - {"which"}))
+        return set(map(stem, self.asked - _SPARE - {"which"}))
 
     def is_addressed(self, said: Terms) -> bool:
         """Return whether the terms hold something of the answer's kind, rightly or wrongly."""
         return not self.kinds.isdisjoint(map(kind, implied(said) - self.asked))
+
+    def is_only_restated(self, text: str) -> bool:
+        """Return whether a text adds nothing to the question, as a title does."""
+        return set(terms(text)) <= (_SPARE | self.asked | {"\n"}) - set(chain(*self.parts))
 
     def is_akin(self, term: str) -> bool:
         """Return whether a term is one of the answer's, or broader, or narrower."""
@@ -83,7 +88,7 @@ def _wanted(answer: str, question: str) -> _Wanted:
     kinds = frozenset(map(kind, said)) - {None}
     posed = terms(tidy(question))
     asked, offered = frozenset(term for term in posed if term[0].isalpha()) - _WORDS["reversing"], _offered(posed)
-    if set(said) - FRAMING <= asked:  # The question holds its own answer, so the rivals that it names are not spare.
+    if set(said) - _SPARE <= asked:  # The question holds its own answer, so the rivals that it names are not spare.
         asked = frozenset(term for term in asked if kind(term) not in kinds)
     offered = frozenset() if offered.isdisjoint(said) else offered
     asked -= offered
@@ -99,7 +104,7 @@ def _wanted(answer: str, question: str) -> _Wanted:
 
 def _offered(question: Terms) -> frozenset[str]:
     """Return the terms that stand where a question's alternatives do: before "or", and after that or a comma."""
-    pairs = list(pairwise(term for term in question if term not in FRAMING))
+    pairs = list(pairwise(term for term in question if term not in _SPARE))
     first = {one for one, after in pairs if after == "or" and question.count(one) == 1}  # not "left lung or right lung"
     return frozenset(first | {one for before, one in pairs if before in (",", "or")})
 
@@ -120,7 +125,9 @@ def _statement(text: str, wanted: _Wanted) -> str:
             or not (_PHRASES["verb"].search(sentence) or _PHRASES["no_claim"].match(sentence))
         ):
             found[-1] = f"{found[-1].rstrip('. ')}, {sentence}"  # It goes on with a list, or narrows the answer.
-        elif not _PHRASES["no_claim"].match(sentence):
+        elif not (
+            _PHRASES["no_claim"].match(sentence) or (text[end - 1] == "\n" and wanted.is_only_restated(sentence))
+        ):
             found.append(sentence)
     if not found or cues or not _PHRASES["verb"].search(found[0]):
         return "".join(found[:1])
@@ -137,25 +144,39 @@ def _answering(found: list[str], wanted: _Wanted) -> str:
             return sentence
         if whole or any(map(wanted.is_rival, said)):
             break
-    topic, speaking = wanted.topic, list[str]()
+    speaking: list[str] = []
+    restating: list[str] = []
     for sentence, said, refers_back in zip(found, claims, refer_back, strict=True):
         speaks = wanted.is_addressed(said)
-        if 2 * len(topic.intersection(map(stem, said))) > len(topic) and not (refers_back and speaking):
-            return sentence if speaks or not speaking else speaking[0]
-        speaking += [sentence] * speaks
-    return (speaking or found)[0]
+        if 2 * len(wanted.topic.intersection(map(stem, said))) > len(wanted.topic) and not (refers_back and speaking):
+            if speaks:
+                return sentence
+            if speaking:
+                break
+            restating.append(sentence)
+        elif speaks and not restating:
+            speaking.append(sentence)
+    return (speaking or restating or found)[0]
 
 
 def _readings(statement: str, wanted: _Wanted) -> list[str]:
     """Return the statement without its explanation: whole, and without a bracket or a "specifically…" that narrows."""
     statement = _PHRASES["names_the_scan"].sub("the ", _PHRASES["not_that_but"].sub(" ", statement))
+    if _PHRASES["elaboration"].search(wanted.answer):  # The answer is itself "edema due to a stroke".
+        return [statement, _PHRASES["elaboration"].split(statement, maxsplit=1)[0]]
     claim, *rest = _PHRASES["elaboration"].split(statement, maxsplit=1)
     if rest and not wanted.is_addressed(terms(claim)):  # "This is a chest film, used to evaluate the lungs."
         aside = statement[len(claim) :]
-        if _PHRASES["renaming"].search(aside) or (wanted.kinds and wanted.topic & set(map(stem, terms(aside)))):
+        on_topic = wanted.kinds and wanted.topic & set(map(stem, terms(aside)))
+        if wanted.is_only_restated(claim) or on_topic or _PHRASES["renaming"].search(aside):
             return [claim, _PHRASES["elaboration"].split(rest[0], maxsplit=1)[0]]
     if "number" in wanted.kinds and wanted.is_addressed(terms(count := claim.partition(": ")[0])):
         claim = count if _PHRASES["verb"].search(count) else claim  # "There are two: a cyst and a stone."
+    what, joint, where = claim.rpartition(" in the ")
+    if wanted.kinds and not wanted.is_addressed(
+        terms(what)
+    ):  # "A cyst or an abscess in the liver" is sure of the place.
+        claim = re.sub(r" or(?= \w)", "", what) + joint + where
     compared = {term for term in terms(claim) if kind(term) == "comparison"}
     if compared - wanted.asked and "comparison" in map(kind, wanted.asked):
         return rest  # "The liver is larger than the spleen" says which is smaller.
@@ -179,7 +200,7 @@ def _matches(said: Terms, wanted: _Wanted) -> bool:
     others = set(said) - wanted.own - _JOINTS
     if len(said) > _MOST_TERMS or others & (_WORDS["reversing"] | (_WORDS["weakening"] - wanted.asked)):
         return False
-    spare = FRAMING | wanted.asked | wanted.own
+    spare = _SPARE | wanted.asked | wanted.own
     extra = [len(list(run)) for is_spare, run in groupby(said, (spare | _JOINTS).__contains__) if not is_spare]
     if any(map(wanted.is_rival, said)) or sum(extra) > _MOST_EXTRA_TERMS or max(extra, default=0) > _MOST_IN_A_ROW:
         return False
@@ -193,7 +214,7 @@ def _matches(said: Terms, wanted: _Wanted) -> bool:
         if match is None:
             return False
         listed.remove(match)
-    harmless = FRAMING | _WORDS["describing"] | wanted.asked
+    harmless = _SPARE | _WORDS["describing"] | wanted.asked
     return all(term in harmless or wanted.is_akin(term) for part in listed for term in part)
 
 
@@ -258,13 +279,17 @@ def terms(text: str, question: str = "") -> Terms:
         return _CENTIMETRES.sub(lambda length: f"{length[1]}{(Decimal(length[2]) * 10).normalize():f}_mm", term)
 
     spelt = _QUANTITY.sub(quantity, " ".join(_words(text)))
-    return named(tuple(filter(None, spelt.split(" "))))
+    found = named(tuple(filter(None, spelt.split(" "))))
+    no_choice = {n for n in range(1, len(found) - 1) if found[n - 1 : n + 1] == (found[n + 1], "or")}  # "air or gas"
+    return tuple(term for n, term in enumerate(found) if n not in no_choice)
 
 
 def kind(term: str) -> str | None:
     """Return what a term shares with its rivals, such as "side" or "number"."""
     if any(map(str.isdigit, term)) and term not in glossary().kinds:
-        return re.sub(r"\d+", "0", term) if term[0].isalpha() else "number"  # L4's rival is L5.
+        if term[0].isalpha():
+            return re.sub(r"\d+", "0", term)  # L4's rival is L5.
+        return "length" if term.endswith("_mm") else "number"  # "One nodule, of 8 mm" gives one count.
     return glossary().kinds.get(term) or ("disease" if term.endswith(("itis", "ose", "oma")) else None)
 
 

@@ -27,7 +27,7 @@ kinds:
   region:
     head: [cranial, cranium, skull, 头]
     neck: [cervical, 颈, 脖子]
-    chest: [thorax, thoracic, 胸]
+    chest: [thorax, hemithorax, thoracic, 胸]
     abdomen: [abdominal, belly, 腹]
     pelvis: [pelvic, 盆腔, 骨盆]
   system:
@@ -80,10 +80,10 @@ kinds:
     pneumonia: [肺炎]
     pneumothorax: [ptx, 气胸]
     effusion: [积液]
-    atelectasis: [肺不张]
-    edema: [swelling, 水肿]
-    emphysema: []
-    fibrosis: []
+    atelectasis: [atelectatic, 肺不张]
+    edema: [edematous, swelling, 水肿]
+    emphysema: [emphysematous]
+    fibrosis: [fibrotic]
     tuberculosis: [tb]
     tumor: [neoplasm, neoplastic, 肿瘤]
     cancer: [malignancy, malignant tumor, 癌]
@@ -107,7 +107,7 @@ kinds:
   color: {white: [bright, 白], black: [dark, 黑], gray: [grey, 灰], red: [], blue: [], yellow: [], pink: [], purple: [], brown: [], green: []}
   shape: {round: [circular, circle, spherical, 圆形], oval: [ovoid, elliptical, 椭圆], irregular: [不规则]}
   comparison: {larger: [bigger, biggest, largest], smaller: [smallest]}
-  size: {enlarged: [enlargement], small: [shrunken]}
+  size: {enlarged: [enlargement, increase in size, increased in size], small: [shrunken]}
   course: {acute: [], subacute: [], chronic: []}
   nature: {benign: [], malignant: []}
   sex: {male: [man], female: [woman]}
@@ -185,9 +185,15 @@ same:
   nasogastric tube: [ngt, ng tube]
   hematoxylin eosin: [h and e, hematoxylin and eosin]
   dyspnea: [shortness of breath, breathlessness, difficulty breathing]
+  cardiopulmonary: [cardiorespiratory]
+  hilum: [hila, hilar, hilus, perihilar]
+  apex: [apical, apices]
+  base: [basal, basilar]
+  bilateral base: [bibasal, bibasilar]
+  rib: [costal]
   breathe: [breathing, respiration]
   infiltrate: [infiltration]
-  diaphragm: [hemidiaphragm]
+  diaphragm: [hemidiaphragm, diaphragmatic, hemidiaphragmatic]
   femur: [femoral]
   ventricle: [ventricular]
   atrium: [atrial]
@@ -225,6 +231,9 @@ narrower:
   temporal lobe: [brain]
   occipital lobe: [brain]
   brain: [head]
+  ascending aorta: [chest]
+  descending aorta: [chest]
+  hydropneumothorax: [pneumothorax]
   upper lobe: [lung]
   middle lobe: [lung]
   lower lobe: [lung]
@@ -269,9 +278,13 @@ words:
     provided given case only just primarily mainly features visualizes represents represented belongs obtain create
     organ found displays indicates suggests typical suggestive indicative about approximately situated position cavity
     body part refers due called known type specifically particularly namely
+  # So do these, though a question of yes or no may turn on one.
+  filling: >-
+    evident exhibits presents depicted captured performed visualized typically notable significant finding location
+    appearance changes shadow underlying summary assessment analysis conclusion
   # A reply need not repeat these words of the answer.
   implied: >-
-    a an the there is are it of in on at side sided scan image weighted area region cavity
+    a an the there is are it of in on at side sided scan image weighted area region cavity location
   # They may stand before a comma, without being one more thing in a list.
   describing: >-
     large small single multiple well defined mild moderate severe diffuse focal round rounded irregular
@@ -290,9 +303,10 @@ phrases:
   # A greeting or disclaimer that opens a sentence.
   preamble: |-
     (?:(?:hello|absolutely|(?:good|great) question
-    |sure|certainly|of course|okay|well|yes|so|therefore|thus|however|overall)\b[,!.]? ?|(?:I|as an AI|while
+    |sure|certainly|of course|okay|well|yes|no(?=, (?:it|this|the) )|so|therefore|thus|however|overall)\b[,!.]? ?
+    |it (?:is (?:evident|clear|apparent|likely|reasonable to \w+)|appears|seems|can be \w+ed) that |(?:I|as an AI|while
     |although|it's (?:difficult|hard|not))\b[^.\n]{0,160}?, (?:but |however,? |(?=the |this |it ))|(?:based on
-    |according to|looking at|given) [^,.\n]{0,80}, |(?:in|on|from) [^,.\n]{0,40}(?:imag(?:es?|ing)|pictures?|scans?
+    |according to|looking at|given|upon|after \w+ing) [^,.\n]{0,80}, |(?:in|on|from) [^,.\n]{0,40}(?:imag(?:es?|ing)|pictures?|scans?
     |films?|x-?ray|radiograph|CT|MRI)[^,.\n]{0,12}, |I (?:think|believe|would say|can see|see)
     (?: that)? |specifically, (?=this (?:is|appears|seems) )|[-•] |1[.)] (?=[^\W\d]))*+
   # A sentence that claims nothing.
@@ -310,12 +324,14 @@ phrases:
   # Where the claim ends and its explanation starts.
   elaboration: |-
     ,? (?:because|since|as (?:it|the|there|indicated|evidenced|shown|seen)|(?:characteri[sz]|evidenc|indicat)ed by
-    |based on|rather than|instead of|compared|causing)\b|(?<=[\w)]), (?:which|where|while|whereas|with|meaning|also (?:known|called)
-    |as(?! well)|not|an?(?= (?:\w+ ){4})|\w+ing(?= \w+ \w)|(?:\w+ly )?(?:used|located|seen|known|called|referred|filled|identifiable)
+    |based on|rather than|instead of|compared|causing|but (?:further|additional|a definitive))\b
+    |(?<!\bis)(?<!\bare)(?<!\bbe)(?<!likely),? due to\b|(?<=[\w)]), (?:which|where|while|whereas|with|meaning|also (?:known|called)
+    |as(?! well)|not|an?(?= (?:\w+ ){4})|\w+ing(?= \w+ \w)|(?:\w+ly )?(?:used|located|seen|known|called|referred
+    |filled|identifiable|taken|obtained|performed|supported|accompanied|associated|with)|(?:indicative|suggestive) of|consistent with
     |and (?:it|this|they))\b|(?<=\w) (?:that|which) (?:is used|uses|shows)\b|(?<=[a-z]) than\b(?! \.?\d)
     |(?:;| [-—]) (?=(?:\w+ ){3})
-  # It gives the answer another name.
-  renaming: '\b(?:known as|called|referred to as)\b'
+  # It gives what was seen another name, or a diagnosis.
+  renaming: '\b(?:known as|called|referred to as|consistent with|(?:indicative|suggestive) of|indicating|suggesting)\b'
   # It leads to a narrower answer.
   narrowing: ',? \(?(?:more )?(?:specifically|particularly|namely|likely(?<=, likely))\b,?'
   # It leads to something that is only close by.
@@ -328,7 +344,7 @@ phrases:
   # It picks one of several possibilities.
   favourite: '\bthe (?:most (?:likely|probable|common)|leading|main) (?:consideration|possibility) is '
   # It leads to a rival answer.
-  second_guess: '\b(?:(?:could|may|might) also be(?! (?:used|seen|caused))|alternatively)\b'
+  second_guess: '\b(?:(?<!there )(?:could|may|might) also be(?! (?:used|seen|caused))|alternatively)\b'
 
 # Each pattern is replaced, in this order, before a text is split into words.
 respellings:
