@@ -344,7 +344,7 @@ phrases:
   # It picks one of several possibilities.
   favourite: '\bthe (?:most (?:likely|probable|common)|leading|main) (?:consideration|possibility) is '
   # It leads to a rival answer.
-  second_guess: '\b(?:(?<!there )(?:could|may|might) also be(?! (?:used|seen|caused))|alternatively)\b'
+  second_guess: '\b(?:(?<!there )(?:could|may|might) also be(?! (?:seen|(?!considered|suspected|located|situated|interpreted)\w+ed)\b)|alternatively)\b'
 
 # Each pattern is replaced, in this order, before a text is split into words.
 respellings:

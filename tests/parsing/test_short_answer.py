@@ -111,6 +111,12 @@ ORGAN, SIDE = "Which organ is the largest?", "Is the mass on the left or the rig
         ("Where is it?", "liver", ["It is a cyst or a scar in the liver."], ["It is in the gut or in the liver."]),
         ("What is it?", "cyst", [], ["It is a cyst or a scar in the liver.", "It is a scar or a cyst in the liver."]),
         ("Where is it?", "lung", [], ["It is in the pleura or in the lung."]),
+        (
+            "Which way is it shifted?",
+            "right",
+            ["It is shifted to the right. The heart may also be affected."],
+            ["It is shifted to the right. A shift to the left could also be considered."],
+        ),
         ("What is black on a film?", "air", ["It is air or gas."], ["It is air or fat."]),
         ("In what plane is it?", "PA", ["It is a chest film, taken in the PA plane."], ["It is AP, taken after a PA."]),
         ("How many masses?", "1", ["There is one, specifically an 8 mm mass."], ["There is one, specifically 2."]),
