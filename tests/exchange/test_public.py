@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import stat
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -155,7 +156,10 @@ def test_no_mark_in_a_private_table_reaches_any_output(ward, kind):
 def test_the_page_reads_nothing_of_a_run_but_the_public_view():
     sources = [path for path in Path(medtasks.__file__).parent.glob("report/**/*.*") if path.suffix in (".py", ".html")]
     reads = re.compile(r"(?<!medtasks|s.report|.scoring|atalog\(\))\.(tasks|scored|setup|replies|record|identity)\b")
-    assert {path.name for path in sources if reads.search(path.read_text())} == {"entries.py"}  # it names the models
+    found = Counter((path.name, read) for path in sources for read in reads.findall(path.read_text()))
+    assert found == {("contents.py", "tasks"): 2, ("contents.py", "identity"): 3, ("contents.py", "setup"): 1}, (
+        "Only the code that names the models may read a run."
+    )
 
 
 # A hospital's own table
@@ -242,7 +246,7 @@ def test_a_training_row_s_label_is_not_quoted(ward):
 def test_a_private_roc_curve_steps_by_ten_patients(ward):
     ward.labelled([n % 3 == 0 for n in range(45)], kind="labels", answer_column=["label"])
     run = ward.scored("model", [{"acc": f"ACC{7000 + n}", "label": n / 50} for n in range(45)])
-    [curves] = public_results(medtasks.load_run(run))["mine"].curves().values()
+    [curves] = public_results(medtasks.load_run(run))["mine"].curves.values()
     called = [round(30 * point.x + 15 * point.value) for point in curves.roc]
     assert called == [0, 10, 20, 35, 45]  # 20 reach the threshold, whose counts are public too
 
