@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from medtasks.core.files import read_json_lines
-from medtasks.scoring.judge_client import Brief, JudgeClient, JudgeOptions
+from medtasks.scoring.judge import Brief, JudgeClient, JudgeOptions
 
 
 def replies(rows: list[dict], number: int) -> dict[str, str]:
@@ -32,15 +32,13 @@ def main() -> None:
     options.require_trust()  # the rows quote MIMIC-CXR's reports
     rows = [row for _, row in read_json_lines(arguments.questions)]
 
-    prompts: dict[str, list[str]] = {}
+    prompts: dict[str, list[list[str]]] = {}
     for number in range(0, len(rows), arguments.every):
         row = rows[number]
         brief = Brief(row["question"], f"{row['answer']}\n{row['reason']}", row["ori_report"])
         for kind, reply in replies(rows, number).items():
-            prompts.setdefault(kind, []).extend(brief.prompts(reply, both_orders=False))
-    verdicts = JudgeClient(options).verdicts(prompt for asked in prompts.values() for prompt in asked)
-
-    ratings = {kind: np.array([verdicts[p] or (np.nan, np.nan) for p in asked]).T for kind, asked in prompts.items()}
+            prompts.setdefault(kind, []).append(brief.prompts(reply, both_orders=False))
+    ratings = {kind: JudgeClient(options).ratings(asked).T for kind, asked in prompts.items()}
     scores = {kind: 100 * reply / reference for kind, (reference, reply) in ratings.items()}
     for kind, (reference, reply) in ratings.items():
         below = "" if kind == "right" else f"; below the right reply in {(scores[kind] < scores['right']).sum()}"

@@ -10,6 +10,7 @@ import numpy as np
 from medtasks.core.metric import Metric
 from medtasks.core.notices import Notice, barring_kinds
 from medtasks.metrics.intervals import Estimate
+from medtasks.metrics.label_table import PROBABILITIES, RANKS
 from medtasks.protocol.catalog import catalog
 from medtasks.protocol.spec import GroupSpec
 from medtasks.runs.assessment import Assessment, described, summary
@@ -17,7 +18,6 @@ from medtasks.runs.groups import group_estimate, group_weights
 from medtasks.runs.identity import differences
 from medtasks.runs.run import Run
 from medtasks.runs.task_run import TaskRun, estimates
-from medtasks.scoring.label_table import PROBABILITIES, RANKS
 
 
 @dataclass(frozen=True, eq=False)

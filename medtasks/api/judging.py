@@ -17,8 +17,7 @@ from medtasks.metrics.arrays import Floats, weighted_mean
 from medtasks.metrics.confusion import quadratic_kappa
 from medtasks.metrics.intervals import Estimate, Evidence, resample
 from medtasks.runs.frames import frame
-from medtasks.scoring.judge import ratings_of
-from medtasks.scoring.judge_client import Brief, JudgeClient, JudgeOptions
+from medtasks.scoring.judge import Brief, JudgeClient, JudgeOptions
 from medtasks.scoring.published import judged_right
 from medtasks.scoring.short_answer import ShortAnswer, ShortAnswerScorer
 from medtasks.sources.tables import read_table
@@ -103,8 +102,7 @@ def _judged(rows: Sequence[_Marked], options: JudgeOptions, rating: float | None
         said = judged_right(asked, options)
     else:
         prompts = [Brief(*brief).prompts(reply, options.judge_both_orders) for *brief, reply in asked]
-        verdicts = JudgeClient(options).verdicts(prompt for each in prompts for prompt in each)
-        found = (ratings_of([verdicts[prompt] for prompt in each]) for each in prompts)
+        found = JudgeClient(options).ratings(prompts).tolist()
         said = [None if math.isnan(reply) else 100 * reply >= rating * reference for reference, reply in found]
     if all(each is None for each in said):
         raise MedtasksError(

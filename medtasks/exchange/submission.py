@@ -37,7 +37,7 @@ from medtasks.runs.groups import group_values
 from medtasks.runs.identity import Model, Seen, Settings
 from medtasks.runs.run import Run
 from medtasks.runs.task_run import RELEASE, TaskRun, as_lists
-from medtasks.scoring.judge_client import JudgeOptions
+from medtasks.scoring.judge import JudgeOptions
 
 FORMAT = 3
 MAX_BYTES = 200 * 2**20

@@ -39,8 +39,7 @@ from medtasks.runs.identity import RunRecord
 from medtasks.runs.run import Run
 from medtasks.runs.storage import read_run, with_secret_seed_hidden
 from medtasks.runs.task_run import RELEASE, TaskRun, both_figures, estimates, refuse_edits
-from medtasks.scoring.judge import REFERENCE, REPLY, JudgedScorer
-from medtasks.scoring.judge_client import JudgeOptions
+from medtasks.scoring.judge import REFERENCE, REPLY, JudgedScorer, JudgeOptions
 
 _SEALED = TypeAdapter[tuple[str, dict[str, float] | None]](Json[tuple[str, dict[str, float] | None]])
 _OF_A_PROGRAM = "meteor"  # needs Java, which either side may lack

@@ -1,5 +1,6 @@
 """What the metrics share: array types, a division that can be undefined, and means and Pearson's r under weights."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,17 @@ def weighted_mean(values: ArrayLike, weights: Floats) -> Floats:
     column = np.asarray(values, dtype=float)
     counts = ~np.isnan(column)
     return ratio(weights @ np.where(counts, column, 0), weights @ counts.astype(float))
+
+
+def mean_of_defined(values: Floats, counted: ArrayLike = True) -> Floats:
+    """Return each row's unweighted mean over the columns that are `counted` and whose value is defined."""
+    kept = ~np.isnan(values) & np.asarray(counted)
+    return ratio(np.where(kept, values, 0).sum(axis=1), kept.sum(axis=1))
+
+
+def first_values(metrics: Mapping[str, Floats]) -> dict[str, float]:
+    """Return each metric's value under the first row of weights."""
+    return {name: float(values[0]) for name, values in metrics.items()}
 
 
 def by_patient(tally: Any, patients: Indices) -> Any:

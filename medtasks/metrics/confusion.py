@@ -1,47 +1,30 @@
 """Calls on labels or classes: their counts, and the rates, balanced accuracy and kappa that follow."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from medtasks.core.metric import Metric
-from medtasks.metrics.arrays import Floats, ratio, weighted_mean
+from medtasks.metrics.arrays import Floats, mean_of_defined, ratio, weighted_mean
 
-_POSITIVE = "it needs a positive item"
+
+def _rate(name: str, label: str, meaning: str, undefined: str = "it needs a positive item") -> Metric:
+    return Metric(name, label, meaning, "fraction", undefined=undefined)
+
+
 RATES = (
-    Metric(
-        "f1", "F1", "the harmonic mean of sensitivity and positive predictive value", "fraction", undefined=_POSITIVE
+    _rate("f1", "F1", "the harmonic mean of sensitivity and positive predictive value"),
+    _rate("sensitivity", "Sensitivity", "the share of positives that are called"),
+    _rate("specificity", "Specificity", "the share of negatives that are not called", "it needs a negative item"),
+    _rate(
+        "ppv", "PPV", "positive predictive value: the share of calls that are right", "no score reaches the threshold"
     ),
-    Metric(
-        "sensitivity",
-        "Sensitivity",
-        "the share of positives that are called",
-        "fraction",
-        undefined=_POSITIVE,
-    ),
-    Metric(
-        "specificity",
-        "Specificity",
-        "the share of negatives that are not called",
-        "fraction",
-        undefined="it needs a negative item",
-    ),
-    Metric(
-        "ppv",
-        "PPV",
-        "positive predictive value: the share of calls that are right",
-        "fraction",
-        undefined="no score reaches the threshold",
-    ),
-    Metric(
+    _rate(
         "npv",
         "NPV",
         "negative predictive value: the share of the items not called that are negative",
-        "fraction",
-        undefined="every score reaches the threshold",
+        "every score reaches the threshold",
     ),
 )
 BALANCED_ACCURACY = Metric(
@@ -51,9 +34,10 @@ BALANCED_ACCURACY = Metric(
     "percent",
     undefined="it needs items of two classes",
 )
+MISS, HIT = 2, 3  # the `outcomes` of a positive
 _COUNTS = {"tp": "True positives", "fp": "False positives", "fn": "False negatives", "tn": "True negatives"}
 COLUMNS = {each.name: each for each in (*RATES, *(Metric(*pair, scale="count") for pair in _COUNTS.items()))}
-"""The columns of `Confusion.rows`."""
+"""The columns of `confusion_rows`."""
 
 
 def outcomes(truth: Floats, called: ArrayLike) -> Floats:
@@ -62,78 +46,50 @@ def outcomes(truth: Floats, called: ArrayLike) -> Floats:
     return kinds
 
 
-def mean_of_defined(values: Floats, counted: ArrayLike = True) -> Floats:
-    """Return each row's unweighted mean over the labels that are `counted` and whose value is defined."""
-    kept = ~np.isnan(values) & np.asarray(counted)
-    return ratio(np.where(kept, values, 0).sum(axis=1), kept.sum(axis=1))
+def outcome_tally(found: Floats) -> Floats:
+    """Return the matrix that sums the weights of each label's four `outcomes`. It has a column for each item."""
+    return np.hstack([found == kind for kind in range(4)], dtype=float).T
 
 
-@dataclass(frozen=True)
-class Confusion:
-    """Weighted counts. Each has a row for each row of weights, and a column for each label."""
+def confusion(tally: Floats, weights: Floats) -> dict[str, Floats]:
+    """Return each of `COLUMNS`, with a row for each row of weights and a column for each label."""
+    tn, fp, fn, tp = np.hsplit((tally @ weights.T).T, 4)
+    return {
+        "tp": tp,
+        "fp": fp,
+        "fn": fn,
+        "tn": tn,
+        "f1": ratio(2 * tp, 2 * tp + fp + fn),
+        "sensitivity": ratio(tp, tp + fn),
+        "specificity": ratio(tn, tn + fp),
+        "ppv": ratio(tp, tp + fp),
+        "npv": ratio(tn, tn + fn),
+    }
 
-    true_negatives: Floats
-    false_positives: Floats
-    misses: Floats
-    hits: Floats
 
-    @classmethod
-    def of(cls, outcomes: Floats, weights: Floats) -> Self:
-        return cls.from_sums(cls.tally(outcomes) @ weights.T)
+def macro_f1(counts: dict[str, Floats]) -> Floats:
+    """Return the mean F1 of the labels that have a positive, so that it is the same quantity for every model."""
+    return mean_of_defined(counts["f1"], counts["tp"] + counts["fn"] > 0)
 
-    @staticmethod
-    def tally(outcomes: Floats) -> Floats:
-        """Return the matrix, with a column for each item, whose product with weights `from_sums` takes."""
-        return np.hstack([outcomes == kind for kind in range(4)], dtype=float).T
 
-    @classmethod
-    def from_sums(cls, sums: Floats) -> Self:
-        return cls(*np.hsplit(sums.T, 4))
+def f1_scores(name: str, found: Floats, weights: Floats) -> dict[str, Floats]:
+    """Return the F1 of all labels' `outcomes` together under `name`, and the macro F1 beside it."""
+    counts = confusion(outcome_tally(found), weights)
+    tp, fp, fn = (counts[kind].sum(axis=1) for kind in ("tp", "fp", "fn"))
+    return {name: ratio(2 * tp, 2 * tp + fp + fn), f"{name}_macro": macro_f1(counts)}
 
-    @property
-    def pooled(self) -> Self:
-        """The counts of all labels together, as one label's."""
-        return type(self)(*(counts.sum(axis=1, keepdims=True) for counts in vars(self).values()))
 
-    @property
-    def positives(self) -> Floats:
-        return self.hits + self.misses
-
-    @property
-    def negatives(self) -> Floats:
-        return self.true_negatives + self.false_positives
-
-    @property
-    def sensitivity(self) -> Floats:
-        return ratio(self.hits, self.positives)
-
-    @property
-    def specificity(self) -> Floats:
-        return ratio(self.true_negatives, self.negatives)
-
-    @property
-    def ppv(self) -> Floats:
-        return ratio(self.hits, self.hits + self.false_positives)
-
-    @property
-    def npv(self) -> Floats:
-        return ratio(self.true_negatives, self.true_negatives + self.misses)
-
-    @property
-    def f1(self) -> Floats:
-        return ratio(2 * self.hits, 2 * self.hits + self.false_positives + self.misses)
-
-    def rows(
-        self, title: str, labels: Sequence[str], rates: Sequence[str]
-    ) -> list[dict[str, str | int | float | None]]:
-        """Return a table of each label's counts and `rates`, under the first row of weights."""
-        counts = {"tp": self.hits, "fp": self.false_positives, "fn": self.misses, "tn": self.true_negatives}
-        return [
-            {title: label}
-            | {name: int(values[0, column]) for name, values in counts.items()}
-            | {name: None if np.isnan(rate := getattr(self, name)[0, column]) else float(rate) for name in rates}
-            for column, label in enumerate(labels)
-        ]
+def confusion_rows(
+    found: Floats, title: str, labels: Sequence[str], rates: Sequence[str]
+) -> list[dict[str, str | int | float | None]]:
+    """Return a table of each label's counts and `rates`, given the items' `outcomes`."""
+    counts = confusion(outcome_tally(found), np.ones((1, len(found))))
+    return [
+        {title: label}
+        | {name: int(counts[name][0, column]) for name in _COUNTS}
+        | {name: None if np.isnan(rate := counts[name][0, column]) else float(rate) for name in rates}
+        for column, label in enumerate(labels)
+    ]
 
 
 def balanced_mean(values: Floats, classes: Floats, weights: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""The words that a text shares with its reference: BLEU, CIDEr-D, ROUGE-L, recall, and the measures of papers on VQA.
+"""What an answer shares with its reference: words, as in BLEU, CIDEr-D, ROUGE-L and papers on VQA, or a box's area.
 
 BLEU-1 to 4 and CIDEr-D are as the COCO caption scorer computes them.
 """
@@ -12,6 +12,7 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from medtasks.metrics.arrays import Floats, Indices, ratio
 
@@ -81,16 +82,12 @@ def bleu(statistics: Floats, weights: Floats, order: int) -> Floats:
 _LENGTH_SIGMA = 6
 
 
-def cider_statistics(candidates: Sequence[str], references: Sequence[str]) -> Floats:
+def cider(orders: Sequence[Ngrams]) -> Floats:
     """Each pair's score; the corpus score is their mean.
 
     An n-gram's rarity comes from all the references given, so a single pair is NaN, and resampling these scores holds
     the rarities fixed.
     """
-    return cider_of_ngrams(count_ngrams(candidates, references))
-
-
-def cider_of_ngrams(orders: Sequence[Ngrams]) -> Floats:
     bigrams = orders[1]
     pairs = bigrams.references.shape[0]
     if pairs < 2:
@@ -117,12 +114,6 @@ def rouge_l(candidate: str, reference: str) -> float:
     return (1 + _BETA**2) * _longest_common_subsequence(offered, wanted) / (len(offered) + _BETA**2 * len(wanted))
 
 
-def token_recall(candidate: str, reference: str) -> float:
-    """The share of the reference's distinct white-space tokens that the candidate holds. NaN if it has none."""
-    wanted = set(reference.split())
-    return len(wanted.intersection(candidate.split())) / len(wanted) if wanted else float("nan")
-
-
 def _longest_common_subsequence(first: Sequence[str], second: Sequence[str]) -> int:
     """Bit-parallel: one integer holds a row of the usual table, with a 0 bit wherever the row steps up."""
     places: dict[str, int] = {}
@@ -140,6 +131,12 @@ _DIGITS = {word: str(number) for number, word in enumerate(_NUMBERS)} | {"none":
 _ARTICLES = ("a", "an", "the")
 _MARKS = frozenset(';/[]"{}()=+\\_-><@`,?!')
 _THOUSANDS, _FULL_STOP = re.compile(r"\d,\d"), re.compile(r"\.(?!\d)")
+
+
+def token_recall(candidate: str, reference: str) -> float:
+    """The share of the reference's distinct white-space tokens that the candidate holds. NaN if it has none."""
+    wanted = set(reference.split())
+    return len(wanted.intersection(candidate.split())) / len(wanted) if wanted else float("nan")
 
 
 def token_f1(candidate: str, reference: str) -> float:
@@ -167,3 +164,27 @@ def normalised(text: str) -> str:
     marks = {mark: "" if drops_all or f"{mark} " in text or f" {mark}" in text else " " for mark in _MARKS & {*text}}
     words = _FULL_STOP.sub("", text.translate(str.maketrans(marks))).lower().split()
     return " ".join(_DIGITS.get(word, word) for word in words if word not in _ARTICLES)
+
+
+def iou_matrix(predicted: ArrayLike, gold: ArrayLike) -> Floats:
+    """Intersection over union, a row for each predicted (x1, y1, x2, y2). A box with no area overlaps nothing."""
+    rows = np.asarray(predicted, dtype=float).reshape(-1, 1, 4)
+    columns = np.asarray(gold, dtype=float).reshape(1, -1, 4)
+    shared = _area(np.maximum(rows[..., :2], columns[..., :2]), np.minimum(rows[..., 2:], columns[..., 2:]))
+    union = _area(rows[..., :2], rows[..., 2:]) + _area(columns[..., :2], columns[..., 2:]) - shared
+    return ratio(shared, union, otherwise=0)
+
+
+def matched_overlap(predicted: ArrayLike, gold: ArrayLike) -> float:
+    """Return the greatest total IoU of any one-to-one pairing."""
+    from scipy.optimize import linear_sum_assignment
+
+    if not (np.size(predicted) and np.size(gold)):
+        return 0.0
+    ious = iou_matrix(predicted, gold)
+    return float(ious[linear_sum_assignment(ious, maximize=True)].sum())
+
+
+def _area(low: Floats, high: Floats) -> Floats:
+    area: Floats = np.maximum(high - low, 0).prod(axis=-1)
+    return area

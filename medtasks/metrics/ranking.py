@@ -4,9 +4,8 @@
 rows of weights between the positives' scores, which is what makes resampling cheap.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Self
+from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,80 +29,50 @@ _RESAMPLES = 2000
 _ROUNDING = 1e-12
 
 
-@dataclass(frozen=True)
-class Ranking:
-    """Summed weights, with a row for each distinct score of a positive, best first, and a column for each resample."""
+def rank_tally(truth: ArrayLike, scores: ArrayLike) -> Any:
+    """Return the sparse matrix that sums weights for `areas`. A NaN score has no rank, and makes every area NaN.
 
-    positives: Floats  # at that score
-    tied: Floats  # the negatives at that score
-    passed: Floats  # the negatives at or above it
-    negatives: Floats  # all of them
-
-    @classmethod
-    def of(cls, truth: ArrayLike, scores: ArrayLike, weights: Floats) -> Self:
-        """A NaN score has no rank, so it makes every aggregate NaN."""
-        return cls.from_sums(cls.tally(truth, scores) @ weights.T)
-
-    @staticmethod
-    def tally(truth: ArrayLike, scores: ArrayLike) -> Any:
-        """Return the sparse matrix, with a column for each item, whose product with weights `from_sums` takes."""
-        from scipy.sparse import csc_array
-
-        known, keys = np.asarray(truth, dtype=float), -np.asarray(scores, dtype=float)
-        counts = ~np.isnan(known)
-        positive, keys = known[counts] == 1, keys[counts]
-        steps = np.unique(keys[positive])
-        place, size = np.searchsorted(steps, keys), len(steps)
-        is_tied = np.append(steps, np.nan)[place] == keys
-        rows = place + size * np.where(positive, 0, np.where(is_tied, 1, 2))
-        starts = np.append(0, np.cumsum(counts))
-        each = np.full(len(rows), np.nan if np.isnan(keys).any() else 1.0)
-        return csc_array((each, rows, starts), shape=(3 * size + 1, len(known)))
-
-    @classmethod
-    def from_sums(cls, sums: Floats) -> Self:
-        size = len(sums) // 3
-        positives, tied, between = np.split(sums, [size, 2 * size])
-        between[:-1] += tied
-        passed = np.cumsum(between, axis=0)
-        return cls(positives, tied, passed[:-1], passed[-1])
-
-    @property
-    def auroc(self) -> Floats:
-        """The chance that a positive outscores a negative, a tie counting half. NaN without both classes."""
-        lost = self._summed_over_positives(self.passed) - self._summed_over_positives(self.tied) / 2
-        return 1 - ratio(lost, self._total * self.negatives)
-
-    @property
-    def auprc(self) -> Floats:
-        """The mean precision at each positive's score, with no interpolation. NaN without a positive."""
-        found = np.cumsum(self.positives, axis=0)
-        precision = found / np.maximum(found + self.passed, np.finfo(float).tiny)
-        return ratio(self._summed_over_positives(precision), self._total)
-
-    @cached_property
-    def _total(self) -> Floats:
-        total: Floats = self.positives.sum(axis=0)
-        return total
-
-    def _summed_over_positives(self, values: Floats) -> Floats:
-        sums: Floats = np.einsum("ij,ij->j", self.positives, values)
-        return sums
-
-
-def roc_curve(truth: ArrayLike, scores: ArrayLike) -> tuple[Floats, Floats]:
-    """Return the false and true positive rates: (0, 0), then a point for each distinct score.
-
-    An absent class's rates are NaN.
+    It has a column for each item, and three blocks of rows. Each has a row for each distinct score of a positive, best
+    first: the positives at that score, the negatives at it, and the negatives just above it. The last row has the rest.
     """
+    from scipy.sparse import csc_array
+
     known, keys = np.asarray(truth, dtype=float), -np.asarray(scores, dtype=float)
-    steps = np.unique(keys[~np.isnan(known)])
+    counts = ~np.isnan(known)
+    positive, keys = known[counts] == 1, keys[counts]
+    steps = np.unique(keys[positive])
+    place, size = np.searchsorted(steps, keys), len(steps)
+    is_tied = np.append(steps, np.nan)[place] == keys
+    rows = place + size * np.where(positive, 0, np.where(is_tied, 1, 2))
+    starts = np.append(0, np.cumsum(counts))
+    each = np.full(len(rows), np.nan if np.isnan(keys).any() else 1.0)
+    return csc_array((each, rows, starts), shape=(3 * size + 1, len(known)))
 
-    def rates(label: int) -> Floats:
-        ranked = np.sort(keys[known == label])
-        return ratio(np.append(0, np.searchsorted(ranked, steps, side="right")), len(ranked))
 
-    return rates(0), rates(1)
+def areas(tally: Any, weights: Floats, wanted: Collection[str] = ()) -> dict[str, Floats]:
+    """Return `auroc`, in which a tie counts half, and if it is `wanted`, `auprc`, with no interpolation.
+
+    Both are NaN without both classes: with no negative item, any ranking would earn an AUPRC of 1.
+    """
+    size = tally.shape[0] // 3
+    positives, tied, between = np.split(tally @ weights.T, [size, 2 * size])
+    between[:-1] += tied
+    running = np.cumsum(between, axis=0)
+    passed, negatives, total = running[:-1], running[-1], positives.sum(axis=0)
+    lost = np.einsum("ij,ij->j", positives, passed) - np.einsum("ij,ij->j", positives, tied) / 2
+    found = {"auroc": 1 - ratio(lost, total * negatives)}
+    if "auprc" in wanted:
+        hits = np.cumsum(positives, axis=0)
+        precision = hits / np.maximum(hits + passed, np.finfo(float).tiny)
+        found["auprc"] = np.where(negatives > 0, ratio(np.einsum("ij,ij->j", positives, precision), total), np.nan)
+    return found
+
+
+def roc_curve(truth: Floats, scores: Floats) -> tuple[Floats, Floats]:
+    """Return the false and true positive rates at (0, 0) and at each distinct score. An absent class's are NaN."""
+    known = ~np.isnan(truth)
+    false, true = _calls(truth[known], np.unique(-scores[known], return_inverse=True)[1])
+    return ratio(false, false[-1]), ratio(true, true[-1])
 
 
 def threshold_at(truth: Floats, scores: Floats, rule: str) -> float:
@@ -113,7 +82,7 @@ def threshold_at(truth: Floats, scores: Floats, rule: str) -> float:
     the highest of those at which Youden's J or F1 is greatest.
     """
     steps, places = np.unique(-scores, return_inverse=True)
-    false, true = _calls(truth, places, np.ones(len(truth)))
+    false, true = _calls(truth, places)
     cuts = np.append(np.nextafter(-steps[0], np.inf), -steps)
     name, _, share = rule.partition("=")
     if name == "sensitivity":
@@ -152,7 +121,7 @@ def against_reader(truth: Floats, scores: Floats, called: Floats, patients: Indi
     return figures
 
 
-def _calls(truth: Floats, places: Indices, weights: Floats) -> tuple[Floats, Floats]:
+def _calls(truth: Floats, places: Indices, weights: Floats | float = 1.0) -> tuple[Floats, Floats]:
     """Return the false and the true calls, from none at all down through each distinct score."""
     false, true = (np.append(0, np.bincount(places, weights * (truth == kind)).cumsum()) for kind in (0, 1))
     return false, true

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from medtasks.core.errors import OptionError, did_you_mean
 from medtasks.core.metric import Metric
-from medtasks.metrics.arrays import Floats, MetricInputError, ratio, weighted_mean
-from medtasks.metrics.confusion import Confusion, mean_of_defined, outcomes
-from medtasks.metrics.overlap import bleu, bleu_statistics, cider_of_ngrams, count_ngrams, rouge_l
+from medtasks.metrics.arrays import Floats, MetricInputError, first_values, ratio, weighted_mean
+from medtasks.metrics.confusion import f1_scores, outcomes
+from medtasks.metrics.overlap import bleu, bleu_statistics, cider, count_ngrams, rouge_l
 from medtasks.parsing.findings import FINDINGS, label_report
 
 Cleaning = Literal["r2gen", "r2gen_mimic", "motor", "none"]
@@ -88,24 +88,47 @@ def report_scores(candidates: Iterable[str], references: Iterable[str], cleaning
     >>> round(scores["bleu_1"], 3)
     0.875
     """
-    sides = paired_texts(candidates, references)
+    sides = _paired_texts(candidates, references)
     statistics = report_statistics(*([clean(text, cleaning) for text in side] for side in sides))
-    scores = report_aggregates(statistics, np.ones((1, len(statistics))))
-    return {name: float(values[0]) for name, values in scores.items()}
+    return first_values(report_aggregates(statistics, np.ones((1, len(statistics)))))
 
 
 def report_statistics(candidates: Sequence[str], references: Sequence[str]) -> Floats:
     """A row for each pair of cleaned texts: its CIDEr-D, its ROUGE-L, then BLEU's counts."""
-    candidates, references = paired_texts(candidates, references)
     orders = count_ngrams(candidates, references)
     rouge = list(map(rouge_l, candidates, references))
-    return np.column_stack([cider_of_ngrams(orders), rouge, bleu_statistics(orders)])
+    return np.column_stack([cider(orders), rouge, bleu_statistics(orders)])
 
 
 def report_aggregates(statistics: Floats, weights: Floats) -> dict[str, Floats]:
-    cider, rouge = (weighted_mean(statistics[:, column], weights) for column in (0, 1))
+    mean_cider, rouge = (weighted_mean(statistics[:, column], weights) for column in (0, 1))
     bleus = {f"bleu_{order}": bleu(statistics[:, 2:], weights, order) for order in (1, 2, 3, 4)}
-    return {"cider": cider, **bleus, "rouge_l": rouge}
+    return {"cider": mean_cider, **bleus, "rouge_l": rouge}
+
+
+# A row of METEOR 1.5's statistics holds (candidate, reference) pairs of counts: words; function words; matched content
+# words and matched function words for each of the four matchers. Then come the chunks, and all matched words.
+METEOR_COLUMNS = 23
+_WORDS, _FUNCTION_WORDS, _MATCHES, _CHUNKS, _MATCHED = slice(0, 2), slice(2, 4), slice(4, 20), 20, slice(21, 23)
+
+# The jar's defaults for English. The matchers are exact, stem, synonym and paraphrase.
+_ALPHA, _BETA, _GAMMA, _DELTA = 0.85, 0.2, 0.6, 0.75
+_MATCH_WORTH = np.outer([1.0, 0.6, 0.8, 0.6], [_DELTA, 1 - _DELTA]).ravel()
+
+
+def meteor(statistics: Floats, weights: Floats) -> Floats:
+    totals = weights @ statistics
+    function_words = totals[:, _FUNCTION_WORDS]
+    lengths = _DELTA * (totals[:, _WORDS] - function_words) + (1 - _DELTA) * function_words
+    matches = _MATCH_WORTH @ totals[:, _MATCHES].reshape(-1, len(_MATCH_WORTH), 2)
+    precision, recall = ratio(matches, lengths, otherwise=0).T
+    mean = ratio(precision * recall, _ALPHA * precision + (1 - _ALPHA) * recall, otherwise=0)
+
+    # A pair that matches from end to end in one chunk is not fragmented at all.
+    whole = (statistics[:, _MATCHED] == statistics[:, _WORDS]).all(axis=1) & (statistics[:, _CHUNKS] == 1)
+    chunks = weights @ np.where(whole, 0, statistics[:, _CHUNKS])
+    fragmentation = ratio(chunks, totals[:, _MATCHED].mean(axis=1), otherwise=0)
+    return np.where(weights.any(axis=1), mean * (1 - _GAMMA * fragmentation**_BETA), np.nan)
 
 
 def distinct_share(ids: ArrayLike, weights: Floats) -> Floats:
@@ -118,7 +141,7 @@ def distinct_share(ids: ArrayLike, weights: Floats) -> Floats:
     return ratio([len(np.unique(outputs[row])) for row in drawn], drawn.sum(axis=1))
 
 
-def paired_texts(candidates: Iterable[str], references: Iterable[str]) -> tuple[list[str], list[str]]:
+def _paired_texts(candidates: Iterable[str], references: Iterable[str]) -> tuple[list[str], list[str]]:
     """Return both sides as lists, and refuse them unless each candidate is a string with one reference."""
     written, true = _texts(candidates, "candidates"), _texts(references, "references")
     if len(written) != len(true):
@@ -156,28 +179,15 @@ def finding_scores(candidates: Iterable[str], references: Iterable[str]) -> dict
     >>> finding_scores(written, ["Cardiomegaly and a small effusion.", "No acute disease."])
     {'finding_f1': 0.6666666666666666, 'finding_f1_macro': 0.5}
     """
-    statistics = finding_statistics(*paired_texts(candidates, references))
-    scores = f1_scores("finding_f1", Confusion.of(statistics, np.ones((1, len(statistics)))))
-    return {name: float(values[0]) for name, values in scores.items()}
-
-
-def finding_statistics(candidates: Iterable[str], references: Iterable[str]) -> Floats:
-    """Return the `outcomes` of each pair for each of `FINDINGS`."""
-    return outcomes(truth=labelled(references), called=labelled(candidates))
+    written, true = _paired_texts(candidates, references)
+    found = outcomes(truth=labelled(true), called=labelled(written))
+    return first_values(f1_scores("finding_f1", found, np.ones((1, len(found)))))
 
 
 def labelled(reports: Iterable[str]) -> Floats:
     """Return a row for each report, with 1 for each of `FINDINGS` that it affirms."""
     rows = [[finding in found for finding in FINDINGS] for found in map(label_report, reports)]
     return np.array(rows, dtype=float).reshape(-1, len(FINDINGS))
-
-
-def f1_scores(name: str, counts: Confusion) -> dict[str, Floats]:
-    """Return the micro F1 under `name`, and the macro F1 beside it.
-
-    The references alone decide which findings the macro F1 covers, so that it is the same quantity for every model.
-    """
-    return {name: counts.pooled.f1[:, 0], f"{name}_macro": mean_of_defined(counts.f1, counts.positives > 0)}
 
 
 def common_findings(truth: Floats) -> np.ndarray:

@@ -1,13 +1,12 @@
 """Image–report similarities and recall at K, a block of rows at a time so that the whole matrix is never held."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from medtasks.metrics.arrays import Floats, Indices, MetricInputError, ratio
+from medtasks.metrics.arrays import Floats, Indices, ratio
 from medtasks.metrics.overlap import count_ngrams, text_ids
 
 Similarity = Callable[[slice], Floats]
@@ -18,13 +17,7 @@ _ABOVE_ANY_COSINE = 2.0
 
 def cosine_similarity(images: ArrayLike, reports: ArrayLike) -> Similarity:
     """From two (n, d) arrays of embeddings. Identical embeddings tie exactly, and one of zeros scores 0."""
-    rows, columns = np.ascontiguousarray(images, dtype=float), np.ascontiguousarray(reports, dtype=float)
-    if rows.ndim != 2 or rows.shape != columns.shape:
-        raise MetricInputError(
-            f"The images' embeddings have shape {rows.shape} and the reports' {columns.shape}. "
-            "Give one vector for each, all of one length."
-        )
-    rows, columns = _unit_rows(rows), _unit_rows(columns)
+    rows, columns = _unit_rows(np.array(images, dtype=float)), _unit_rows(np.array(reports, dtype=float))
     return lambda block: rows[block] @ columns.T
 
 
@@ -54,8 +47,6 @@ def text_similarity(generated: Sequence[str], pool: Sequence[str]) -> Similarity
 
 
 def _unit_rows(vectors: Floats) -> Floats:
-    if not np.isfinite(vectors).all():
-        raise MetricInputError("An embedding holds NaN or infinity. If the model ran in float16, try float32.")
     scaled = ratio(vectors, np.abs(vectors).max(axis=1, keepdims=True, initial=0), otherwise=0)  # squares stay finite
     return _on_grid(ratio(scaled, np.linalg.norm(scaled, axis=1, keepdims=True), otherwise=0))
 
@@ -73,23 +64,14 @@ KS = (1, 5, 10)
 _BLOCK_CELLS = 2**21
 
 
-@dataclass(frozen=True)
-class Hits:
-    """Each query's chance of a hit, a column for each of `KS`. Recall is the mean over queries.
+def retrieval_hits(similarity: Similarity, groups: Indices) -> Floats:
+    """Return four tables of each query's chance of a hit, with a column for each of `KS`. Recall is a column's mean.
 
-    Only the query's own row counts in `i2r` and `r2i`. Any row with an identical report counts in the other two.
+    They are from image to report and back, where only the query's own row counts, and then both again, where any row
+    of its group does. `similarity` is asked for each block twice, and must give the same scores.
     """
-
-    i2r: Floats
-    r2i: Floats
-    i2r_same_text: Floats
-    r2i_same_text: Floats
-
-
-def retrieval_hits(similarity: Similarity, groups: ArrayLike) -> Hits:
-    """`similarity` is asked for each block twice, and must give the same scores."""
-    labels = np.array([np.arange(np.size(groups)), groups], dtype=np.intp)  # own row, same text
-    size = labels.shape[1]
+    size = len(groups)
+    labels = np.array([np.arange(size), groups])  # own row, same group
 
     # A report's best right image can lie in any block, so its rivals can be counted only in a second pass.
     best_image = np.full((2, size), -np.inf)
@@ -101,27 +83,15 @@ def retrieval_hits(similarity: Similarity, groups: ArrayLike) -> Hits:
     r2i = np.zeros_like(i2r)
     for _, kind, scores, right in _blocks(similarity, labels):
         r2i[kind] += _standing(scores.T, right.T, best_image[kind])
-    return Hits(*(_expected_hits(*standing) for standing in (i2r[0], r2i[0], i2r[1], r2i[1])))
+    return np.array([_expected_hits(*standing) for standing in (i2r[0], r2i[0], i2r[1], r2i[1])])
 
 
-def chance_hits(groups: ArrayLike) -> Hits:
-    """What a random order earns, and so what constant scores do."""
-    copies = _copies(groups)
-    everyone = np.full_like(copies, len(copies))
-    own, same_text = _expected_hits(0, everyone, 1), _expected_hits(0, everyone, copies)
-    return Hits(own, own, same_text, same_text)
-
-
-def ceiling_hits(groups: ArrayLike) -> Hits:
-    """What perfect scores earn, given that identical reports cannot be told apart."""
-    copies = _copies(groups)
-    own, same_text = _expected_hits(0, copies, 1), _expected_hits(0, copies, copies)
-    return Hits(own, own, same_text, same_text)
-
-
-def _copies(groups: ArrayLike) -> Indices:
-    _, group, sizes = np.unique(np.asarray(groups), return_inverse=True, return_counts=True)
-    return sizes[group]
+def tied_hits(groups: Indices, is_perfect: bool) -> Floats:
+    """Return the same for scores under which all rows tie or, if they are perfect, only those of the right group."""
+    copies = np.bincount(groups)[groups]
+    level = copies if is_perfect else np.full_like(copies, len(copies))
+    own, same_group = _expected_hits(0, level, 1), _expected_hits(0, level, copies)
+    return np.array([own, own, same_group, same_group])
 
 
 def _blocks(similarity: Similarity, labels: Indices) -> Iterator[tuple[slice, int, Floats, NDArray[np.bool_]]]:
@@ -129,13 +99,8 @@ def _blocks(similarity: Similarity, labels: Indices) -> Iterator[tuple[slice, in
     size = labels.shape[1]
     height = 1 + _BLOCK_CELLS // max(size, 1)
     for start in range(0, size, height):
-        block = slice(start, min(start + height, size))
+        block = slice(start, start + height)
         scores = similarity(block)
-        if scores.shape != (block.stop - start, size) or np.isnan(scores).any():
-            raise MetricInputError(
-                f"The similarities of images {start + 1:,} to {block.stop:,} hold NaN or have the wrong shape. "
-                f"Give each image a number for each of the {size:,} reports."
-            )
         for kind, label in enumerate(labels):
             yield block, kind, scores, label[block, None] == label
 

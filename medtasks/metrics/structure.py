@@ -1,8 +1,5 @@
 """TM-score, with the TMscore program's search over superpositions."""
 
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -32,55 +29,50 @@ def tm_score(predicted: ArrayLike, reference: ArrayLike) -> float:
     if not paired:
         return 0.0
     d0 = max(1.24 * float(np.cbrt(len(fixed) - 15)) - 1.8, 0.5)
-    return _search(_Pairs.of(moving[:paired], fixed[:paired]), paired, d0) / len(fixed)
+    return _search(_terms(moving[:paired], fixed[:paired]), d0) / len(fixed)
 
 
-@dataclass(frozen=True)
-class _Pairs:
+def _terms(moving: Floats, fixed: Floats) -> Floats:
     """For each residue pair (x, y): 1, x, y, the nine products yxᵀ, and |x|² + |y|².
 
     Both a fit's sums and its squared distances are linear in these terms, so each is one matrix product for a whole
     batch of superpositions.
     """
-
-    terms: Floats
-
-    @classmethod
-    def of(cls, moving: Floats, fixed: Floats) -> Self:
-        x, y = _centred(moving), _centred(fixed)
-        products = (y[:, :, None] * x[:, None, :]).reshape(-1, 9)
-        return cls(np.column_stack([np.ones(len(x)), x, y, products, (x**2 + y**2).sum(axis=1)]))
-
-    def squared_distances(self, selections: Selections) -> Floats:
-        """|Rx + t − y|² for all pairs, after the Kabsch fit on each selection."""
-        sums = selections.astype(float) @ self.terms
-        means = sums / sums[:, :1]
-        x, y = means[:, 1:4], means[:, 4:7]
-        u, _, vt = np.linalg.svd(means[:, 7:16].reshape(-1, 3, 3) - y[:, :, None] * x[:, None, :])
-        u[:, :, 2] *= np.sign(np.linalg.det(u @ vt))[:, None]  # no reflections
-        rotation = u @ vt
-        shift = y - np.einsum("bij,bj->bi", rotation, x)
-        factors = [
-            (shift**2).sum(axis=1),
-            2 * np.einsum("bi,bij->bj", shift, rotation),
-            -2 * shift,
-            -2 * rotation.reshape(-1, 9),
-            np.ones(len(shift)),
-        ]
-        squared: Floats = np.column_stack(factors) @ self.terms.T
-        return np.maximum(squared, 0, out=squared)
+    x, y = _centred(moving), _centred(fixed)
+    products = (y[:, :, None] * x[:, None, :]).reshape(-1, 9)
+    return np.column_stack([np.ones(len(x)), x, y, products, (x**2 + y**2).sum(axis=1)])
 
 
-def _search(pairs: _Pairs, length: int, d0: float) -> float:
+def _squared_distances(terms: Floats, selections: Selections) -> Floats:
+    """|Rx + t − y|² for all pairs, after the Kabsch fit on each selection."""
+    sums = selections.astype(float) @ terms
+    means = sums / sums[:, :1]
+    x, y = means[:, 1:4], means[:, 4:7]
+    u, _, vt = np.linalg.svd(means[:, 7:16].reshape(-1, 3, 3) - y[:, :, None] * x[:, None, :])
+    u[:, :, 2] *= np.sign(np.linalg.det(u @ vt))[:, None]  # no reflections
+    rotation = u @ vt
+    shift = y - np.einsum("bij,bj->bi", rotation, x)
+    factors = [
+        (shift**2).sum(axis=1),
+        2 * np.einsum("bi,bij->bj", shift, rotation),
+        -2 * shift,
+        -2 * rotation.reshape(-1, 9),
+        np.ones(len(shift)),
+    ]
+    squared: Floats = np.column_stack(factors) @ terms.T
+    return np.maximum(squared, 0, out=squared)
+
+
+def _search(terms: Floats, d0: float) -> float:
     """The greatest sum found by fitting on each window, then again and again on the pairs that came out near."""
     reach = min(max(d0, 4.5), 8)
-    batch = 1 + _BATCH_CELLS // length
-    selections, cutoff, best = _windows(length), reach - 1, 0.0
+    batch = 1 + _BATCH_CELLS // len(terms)
+    selections, cutoff, best = _windows(len(terms)), reach - 1, 0.0
     seen: set[bytes] = set()
     for _ in range(1 + _REFITS):
         unseen = []
         for start in range(0, len(selections), batch):
-            squared = pairs.squared_distances(selections[start : start + batch])
+            squared = _squared_distances(terms, selections[start : start + batch])
             best = max(best, float((d0**2 / (d0**2 + squared)).sum(axis=1).max()))
             unseen.append(_not_yet_seen(_near(squared, cutoff), seen))
         selections, cutoff = np.concatenate(unseen), reach + 1
@@ -92,12 +84,8 @@ def _search(pairs: _Pairs, length: int, d0: float) -> float:
 def _windows(length: int) -> Selections:
     shortest = min(_SHORTEST_WINDOW, length)
     widths = {max(length >> halvings, shortest) for halvings in range(5)} | {shortest}
-    return np.concatenate(
-        [
-            np.tri(length - width + 1, length, width - 1, dtype=bool) & ~np.tri(length - width + 1, length, -1, bool)
-            for width in sorted(widths)
-        ]
-    )
+    steps = np.arange(length) - np.arange(length)[:, None]  # from each first residue
+    return np.concatenate([((steps >= 0) & (steps < width))[: length - width + 1] for width in sorted(widths)])
 
 
 def _near(squared: Floats, cutoff: float) -> Selections:

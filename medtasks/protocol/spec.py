@@ -28,6 +28,11 @@ _JOINED = {
     "medtasks.benchmarks.multimed.expression": "medtasks.benchmarks.multimed.cells",
     "medtasks.benchmarks.multimed.motor_imagery": "medtasks.benchmarks.multimed.signals",
     "medtasks.benchmarks.multimed.protein": "medtasks.benchmarks.multimed.signals",
+    "medtasks.scoring.boxes": "medtasks.scoring.grounded",
+    "medtasks.scoring.closed": "medtasks.scoring.choice",
+    "medtasks.scoring.embeddings": "medtasks.scoring.retrieval",
+    "medtasks.scoring.measurement": "medtasks.scoring.number",
+    "medtasks.scoring.probabilities": "medtasks.scoring.labels",
 }
 
 

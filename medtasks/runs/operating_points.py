@@ -13,11 +13,11 @@ from medtasks.core.files import validated
 from medtasks.core.item import Item
 from medtasks.metrics.arrays import Floats
 from medtasks.metrics.intervals import MIN_PATIENTS
+from medtasks.metrics.label_table import NAMES
 from medtasks.metrics.ranking import against_reader, threshold_at
 from medtasks.protocol.setup import Setup, scorer_type
 from medtasks.runs.rows import Rows, matches
 from medtasks.runs.task_run import TaskRun
-from medtasks.scoring.label_table import NAMES
 from medtasks.scoring.labels import LabelOptions
 from medtasks.sources.rows import Row
 

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
+import numpy as np
+
 from medtasks.core.metric import Metric
 from medtasks.core.notices import Notice
 from medtasks.core.options import Options
@@ -53,9 +55,11 @@ class Scorer(ABC, Generic[G, A]):
     def statistics(self, golds: Sequence[G], answers: Sequence[A | None]) -> Statistics:
         """Return all that `aggregate` needs from each item. An answer of None is wrong."""
 
-    @abstractmethod
     def ceiling(self, golds: Sequence[G]) -> dict[str, float]:
-        """Return the most that each main metric can reach on these items."""
+        """Return the most that each main metric can reach on these items. By default, the top of its declared scale."""
+        blank = self.statistics(golds, [None] * len(golds))
+        bounded = (each for each in self.describe(golds, blank) if each.bounds[1] < np.inf and not each.lower_is_better)
+        return {m.name: float(m.bounds[1]) for m in bounded if m.name in blank and not np.isnan(blank[m.name]).all()}
 
     def aggregate(self, statistics: Statistics, weights: Floats) -> dict[str, Floats]:
         """Return each metric under each row of item weights; NaN where undefined. By default, each column's mean."""

@@ -3,21 +3,39 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import compress, product
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from medtasks.core.hashing import digest
 from medtasks.core.item import Item
 from medtasks.metrics.arrays import Floats, ratio
-from medtasks.metrics.boxes import iou_matrix
+from medtasks.metrics.overlap import iou_matrix
 from medtasks.metrics.retrieval import text_similarity
 from medtasks.parsing.boxes import Box
 
+T = TypeVar("T")
+A = TypeVar("A")
+
 FOLDS = 5
+
+
+def by_kind(
+    things: Sequence[T], kinds: Iterable[Hashable], strategies: Callable[[list[T]], Mapping[str, Sequence[A]]]
+) -> dict[str, list[A | None]]:
+    """Apply strategies to the golds or items of each kind apart. Where a kind lacks a strategy, its answer is None."""
+    positions = defaultdict(list)
+    for position, kind in enumerate(kinds):
+        positions[kind].append(position)
+    answers: dict[str, list[A | None]] = defaultdict(lambda: [None] * len(things))
+    for own in positions.values():
+        for name, given in strategies([things[position] for position in own]).items():
+            for position, answer in zip(own, given, strict=True):
+                answers[name][position] = answer
+    return dict(answers)
 
 
 def patient_folds(patients: Sequence[str]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -72,7 +90,7 @@ def _columns(values: Sequence[str | float | None]) -> Iterator[Floats]:
             yield np.where(known, np.interp(numbers, knots, heights), 0)
 
 
-Offer = Sequence[str]  # one item's options
+Offer = tuple[str, ...]  # one item's options
 
 _PARTS = re.compile(r"[,;]|\b(?:while|whereas)\b")
 _MOST_FITTED = 2000  # items in one fit
@@ -80,12 +98,15 @@ _MOST_CLASSES = 30
 _WORD_RIDGE = 1.0
 
 
+@lru_cache(maxsize=4096)
 def most_shared(offer: Offer) -> int:
     """Return the option that shares most of its parts with the others, and of several such the longest.
 
     Wrong options are often made by changing one part of the right one, which leaves it in the middle of them.
     """
-    return _most_shared(tuple(offer))
+    parts = [{part.strip(" .").casefold() for part in _PARTS.split(text)} for text in offer]
+    counts = Counter(part for each in parts for part in each)
+    return max(range(len(offer)), key=lambda at: (sum(counts[part] - 1 for part in parts[at]), len(offer[at])))
 
 
 def by_words(offers: Sequence[Offer], rights: Sequence[int], patients: Sequence[str]) -> list[int] | None:
@@ -94,10 +115,10 @@ def by_words(offers: Sequence[Offer], rights: Sequence[int], patients: Sequence[
 
     if not (folds := list(patient_folds(patients))):
         return None
-    texts, words = _numbered(text for offer in offers for text in offer), dict[str, int]()
-    pairs = [
-        (row, words.setdefault(word, len(words))) for text, row in texts.items() for word in sorted(_word_set(text))
-    ]
+    texts = _numbered(text for offer in offers for text in offer)
+    held = [sorted(set(re.findall(r"\w+", text.casefold()))) for text in texts]
+    words = _numbered(word for each in held for word in each)
+    pairs = [(row, words[word]) for row, each in enumerate(held) for word in each]
     has_word = csr_array((np.ones(len(pairs)), np.array(pairs, int).reshape(-1, 2).T), (len(texts), len(words) + 1))
     offered = np.full((len(offers), max(map(len, offers))), -1)
     for row, offer in zip(offered, offers, strict=True):
@@ -120,18 +141,6 @@ def by_attributes(offers: Sequence[Offer], rights: Sequence[int], items: Sequenc
         return None
     pairs = zip(chances.tolist(), offers, strict=True)
     return [max(range(len(offer)), key=[row[classes[text]] for text in offer].__getitem__) for row, offer in pairs]
-
-
-@lru_cache(maxsize=4096)
-def _most_shared(offer: tuple[str, ...]) -> int:
-    parts = [{part.strip(" .").casefold() for part in _PARTS.split(text)} for text in offer]
-    counts = Counter(part for each in parts for part in each)
-    return max(range(len(offer)), key=lambda at: (sum(counts[part] - 1 for part in parts[at]), len(offer[at])))
-
-
-@lru_cache(maxsize=4096)
-def _word_set(text: str) -> frozenset[str]:
-    return frozenset(re.findall(r"\w+", text.casefold()))
 
 
 def _numbered(texts: Iterable[str]) -> dict[str, int]:
@@ -190,53 +199,53 @@ def grid_boxes_near(gold: Sequence[Box]) -> tuple[Box, ...]:
     return tuple(sorted(near))
 
 
-T = TypeVar("T", bound=Hashable)
-
-MANY_WORDS = 60
-MOST_TRAINING_ITEMS = 25_000
+NEAREST, COMMONEST_WORDS = "the nearest question of another patient", "the 60 commonest words"
 _BLOCK = 512  # questions compared at once
 _TRIED = 20  # of the nearest questions, since the very nearest may be the same patient's
 
 
-class Solved(Generic[T]):
-    """Questions with their answers, and whose each one was."""
+class Solved(NamedTuple, Generic[A]):
+    question: str
+    patient: str
+    answer: A
+    kind: Hashable = None
 
-    def __init__(self, rows: Iterable[tuple[str, str, T]]) -> None:
-        """Take (question, patient, answer) rows."""
-        self._answers: dict[str, Counter[T]] = defaultdict(Counter)
-        self._own: dict[tuple[str, str], Counter[T]] = defaultdict(Counter)
-        for question, patient, answer in rows:
-            self._answers[words := _terms(question)][answer] += 1
-            self._own[words, patient][answer] += 1
 
-    def nearest(self, asked: Sequence[tuple[str, str]]) -> list[T | None]:
-        """Return, for each (question, patient), other patients' commonest answer to the question most like it."""
-        known, questions = list(self._answers), [_terms(question) for question, _ in asked]
-        if not (known and asked):
-            return [None] * len(asked)
-        distinct, tried = list(dict.fromkeys(questions)), min(_TRIED, len(known))
-        similarity, closest = text_similarity(distinct, known), []
-        for start in range(0, len(distinct), _BLOCK):
-            unlike = -similarity(slice(start, start + _BLOCK))
-            best = np.sort(np.argpartition(unlike, tried - 1)[:, :tried])
-            closest += np.take_along_axis(best, np.take_along_axis(unlike, best, 1).argsort(kind="stable"), 1).tolist()
-        near = dict(zip(distinct, closest, strict=True))
-        pairs = zip(questions, asked, strict=True)
-        return [self._answer((known[at] for at in near[question]), patient) for question, (_, patient) in pairs]
+def nearest_answers(solved: Iterable[Solved[A]], asked: Sequence[Solved[A]]) -> list[A | None]:
+    """Return, for each that is asked, other patients' commonest answer to the question of its kind most like it."""
+    answers: dict[Hashable, dict[str, Counter[A]]] = defaultdict(lambda: defaultdict(Counter))
+    by_patient: dict[Hashable, Counter[A]] = defaultdict(Counter)
+    for question, patient, answer, kind in solved:
+        answers[kind][terms := _terms(question)][answer] += 1
+        by_patient[kind, terms, patient][answer] += 1
+    near = {kind: _most_like([q.question for q in asked if q.kind == kind], list(answers[kind])) for kind in answers}
 
-    def _answer(self, questions: Iterable[str], patient: str) -> T | None:
-        for question in questions:
-            own: Counter[T] = self._own.get((question, patient), Counter())
-            if others := Counter(dict(self._answers[question].most_common(len(own) + 1))) - own:
+    def first_answer(each: Solved[A]) -> A | None:
+        for terms in near[each.kind][each.question] if each.kind in near else ():
+            own = by_patient.get((each.kind, terms, each.patient), Counter())
+            if others := Counter(dict(answers[each.kind][terms].most_common(len(own) + 1))) - own:
                 return others.most_common(1)[0][0]
         return None
 
+    return list(map(first_answer, asked))
 
-def commonest_words(references: Sequence[str], patients: Sequence[str], count: int = MANY_WORDS) -> list[str]:
-    """Return, for each item, the words that most of other patients' references hold. Empty references add none."""
+
+def _most_like(questions: Iterable[str], known: Sequence[str]) -> dict[str, list[str]]:
+    """Return those of the `known` terms that are most like each question's, the nearest first."""
+    distinct, tried = list(dict.fromkeys(questions)), min(_TRIED, len(known))
+    similarity, closest = text_similarity(list(map(_terms, distinct)), known), []
+    for start in range(0, len(distinct), _BLOCK):
+        unlike = -similarity(slice(start, start + _BLOCK))
+        best = np.sort(np.argpartition(unlike, tried - 1)[:, :tried])
+        closest += np.take_along_axis(best, np.take_along_axis(unlike, best, 1).argsort(kind="stable"), 1).tolist()
+    return {question: [known[at] for at in places] for question, places in zip(distinct, closest, strict=True)}
+
+
+def commonest_words(references: Sequence[str], patients: Sequence[str], count: int = 60) -> list[str | None]:
+    """Return, for each item, the words that most of other patients' references hold. An empty reference gets None."""
     by_patient: dict[str, Counter[str]] = defaultdict(Counter)
     for reference, patient in zip(references, patients, strict=True):
-        by_patient[patient].update(dict.fromkeys(_words(reference).split(), 1))
+        by_patient[patient].update(dict.fromkeys(plain_words(reference).split(), 1))
     total: Counter[str] = Counter()
     for own in by_patient.values():
         total.update(own)
@@ -246,13 +255,13 @@ def commonest_words(references: Sequence[str], patients: Sequence[str], count: i
         return " ".join(word for word, _ in (Counter(dict(ranked[: count + len(own)])) - own).most_common(count))
 
     answers = {patient: without(own) for patient, own in by_patient.items()}
-    return [answers[patient] for patient in patients]
+    return [answers[patient] if reference else None for reference, patient in zip(references, patients, strict=True)]
 
 
-def _words(text: str) -> str:
+def plain_words(text: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", text.lower()))
 
 
 def _terms(question: str) -> str:
     """Return a question's words without those of one letter, such as the x of "x-ray", which tell little."""
-    return " ".join(word for word in _words(question).split() if len(word) > 1)
+    return " ".join(word for word in plain_words(question).split() if len(word) > 1)

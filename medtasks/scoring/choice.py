@@ -1,5 +1,6 @@
 """One option out of several."""
 
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,14 +13,14 @@ from pydantic import Field
 from medtasks.core.item import Item
 from medtasks.core.metric import Metric
 from medtasks.core.reply import Reply
-from medtasks.metrics.arrays import Floats, weighted_mean
-from medtasks.metrics.confusion import BALANCED_ACCURACY, balanced_mean, mean_of_defined, quadratic_kappa
+from medtasks.metrics.arrays import Floats, mean_of_defined, weighted_mean
+from medtasks.metrics.confusion import BALANCED_ACCURACY, balanced_mean, quadratic_kappa
 from medtasks.metrics.overlap import text_ids
-from medtasks.metrics.ranking import AUROC, Ranking
+from medtasks.metrics.ranking import AUROC, areas, rank_tally
 from medtasks.parsing import parse_choice
 from medtasks.parsing.findings import parse_scores
 from medtasks.parsing.options import nested_names
-from medtasks.scoring.base import Scorer, Statistics
+from medtasks.scoring.base import G, Scorer, Statistics
 from medtasks.scoring.baselines import by_attributes, by_words, most_shared
 from medtasks.scoring.protocols import Classes, Display, FittedBaselines, Likelihood, Resampling, Verdict
 
@@ -27,13 +28,20 @@ INSTRUCTION = "Answer with the letter of the best option."
 HISTORY = "Clinical history: "
 
 ACCURACY = Metric("accuracy", "Accuracy", "the share of items answered rightly", "percent")
-_TWO_CLASSES = "it needs items of two classes"
+CLOSED_ACC = Metric(
+    "closed_acc",
+    "Closed accuracy",
+    "the share of closed questions answered rightly",
+    "fraction",
+    undefined="no closed item was run",
+)
+A_SCORE = Metric("a_score", "Answer accuracy", "the share of questions answered rightly, whatever the boxes", "percent")
 _KAPPA = Metric(
     "kappa",
     "Quadratic kappa",
     "agreement with ordered grades, where 0 is chance and 1 is perfect",
     "correlation",
-    undefined=_TWO_CLASSES,
+    undefined=BALANCED_ACCURACY.undefined,
 )
 _AUROC = replace(AUROC, meaning="the chance that an item of a class outscores another for it, averaged over classes")
 _SCORES = "class_scores"
@@ -84,9 +92,6 @@ class Choice:
         """Return the usual wording of a multiple-choice prompt."""
         return f"{question}\n{self.listed()}\n{INSTRUCTION}"
 
-    def verdict(self, letter: str | None) -> Verdict:
-        return "unread" if letter is None else "right" if self.accepts(letter) else "wrong"
-
     def classes(self, letter: str | None, part: str = "") -> Classes:
         return Classes(
             part, list(self.options.values()), self.text, self.options[letter] if letter else None, self.scale
@@ -106,27 +111,56 @@ def choice_baselines(choices: Sequence[Choice]) -> dict[str, list[str]]:
         "the commonest answer": [next((k for k, v in c.options.items() if v == text), letter) for c in choices],
         "the commonest letter": [letter] * len(choices),
         "the longest option": [max(c.options.items(), key=lambda option: len(option[1]))[0] for c in choices],
-        "the option most like the others": [c.letter(most_shared([*c.options.values()])) for c in choices],
+        "the option most like the others": [c.letter(most_shared(tuple(c.options.values()))) for c in choices],
     }
 
 
 def fitted_choice_baselines(choices: Sequence[Choice], items: Sequence[Item[Any]]) -> dict[str, list[str]]:
     """Return the letters that strategies pick once they are fitted on the other patients' items."""
-    offers, rights = [[*c.options.values()] for c in choices], [list(c.options).index(c.answer) for c in choices]
+    if not choices:
+        return {}
+    offers, rights = [tuple(c.options.values()) for c in choices], [list(c.options).index(c.answer) for c in choices]
     picks = {
         "the options' words": by_words(offers, rights, [item.patient for item in items]),
-        "attributes alone": by_attributes(offers, rights, items) if choices else None,
+        "attributes alone": by_attributes(offers, rights, items),
     }
     return {name: list(map(Choice.letter, choices, found)) for name, found in picks.items() if found}
 
 
-class OptionScorer(Scorer[Choice, str], Display[Choice, str], Likelihood[Choice], FittedBaselines[Choice, str]):
+class LetterScorer(Scorer[G, str], Display[G, str], Likelihood[G], FittedBaselines[G, str]):
+    """The base of the Scorers whose answer is an option's letter."""
+
+    methods = ("generation", "options")
+
+    @abstractmethod
+    def choice(self, gold: G) -> Choice: ...
+
+    def target(self, gold: G) -> str:
+        return self.choice(gold).answer
+
+    def candidates(self, gold: G) -> Sequence[str]:
+        return list(self.choice(gold).options)
+
+    def verdict(self, gold: G, answer: str | None) -> Verdict:
+        return "unread" if answer is None else "right" if self.choice(gold).accepts(answer) else "wrong"
+
+    def show_gold(self, gold: G) -> str:
+        return self.show_answer(gold, self.target(gold))
+
+    def show_answer(self, gold: G, answer: str) -> str:
+        return self.choice(gold).shown(answer)
+
+
+class OptionScorer(LetterScorer[Choice]):
     """For questions that each have options of their own."""
 
     gold_type = Choice
     metrics: ClassVar[tuple[Metric, ...]] = (ACCURACY,)
     unfingerprinted = frozenset({"scale", "unoffered"})
-    methods = ("generation", "options")
+    accuracy: ClassVar[Metric] = ACCURACY  # under the benchmark's own name, and on its scale
+
+    def choice(self, gold: Choice) -> Choice:
+        return gold
 
     def parse(self, reply: str, gold: Choice) -> str | None:
         """Return the letter. Where the reply has a number for each option, it is a `Reply` that holds them."""
@@ -135,22 +169,16 @@ class OptionScorer(Scorer[Choice, str], Display[Choice, str], Likelihood[Choice]
             # A tie goes to the first class in the alphabet, so that the options' order does not decide it.
             best = max(sorted(by_letter, key=gold.options.__getitem__), key=by_letter.__getitem__, default="")
             return Reply(best, probabilities=by_letter) if len(by_letter) == len(gold.options) else None
-        letter, given = parse_choice(reply, gold.options, gold.unoffered), Reply.of(reply).probabilities
-        return (
-            Reply(letter, probabilities=given) if letter and given and given.keys() == gold.options.keys() else letter
-        )
-
-    def target(self, gold: Choice) -> str:
-        return gold.answer
+        letter, given = parse_choice(reply, gold.options, gold.unoffered), Reply.of(reply).probabilities or {}
+        return Reply(letter, probabilities=given) if letter and given.keys() == gold.options.keys() else letter
 
     def statistics(self, golds: Sequence[Choice], answers: Sequence[str | None]) -> Statistics:
-        return {"accuracy": 100.0 * np.array(list(map(Choice.accepts, golds, answers)))}
-
-    def ceiling(self, golds: Sequence[Choice]) -> dict[str, float]:
-        return {"accuracy": 100.0}
+        right = np.array(list(map(Choice.accepts, golds, answers)), float)
+        return {self.accuracy.name: self.accuracy.bounds[1] * right}
 
     def chance(self, golds: Sequence[Choice]) -> dict[str, float]:
-        return {"accuracy": 100 * float(np.mean([gold.chance for gold in golds]))}
+        percent = 100 * float(np.mean([gold.chance for gold in golds]))
+        return {self.accuracy.name: percent if self.accuracy.is_percentage else percent / 100}
 
     def baselines(self, golds: Sequence[Choice]) -> Mapping[str, Sequence[str]]:
         return choice_baselines(golds)
@@ -158,23 +186,21 @@ class OptionScorer(Scorer[Choice, str], Display[Choice, str], Likelihood[Choice]
     def item_baselines(self, items: Sequence[Item[Choice]]) -> Mapping[str, Sequence[str]]:
         return fitted_choice_baselines([item.gold for item in items], items)
 
-    def candidates(self, gold: Choice) -> Sequence[str]:
-        return list(gold.options)
-
-    def verdict(self, gold: Choice, answer: str | None) -> Verdict:
-        return gold.verdict(answer)
-
     def classes(self, gold: Choice, answer: str | None) -> Classes:
         return gold.classes(answer)
 
-    def show_gold(self, gold: Choice) -> str:
-        return gold.shown(gold.answer)
-
-    def show_answer(self, gold: Choice, answer: str) -> str:
-        return gold.shown(answer)
-
     def gist(self, gold: Choice, answer: str) -> object:
         return gold.options[answer]
+
+
+class ClosedAccuracyScorer(OptionScorer):
+    accuracy = CLOSED_ACC
+    metrics = (CLOSED_ACC,)
+
+
+class AScoreScorer(OptionScorer):
+    accuracy = A_SCORE
+    metrics = (A_SCORE,)
 
 
 class ChoiceScorer(OptionScorer, Resampling):
@@ -183,13 +209,10 @@ class ChoiceScorer(OptionScorer, Resampling):
     metrics = (ACCURACY, BALANCED_ACCURACY, _KAPPA, _AUROC)
 
     def statistics(self, golds: Sequence[Choice], answers: Sequence[str | None]) -> Statistics:
-        places = {"places": np.array(list(map(_places, golds, answers)), float)} if _are_ordered(golds) else {}
-        return {
-            **super().statistics(golds, answers),
-            "class": _classes(golds),
-            **places,
-            **_class_scores(golds, answers),
-        }
+        columns = {**super().statistics(golds, answers), "class": _classes(golds), **_class_scores(golds, answers)}
+        if _are_ordered(golds):
+            columns["places"] = np.array(list(map(_places, golds, answers)), float)
+        return columns
 
     def aggregate(self, statistics: Statistics, weights: Floats) -> dict[str, Floats]:
         right = statistics["accuracy"]
@@ -198,8 +221,8 @@ class ChoiceScorer(OptionScorer, Resampling):
         if (places := statistics.get("places")) is not None:
             means["kappa"] = quadratic_kappa(places[:, 0], places[:, 1], weights)
         if (pairs := statistics.get(_SCORES)) is not None:
-            areas = [Ranking.of(truth, scores, weights).auroc for truth, scores in pairs.T]
-            means["auroc"] = mean_of_defined(np.column_stack(areas))
+            by_class = [areas(rank_tally(truth, scores), weights)["auroc"] for truth, scores in pairs.T]
+            means["auroc"] = mean_of_defined(np.column_stack(by_class))
         return means
 
     def main_metrics(self, named: Sequence[str], statistics: Statistics) -> Sequence[str]:
@@ -230,19 +253,20 @@ class HistoryScorer(ChoiceScorer):
         from sklearn.pipeline import make_pipeline
 
         solved = list(training)
-        known, asked = (
-            [item.prompt.partition(HISTORY)[2].partition("\n")[0] for item in each] for each in (solved, items)
-        )
+        known = list(map(_history, solved))
         if len({item.gold.text for item in solved}) < 2 or len(set(known)) < 2:
             return {}
         model = make_pipeline(TfidfVectorizer(), LogisticRegression(max_iter=1000))
         model.fit(known, [item.gold.text for item in solved])
-        chances = [dict(zip(model.classes_, row, strict=True)) for row in model.predict_proba(asked)]
-        picks = (
-            max((own.get(text, 0), letter) for letter, text in item.gold.options.items())[1]
-            for item, own in zip(items, chances, strict=True)
-        )
-        return {"the history's words": list(picks)}
+        picks = []
+        for item, row in zip(items, model.predict_proba(list(map(_history, items))), strict=True):
+            chances = dict(zip(model.classes_, row, strict=True))
+            picks.append(max((chances.get(text, 0), letter) for letter, text in item.gold.options.items())[1])
+        return {"the history's words": picks}
+
+
+def _history(item: Item[Choice]) -> str:
+    return item.prompt.partition(HISTORY)[2].partition("\n")[0]
 
 
 def _class_scores(golds: Sequence[Choice], answers: Sequence[str | None]) -> Statistics:

@@ -13,16 +13,15 @@ from medtasks.metrics.overlap import bleu, bleu_statistics, count_ngrams, rouge_
 from medtasks.metrics.reports import BLEUS, ROUGE_L
 from medtasks.parsing import final_answer, parse_choice
 from medtasks.scoring.base import Statistics
-from medtasks.scoring.baselines import MANY_WORDS, Solved, commonest_words
-from medtasks.scoring.choice import Choice, choice_baselines, fitted_choice_baselines
-from medtasks.scoring.closed import CLOSED_ACC
-from medtasks.scoring.judge import JUDGE_METRICS, OPEN_JUDGE, JudgedScorer
-from medtasks.scoring.judge_client import Brief
+from medtasks.scoring.baselines import COMMONEST_WORDS, NEAREST, Solved, commonest_words, nearest_answers, plain_words
+from medtasks.scoring.choice import CLOSED_ACC, Choice, choice_baselines, fitted_choice_baselines
+from medtasks.scoring.judge import JUDGE_METRICS, OPEN_JUDGE, Brief, JudgedScorer
 from medtasks.scoring.protocols import FittedBaselines, Verdict
 
 _WORD_RECALL = Metric(
     "word_recall", "word recall", "the share of the reference's distinct words that the answer holds", "fraction"
 )
+_EXACT = "the share of closed questions answered in the reference's very words"
 _BLEU_COUNTS = "bleu_counts"
 _ANSWER_TAG = re.compile(r"</?answer>", re.IGNORECASE)
 
@@ -45,12 +44,7 @@ class ClosedOrOpenScorer(JudgedScorer[ClosedOrOpen, Said], FittedBaselines[Close
     judged = OPEN_JUDGE.name
     metrics = (
         CLOSED_ACC,
-        replace(
-            CLOSED_ACC,
-            name="closed_exact",
-            label="Closed exact match",
-            meaning="the share of closed questions answered in the reference's very words",
-        ),
+        replace(CLOSED_ACC, name="closed_exact", label="Closed exact match", meaning=_EXACT),
         *(
             replace(each, name=f"open_{each.name}", label=f"Open {each.label}", undefined="no open item was run")
             for each in (_WORD_RECALL, ROUGE_L, BLEUS[0], BLEUS[3])
@@ -62,7 +56,7 @@ class ClosedOrOpenScorer(JudgedScorer[ClosedOrOpen, Said], FittedBaselines[Close
     def parse(self, reply: str, gold: ClosedOrOpen) -> Said | None:
         text = _ANSWER_TAG.sub(" ", final_answer(reply) or "").strip()
         if gold.choice is None:
-            return Said(text) if _words(text) else None
+            return Said(text) if plain_words(text) else None
         letter = parse_choice(reply, gold.choice.options)
         return Said(text, letter) if letter else None
 
@@ -75,17 +69,17 @@ class ClosedOrOpenScorer(JudgedScorer[ClosedOrOpen, Said], FittedBaselines[Close
     def statistics(self, golds: Sequence[ClosedOrOpen], answers: Sequence[Said | None]) -> Statistics:
         pairs = [(gold, answer or Said("")) for gold, answer in zip(golds, answers, strict=True)]
         # A closed item has two empty texts, which add nothing to BLEU's counts.
-        replies = ["" if gold.choice else _words(said.text) for gold, said in pairs]
-        references = ["" if gold.choice else _words(gold.reference) for gold in golds]
+        replies = ["" if gold.choice else plain_words(said.text) for gold, said in pairs]
+        references = ["" if gold.choice else plain_words(gold.reference) for gold in golds]
 
         def overlap(measure: Callable[[str, str], float]) -> Floats:
             return np.array([measure(a, b) if b else np.nan for a, b in zip(replies, references, strict=True)])
 
+        right = [gold.choice.accepts(said.letter) if gold.choice else np.nan for gold, said in pairs]
+        exact = [said.text.lower() == gold.reference.lower() if gold.choice else np.nan for gold, said in pairs]
         return {
-            "closed_acc": np.array([g.choice.accepts(s.letter) if g.choice else np.nan for g, s in pairs], float),
-            "closed_exact": np.array(
-                [s.text.lower() == g.reference.lower() if g.choice else np.nan for g, s in pairs], float
-            ),
+            "closed_acc": np.array(right, float),
+            "closed_exact": np.array(exact, float),
             "open_word_recall": overlap(token_recall),
             "open_rouge_l": overlap(rouge_l),
             _BLEU_COUNTS: bleu_statistics(count_ngrams(replies, references)),
@@ -95,10 +89,6 @@ class ClosedOrOpenScorer(JudgedScorer[ClosedOrOpen, Said], FittedBaselines[Close
         means = super().aggregate({name: c for name, c in statistics.items() if name != _BLEU_COUNTS}, weights)
         of_open = weights * ~np.isnan(statistics["open_word_recall"])
         return means | {f"open_bleu_{order}": bleu(statistics[_BLEU_COUNTS], of_open, order) for order in (1, 4)}
-
-    def ceiling(self, golds: Sequence[ClosedOrOpen]) -> dict[str, float]:
-        closed, open_ = ["closed_acc", "closed_exact"], ["open_word_recall", "open_rouge_l"]
-        return {name: 1.0 for gold in golds for name in (closed if gold.choice else open_)}
 
     def chance(self, golds: Sequence[ClosedOrOpen]) -> dict[str, float]:
         chances = [gold.choice.chance for gold in golds if gold.choice]
@@ -113,11 +103,13 @@ class ClosedOrOpenScorer(JudgedScorer[ClosedOrOpen, Said], FittedBaselines[Close
         closed = [item for item in items if item.gold.choice]
         picks = fitted_choice_baselines([gold.choice for gold in golds if gold.choice], closed)
         words = commonest_words(["" if gold.choice else gold.reference for gold in golds], patients)
+        solved = [
+            Solved(gold.question, patient, gold.choice.text if gold.choice else gold.reference, bool(gold.choice))
+            for gold, patient in zip(golds, patients, strict=True)
+        ]
         return _among_closed(golds, picks) | {
-            f"the {MANY_WORDS} commonest words": [
-                None if g.choice else Said(t) for g, t in zip(golds, words, strict=True)
-            ],
-            "the nearest question of another patient": _nearest(golds, patients),
+            COMMONEST_WORDS: [Said(text) if text else None for text in words],
+            NEAREST: list(map(_saying, golds, nearest_answers(solved, solved))),
         }
 
     def notes(self, golds: Sequence[ClosedOrOpen], statistics: Statistics) -> list[str]:
@@ -127,13 +119,15 @@ class ClosedOrOpenScorer(JudgedScorer[ClosedOrOpen, Said], FittedBaselines[Close
         return [sizes + ours, *super().notes(golds, statistics)]
 
     def verdict(self, gold: ClosedOrOpen, answer: Said | None) -> Verdict:
-        return gold.choice.verdict(answer.letter) if gold.choice and answer else super().verdict(gold, answer)
+        if gold.choice and answer:
+            return "right" if gold.choice.accepts(answer.letter) else "wrong"
+        return super().verdict(gold, answer)
 
     def show_answer(self, gold: ClosedOrOpen, answer: Said) -> str:
         return gold.choice.shown(answer.letter) if gold.choice and answer.letter else answer.text
 
     def gist(self, gold: ClosedOrOpen, answer: Said) -> object:
-        return gold.choice.options[answer.letter] if gold.choice and answer.letter else _words(answer.text)
+        return gold.choice.options[answer.letter] if gold.choice and answer.letter else plain_words(answer.text)
 
 
 def _among_closed(golds: Sequence[ClosedOrOpen], picks: Mapping[str, Sequence[str]]) -> dict[str, list[Said | None]]:
@@ -144,25 +138,13 @@ def _among_closed(golds: Sequence[ClosedOrOpen], picks: Mapping[str, Sequence[st
     }
 
 
-def _nearest(golds: Sequence[ClosedOrOpen], patients: Sequence[str]) -> list[Said | None]:
-    """Answer as for the nearest question of the same kind: with its reference, or with the option that was right."""
-    answers: list[Said | None] = [None] * len(golds)
-    for is_closed in (False, True):
-        own = {at: gold for at, gold in enumerate(golds) if bool(gold.choice) == is_closed}
-        solved = Solved((g.question, patients[at], g.choice.text if g.choice else g.reference) for at, g in own.items())
-        found = solved.nearest([(gold.question, patients[at]) for at, gold in own.items()])
-        for (at, gold), text in zip(own.items(), found, strict=True):
-            if gold.choice:
-                offered = (letter for letter, option in gold.choice.options.items() if option == text)
-                answers[at] = _picked(gold.choice, next(offered, gold.choice.letter(0)))
-            elif text:
-                answers[at] = Said(text)
-    return answers
+def _saying(gold: ClosedOrOpen, text: str | None) -> Said | None:
+    """Return a text as an answer: the option that has it, or else the first, where there is a choice."""
+    if not gold.choice:
+        return Said(text) if text else None
+    offered = (letter for letter, option in gold.choice.options.items() if option == text)
+    return _picked(gold.choice, next(offered, gold.choice.letter(0)))
 
 
 def _picked(choice: Choice, letter: str) -> Said:
     return Said(f"{letter}: {choice.options.get(letter, '')}", letter)
-
-
-def _words(text: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", text.lower()))

@@ -17,15 +17,13 @@ from medtasks.core.item import Item
 from medtasks.core.metric import Metric
 from medtasks.core.options import option
 from medtasks.metrics.arrays import Floats, ratio
-from medtasks.metrics.boxes import matched_overlap
+from medtasks.metrics.overlap import matched_overlap
 from medtasks.parsing import Boxes, answer_text, parse_choice, parse_choices, parse_yes_no, read_boxes
 from medtasks.parsing.boxes import Box, without_boxes
 from medtasks.scoring.base import Statistics
-from medtasks.scoring.baselines import GRID_BOXES, Solved, fixed_boxes, grid_boxes_near
-from medtasks.scoring.choice import Choice, choice_baselines, fitted_choice_baselines
-from medtasks.scoring.closed import A_SCORE
-from medtasks.scoring.judge import JUDGE_METRICS, OPEN_JUDGE, RATIO_OF_MEANS, JudgedScorer
-from medtasks.scoring.judge_client import Brief, JudgeOptions
+from medtasks.scoring.baselines import GRID_BOXES, NEAREST, Solved, fixed_boxes, grid_boxes_near, nearest_answers
+from medtasks.scoring.choice import A_SCORE, Choice, choice_baselines, fitted_choice_baselines
+from medtasks.scoring.judge import JUDGE_METRICS, OPEN_JUDGE, Brief, JudgedScorer, JudgeOptions
 from medtasks.scoring.protocols import FittedBaselines, ModelAware, Verdict
 from medtasks.scoring.scored import UNPARSED
 
@@ -60,6 +58,7 @@ _AR_SCORE = replace(
     label="Judged answer",
     meaning="a judge model's rating of the reply, as a percentage of the reference's",
 )
+_NO_BOX = re.compile(r"(?:`{3}\w*)?[\s`]*(?:\[[\s\[\]]*\]|none|no box(?:es)?)[\s.`]*", re.IGNORECASE)
 _BOUNDED = ("a_score", "v_score", "v_f1")
 _OF_BOXES = ("v_score", "v_f1", "box_precision")
 
@@ -100,11 +99,6 @@ def contradict(misfits: float, boxed: float) -> bool:
     return misfits > _MANY * boxed
 
 
-def family_of(model: str) -> str | None:
-    """Return the preset that a model's architecture or name holds, such as qwen2.5-vl for `qwen2_5_vl`."""
-    return next((name for name in PRESETS if re.search(re.sub(r"\W", "[._-]?", name), model.lower())), None)
-
-
 @dataclass(frozen=True)
 class Grounded:
     form: Form
@@ -117,10 +111,6 @@ class Grounded:
     topic: str
     report: str  # for the judge alone: it holds the answer
     as_list: bool = False  # whether the target lists its letters as the authors do: ['A', 'C']
-
-    @property
-    def option_texts(self) -> list[str]:
-        return [f"{letter}: {self.options[letter]}" for letter in self.answer.split(", ")] if self.options else []
 
     def accepts(self, value: str | None) -> bool:
         """Whether an answer is right. Texts are compared, because two letters may offer the same one."""
@@ -203,13 +193,12 @@ class GroundedScorer(JudgedScorer[Grounded, GroundedAnswer], FittedBaselines[Gro
 
     def options_for(self, model: str, replies: Sequence[str]) -> Mapping[str, Any]:
         """Take the family's convention, unless the replies fit the prompted one better, as after tuning."""
-        if self.options.box_convention != "prompted" or not (family := family_of(model)):
+        spellings = {name: re.sub(r"\W", "[._-]?", name) for name in PRESETS}  # qwen2.5-vl is also `qwen2_5_vl`
+        family = next((name for name, spelling in spellings.items() if re.search(spelling, model.lower())), None)
+        if self.options.box_convention != "prompted" or not family:
             return {}
         fitting = [name for name in ("prompted", family) if Convention.named(name).fits(replies)]
         return {"box_convention": min(fitting, key=lambda name: Convention.named(name).scale, default="prompted")}
-
-    def _ratios(self, names: Iterable[str]) -> list[str]:
-        return [name for name in names if name.startswith(self.judged) or name == RATIO_OF_MEANS]
 
     @cached_property
     def _convention(self) -> Convention:
@@ -239,7 +228,8 @@ class GroundedScorer(JudgedScorer[Grounded, GroundedAnswer], FittedBaselines[Gro
         return f"<answer> {answer} <reason> {gold.reason} <location> {location}"
 
     def brief(self, gold: Grounded) -> Brief | None:
-        return Brief(gold.question, f"{'; '.join(gold.option_texts) or gold.answer}\n{gold.reason}", gold.report)
+        chosen = [f"{letter}: {gold.options[letter]}" for letter in gold.answer.split(", ") if gold.options]
+        return Brief(gold.question, f"{'; '.join(chosen) or gold.answer}\n{gold.reason}", gold.report)
 
     def statistics(self, golds: Sequence[Grounded], answers: Sequence[GroundedAnswer | None]) -> Statistics:
         given = [answer or GroundedAnswer(None) for answer in answers]
@@ -281,9 +271,8 @@ class GroundedScorer(JudgedScorer[Grounded, GroundedAnswer], FittedBaselines[Gro
     def ceiling(self, golds: Sequence[Grounded]) -> dict[str, float]:
         """Return the best of each score but the AR-score: a judge may rate a reply above the reference."""
         best = self.statistics(golds, [GroundedAnswer(gold.answer, self.gold_boxes(gold)) for gold in golds])
-        return {
-            name: float(np.nanmean(best[name])) for name in _BOUNDED if name in best and np.isfinite(best[name]).any()
-        }
+        defined = [name for name in _BOUNDED if name in best and np.isfinite(best[name]).any()]
+        return {name: float(np.nanmean(best[name])) for name in defined}
 
     def chance(self, golds: Sequence[Grounded]) -> dict[str, float]:
         return {"a_score": 100 * float(np.mean([gold.chance for gold in golds]))} if _has_a_score(golds) else {}
@@ -295,9 +284,8 @@ class GroundedScorer(JudgedScorer[Grounded, GroundedAnswer], FittedBaselines[Gro
             x1, y1, x2, y2 = np.median(every, axis=0).tolist()
             answers["the median box"] = GroundedAnswer(None, ((x1, y1, x2, y2),))
         if _has_a_score(golds):
-            answers["the commonest answer"] = GroundedAnswer(
-                Counter(gold.answer for gold in golds).most_common(1)[0][0]
-            )
+            [(commonest, _)] = Counter(gold.answer for gold in golds).most_common(1)
+            answers["the commonest answer"] = GroundedAnswer(commonest)
         grid = [GroundedAnswer(None, near, unmatched=GRID_BOXES - len(near)) for near in map(grid_boxes_near, boxes)]
         picks = choice_baselines(_single_choices(golds))
         constant = {name: [answer] * len(golds) for name, answer in answers.items()}
@@ -306,16 +294,14 @@ class GroundedScorer(JudgedScorer[Grounded, GroundedAnswer], FittedBaselines[Gro
     def item_baselines(self, items: Sequence[Item[Grounded]]) -> Mapping[str, Sequence[GroundedAnswer | None]]:
         golds, patients = [item.gold for item in items], [item.patient for item in items]
         boxes = list(map(self.gold_boxes, golds))
-        asked = [(gold.question, patient) for gold, patient in zip(golds, patients, strict=True)]
-        solved = Solved(
-            (*each, GroundedAnswer(g.answer, own)) for each, g, own in zip(asked, golds, boxes, strict=True)
-        )
+        rows = zip(golds, patients, boxes, strict=True)
+        solved = [Solved(gold.question, patient, GroundedAnswer(gold.answer, own)) for gold, patient, own in rows]
         fixed = fixed_boxes(boxes, patients, 2)
         return {
-            **_as_answers(fitted_choice_baselines(choices, items) if (choices := _single_choices(golds)) else {}),
+            **_as_answers(fitted_choice_baselines(_single_choices(golds), items)),
             "one fixed box": [GroundedAnswer(None, each[:1]) for each in fixed],
             "two fixed boxes": [GroundedAnswer(None, each) for each in fixed],
-            "the nearest question of another patient": solved.nearest(asked),
+            NEAREST: nearest_answers(solved, solved),
         }
 
     def notes(self, golds: Sequence[Grounded], statistics: Statistics) -> list[str]:
@@ -350,6 +336,40 @@ class GroundedScorer(JudgedScorer[Grounded, GroundedAnswer], FittedBaselines[Gro
 
     def gist(self, gold: Grounded, answer: GroundedAnswer) -> object:
         return {gold.options.get(part, part).casefold().rstrip(".") for part in (answer.value or "").split(", ")}
+
+
+class BoxScorer(GroundedScorer):
+    """For boxes alone, of which an item may rightly have none. An answer that could be read has an empty value."""
+
+    def parse(self, reply: str, gold: Grounded) -> GroundedAnswer | None:
+        answer = self._with_boxes("", reply)
+        says_none = len(text := answer_text(reply) or "") < 100 and _NO_BOX.fullmatch(text)
+        return answer if answer.boxes or says_none else None
+
+    def target(self, gold: Grounded) -> str:
+        return self._convention.write(self.gold_boxes(gold))
+
+    def brief(self, gold: Grounded) -> None:
+        return None
+
+    def baselines(self, golds: Sequence[Grounded]) -> Mapping[str, Sequence[GroundedAnswer]]:
+        return {**super().baselines(golds), "no box": [GroundedAnswer("")] * len(golds)}
+
+    def verdict(self, gold: Grounded, answer: GroundedAnswer | None) -> Verdict:
+        if answer is None:
+            return "unread"
+        return "graded" if gold.boxes and answer.boxes else "wrong" if gold.boxes or answer.boxes else "right"
+
+    def notes(self, golds: Sequence[Grounded], statistics: Statistics) -> list[str]:
+        bare = sum(not gold.boxes for gold in golds)
+        counted = [f"{bare:,} items have no box. They count towards v_f1, and not towards v_score."] * bool(bare)
+        return [*self._convention_notes(), *counted]
+
+    def show_answer(self, gold: Grounded, answer: GroundedAnswer) -> str:
+        return self._convention.write(answer.boxes) if answer.boxes else "no box"
+
+    def gist(self, gold: Grounded, answer: GroundedAnswer) -> object:
+        return set(answer.boxes)
 
 
 def _value(reply: str, gold: Grounded) -> str | None:

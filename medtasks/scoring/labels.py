@@ -18,16 +18,15 @@ from medtasks.core.item import Item
 from medtasks.core.metric import Metric
 from medtasks.core.notices import Notice
 from medtasks.core.options import Options, option
-from medtasks.metrics.arrays import Floats, Indices
-from medtasks.metrics.calibration import calibration_bias
-from medtasks.metrics.confusion import BALANCED_ACCURACY, RATES, mean_of_defined
+from medtasks.metrics.arrays import Floats, Indices, first_values, mean_of_defined
+from medtasks.metrics.confusion import BALANCED_ACCURACY, MISS, RATES, confusion_rows, macro_f1
 from medtasks.metrics.intervals import Aggregate, Correction
+from medtasks.metrics.label_table import NAMES, PROBABILITIES, RANKS, LabelTable
 from medtasks.metrics.ranking import AUPRC, AUROC
 from medtasks.parsing import parse_findings
 from medtasks.parsing.findings import Scores, parse_scores
 from medtasks.scoring.base import Rows, Scorer, Statistics
 from medtasks.scoring.baselines import from_attributes
-from medtasks.scoring.label_table import NAMES, PROBABILITIES, RANKS, LabelTable
 from medtasks.scoring.protocols import Display, FittedBaselines, LabelScores, Likelihood, Resampling, Verdict
 
 Findings = Mapping[str, float]
@@ -35,20 +34,10 @@ Findings = Mapping[str, float]
 
 MISSING = "missing_probabilities"
 OPERATING_POINT = ("sensitivity", "specificity", "ppv", "npv")
-_RATES = ("f1", *OPERATING_POINT)
 _NAMED_SCORES = (0, 0.5, 1)  # what a reply earns by leaving a name out, by hedging it and by giving it
-_NEEDS = "it needs probabilities"
-_ERRORS = (
-    Metric("brier", "Brier score", "the mean squared error of the probabilities", "fraction", True, undefined=_NEEDS),
-    Metric(
-        "ece",
-        "Calibration error",
-        "the mean gap between the stated probability and the observed share",
-        "fraction",
-        True,
-        undefined=_NEEDS,
-    ),
-)
+_ERROR = partial(Metric, scale="fraction", lower_is_better=True, undefined="it needs probabilities")
+_BRIER = _ERROR("brier", "Brier score", "the mean squared error of the probabilities")
+_ECE = _ERROR("ece", "Calibration error", "the mean gap between the stated probability and the observed share")
 _AUROC_OF_NAMES = replace(
     AUROC, label="AUROC of yes/no answers", meaning="the mean of sensitivity and specificity, averaged over labels"
 )
@@ -107,7 +96,7 @@ class LabelScorer(
 
     gold_type = Labels
     options_type = LabelOptions
-    metrics = (AUROC, AUPRC, *_ERRORS, BALANCED_ACCURACY, *RATES, Metric.count(MISSING, "Missing probabilities"))
+    metrics = (AUROC, AUPRC, _BRIER, _ECE, BALANCED_ACCURACY, *RATES, Metric.count(MISSING, "Missing probabilities"))
     asks_for: ClassVar[str] = NAMES
     names_earn_auroc: ClassVar[bool] = True
 
@@ -165,18 +154,15 @@ class LabelScorer(
             rates = [replace(rate, undefined=_NO_THRESHOLD) for rate in rates]
         means = [_AUROC_OF_NAMES if table.basis == NAMES else AUROC, AUPRC, *rates]
         parts = [part.lower() for part in (*table.labels, *table.subsets)]
-        return [
-            *(each for mean in means for each in map(mean.of, parts, table.names(mean.name))),
-            *self.metrics,
-            *means,
-        ]
+        by_part = [each for mean in means for each in map(mean.of, parts, table.names(mean.name))]
+        return [*by_part, *self.metrics, *means]
 
     def ceiling(self, golds: Sequence[Labels]) -> dict[str, float]:
         table = LabelTable.of(self.statistics(golds, [None] * len(golds)))
         basis = self.asks_for if self.names_earn_auroc else PROBABILITIES
         best = replace(table, basis=basis, score=np.nan_to_num(table.truth), called=table.truth)
-        values = self._metrics(best, np.ones((1, len(golds))))
-        return {name: float(value) for name, [value] in values.items() if not np.isnan(value)}
+        values = first_values(self._metrics(best, np.ones((1, len(golds)))))
+        return {name: value for name, value in values.items() if not np.isnan(value)}
 
     def chance(self, golds: Sequence[Labels]) -> dict[str, float]:
         """Return what a model earns that knows each label's prevalence and nothing else."""
@@ -206,8 +192,8 @@ class LabelScorer(
         both = {"positives": (table.truth == 1) & table.mixed, "negatives": (table.truth == 0) & table.mixed}
         sets = dict.fromkeys(("auroc", "auprc", BALANCED_ACCURACY.name), both) | {
             "f1": {"positives and calls": (found > 0) & (table.truth == 1).any(axis=0)},
-            "sensitivity": {"positives": found >= 2},
-            "specificity": {"negatives": found < 2},
+            "sensitivity": {"positives": found >= MISS},
+            "specificity": {"negatives": found < MISS},
             "ppv": {"calls": found % 2 == 1},
             "npv": {"negative calls": found % 2 == 0},
         }
@@ -219,9 +205,9 @@ class LabelScorer(
         }
 
     def correction(self, statistics: Statistics, metric: str, patients: Indices) -> Correction:
-        table = LabelTable.of(statistics)
+        table = LabelTable.of(statistics, patients)
         if metric == "ece":
-            return Correction(*calibration_bias(table.truth, table.score, patients))
+            return Correction(*table.calibration_bias())
         labels = (table.covered("auroc").get(metric, False) & table.mixed).sum()
         return Correction(tail=_AUROC_TAIL / labels**2 if labels else 0)  # Each label is but a part of their mean.
 
@@ -259,7 +245,7 @@ class LabelScorer(
 
     def details(self, golds: Sequence[Labels], statistics: Statistics) -> dict[str, Rows]:
         table = LabelTable.of(statistics)
-        rows = table.confusion(np.ones((1, len(golds)))).rows("label", table.labels, _RATES)
+        rows = confusion_rows(table.outcomes, "label", table.labels, ("f1", *OPERATING_POINT))
         if self.options.thresholds and table.basis != NAMES:  # each is one patient's score, so it stays off the page
             return {"labels at their thresholds": rows}
         return {} if table.basis == RANKS else {f"labels at threshold {self.options.threshold:g}": rows}
@@ -315,10 +301,10 @@ class LabelScorer(
 
     def _metrics(self, table: LabelTable, weights: Floats) -> dict[str, Floats]:
         areas, counts = table.areas(self._areas(table.basis), weights), table.confusion(weights)
-        rates = {name: mean_of_defined(getattr(counts, name), name != "f1" or counts.positives > 0) for name in _RATES}
-        rates[BALANCED_ACCURACY.name] = 50 * mean_of_defined(counts.sensitivity + counts.specificity)
+        rates = {"f1": macro_f1(counts)} | {name: mean_of_defined(counts[name]) for name in OPERATING_POINT}
+        rates[BALANCED_ACCURACY.name] = 50 * mean_of_defined(counts["sensitivity"] + counts["specificity"])
         for name in OPERATING_POINT if self.options.thresholds else ():
-            rates |= table.means(name, getattr(counts, name))
+            rates |= table.means(name, counts[name])
         errors = table.errors(weights) if self._are_graded(table.basis) and table.basis != RANKS else {}
         return {name: areas[name] for name in self._areas(table.basis)} | errors | rates | areas
 
@@ -326,6 +312,17 @@ class LabelScorer(
 class TableScorer(LabelScorer):
     """For a user's own labels, of which names alone earn no AUROC."""
 
+    names_earn_auroc = False
+
+
+class ProbabilityScorer(LabelScorer):
+    """For labels that are asked for by likelihood, so that each reply is a JSON object of probabilities."""
+
+    methods = ("generation", "labels")
+    asks_for = PROBABILITIES
+
+
+class TableProbabilityScorer(ProbabilityScorer):
     names_earn_auroc = False
 
 

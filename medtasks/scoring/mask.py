@@ -1,6 +1,5 @@
 """A choice among labels or among masks. A wrong mask earns its overlap with the true one."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,12 +7,13 @@ import numpy as np
 
 from medtasks.core.item import Item
 from medtasks.core.metric import Metric
-from medtasks.metrics.arrays import Floats, ratio
+from medtasks.metrics.arrays import Floats, first_values, ratio
 from medtasks.parsing import parse_choice
 from medtasks.parsing.boxes import Box
-from medtasks.scoring.base import Scorer, Statistics
-from medtasks.scoring.choice import ACCURACY, Choice, choice_baselines, fitted_choice_baselines
-from medtasks.scoring.protocols import Classes, Display, FittedBaselines, Likelihood, Verdict
+from medtasks.scoring.base import Statistics
+from medtasks.scoring.baselines import by_kind
+from medtasks.scoring.choice import ACCURACY, Choice, LetterScorer, choice_baselines, fitted_choice_baselines
+from medtasks.scoring.protocols import Classes
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,10 @@ class Pick:
     choice: Choice
     region: str | None = None  # the class that the masks mark; None if the options are labels
     masks: tuple[Candidate, ...] = ()  # one for each option
+
+    @property
+    def kind(self) -> tuple[str, bool]:
+        return self.domain, self.region is None
 
     def credit(self, letter: str | None) -> float:
         if self.region is None:
@@ -56,9 +60,8 @@ _PLACES: dict[str, Callable[[Candidate], float]] = {
 }
 
 
-class MaskScorer(Scorer[Pick, str], Display[Pick, str], Likelihood[Pick], FittedBaselines[Pick, str]):
+class MaskScorer(LetterScorer[Pick]):
     gold_type = Pick
-    methods = ("generation", "options")
     metrics = (TOP1, CIOU, _IOU)
 
     def describe(self, golds: Sequence[Pick], statistics: Statistics) -> Sequence[Metric]:
@@ -68,8 +71,8 @@ class MaskScorer(Scorer[Pick, str], Display[Pick, str], Likelihood[Pick], Fitted
     def parse(self, reply: str, gold: Pick) -> str | None:
         return parse_choice(reply, gold.choice.options)
 
-    def target(self, gold: Pick) -> str:
-        return gold.choice.answer
+    def choice(self, gold: Pick) -> Choice:
+        return gold.choice
 
     def statistics(self, golds: Sequence[Pick], answers: Sequence[str | None]) -> Statistics:
         return _columns(golds, list(map(Pick.credit, golds, answers)))
@@ -91,20 +94,10 @@ class MaskScorer(Scorer[Pick, str], Display[Pick, str], Likelihood[Pick], Fitted
         return self._earned(golds, [float(np.mean(list(map(gold.credit, gold.choice.options)))) for gold in golds])
 
     def baselines(self, golds: Sequence[Pick]) -> Mapping[str, Sequence[str | None]]:
-        return _by_kind(golds, lambda positions: _blind_picks([golds[position] for position in positions]))
+        return by_kind(golds, (gold.kind for gold in golds), _blind_picks)
 
     def item_baselines(self, items: Sequence[Item[Pick]]) -> Mapping[str, Sequence[str | None]]:
-        def picks(positions: Sequence[int]) -> dict[str, list[str]]:
-            own = [items[position] for position in positions]
-            return {} if own[0].gold.region else fitted_choice_baselines([item.gold.choice for item in own], own)
-
-        return _by_kind([item.gold for item in items], picks)
-
-    def candidates(self, gold: Pick) -> Sequence[str]:
-        return list(gold.choice.options)
-
-    def verdict(self, gold: Pick, answer: str | None) -> Verdict:
-        return gold.choice.verdict(answer)
+        return by_kind(items, (item.gold.kind for item in items), _fitted_picks)
 
     def classes(self, gold: Pick, answer: str | None) -> Classes | None:
         return None if gold.region else gold.choice.classes(answer, gold.domain)
@@ -116,18 +109,12 @@ class MaskScorer(Scorer[Pick, str], Display[Pick, str], Likelihood[Pick], Fitted
         quarter = dict(zip(gold.choice.options, _QUARTERS, strict=True))
         return [quarter[gold.choice.answer]], [quarter[answer]] if answer else []
 
-    def show_gold(self, gold: Pick) -> str:
-        return gold.choice.shown(gold.choice.answer)
-
-    def show_answer(self, gold: Pick, answer: str) -> str:
-        return gold.choice.shown(answer)
-
     def gist(self, gold: Pick, answer: str) -> object:
         return gold.masks[list(gold.choice.options).index(answer)] if gold.masks else gold.choice.options[answer]
 
     def _earned(self, golds: Sequence[Pick], credits: Sequence[float]) -> dict[str, float]:
-        metrics = self.aggregate(_columns(golds, credits), np.ones((1, len(golds))))
-        return {name: float(value) for name, [value] in metrics.items() if not np.isnan(value)}
+        values = first_values(self.aggregate(_columns(golds, credits), np.ones((1, len(golds)))))
+        return {name: value for name, value in values.items() if not np.isnan(value)}
 
 
 def _columns(golds: Sequence[Pick], credits: Sequence[float]) -> Statistics:
@@ -141,19 +128,8 @@ def _columns(golds: Sequence[Pick], credits: Sequence[float]) -> Statistics:
     return {name: np.where([name in row for row in counted], credits, np.nan) for name in names}
 
 
-def _by_kind(
-    golds: Sequence[Pick], picks: Callable[[Sequence[int]], Mapping[str, Sequence[str]]]
-) -> dict[str, list[str | None]]:
-    """Apply strategies to the items of each domain and kind of question apart."""
-    kinds = defaultdict(list)
-    for position, gold in enumerate(golds):
-        kinds[gold.domain, gold.region is None].append(position)
-    answers: dict[str, list[str | None]] = defaultdict(lambda: [None] * len(golds))
-    for positions in kinds.values():
-        for name, letters in picks(positions).items():
-            for position, letter in zip(positions, letters, strict=True):
-                answers[name][position] = letter
-    return dict(answers)
+def _fitted_picks(items: Sequence[Item[Pick]]) -> dict[str, list[str]]:
+    return fitted_choice_baselines([item.gold.choice for item in items if not item.gold.region], items)
 
 
 def _blind_picks(golds: Sequence[Pick]) -> dict[str, list[str]]:

@@ -1,15 +1,20 @@
-"""A gene's level, scored by one Pearson r over all items."""
+"""A number: a gene's level, scored by one Pearson r over all items, or a measurement, which has an error too."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from medtasks.core.item import Item
 from medtasks.core.metric import Metric
-from medtasks.metrics.arrays import Floats, pearson, ratio
+from medtasks.metrics.arrays import Floats, pearson, ratio, weighted_mean
 from medtasks.parsing import parse_number
 from medtasks.scoring.base import Scorer, Statistics
+from medtasks.scoring.baselines import from_attributes
+from medtasks.scoring.protocols import FittedBaselines
 
+_BEYOND_ANY = 1e15  # no measurement is so large, and sums of larger ones overflow
+_FEW = 5  # a median of fewer answers would nearly be each item's own
 PEARSON = Metric(
     "pearson",
     "Pearson's r",
@@ -36,8 +41,7 @@ class NumberScorer(Scorer[Level, float]):
         return str(gold.value)
 
     def statistics(self, golds: Sequence[Level], answers: Sequence[float | None]) -> Statistics:
-        truth, stated = np.array([gold.value for gold in golds]), np.array(answers, dtype=float)
-        return {"truth": truth, "stated": stated, "counted": _filled_at_worst(stated, truth)}
+        return _values(golds, answers)
 
     def aggregate(self, statistics: Statistics, weights: Floats) -> dict[str, Floats]:
         return {"pearson": pearson(statistics["counted"], statistics["truth"], weights)}
@@ -55,6 +59,80 @@ class NumberScorer(Scorer[Level, float]):
         if np.isnan(statistics["stated"]).any():
             return ["An unreadable reply counts as the least or the greatest value stated, whichever lowers r more."]
         return []
+
+
+@dataclass(frozen=True)
+class Measurement:
+    value: float
+    question: str  # names the unit, to which a reply in another is converted
+
+
+class MeasurementScorer(Scorer[Measurement, float], FittedBaselines[Measurement, float]):
+    gold_type = Measurement
+    metrics = (
+        Metric(
+            "mae",
+            "Mean absolute error",
+            "the mean distance of the predicted from the true value",
+            lower_is_better=True,
+            undefined="no reply could be read",
+        ),
+        PEARSON,
+    )
+
+    def parse(self, reply: str, gold: Measurement) -> float | None:
+        value = parse_number(reply, gold.question)
+        return value if value is not None and abs(value) < _BEYOND_ANY else None
+
+    def target(self, gold: Measurement) -> str:
+        return np.format_float_positional(gold.value, trim="-")
+
+    def statistics(self, golds: Sequence[Measurement], answers: Sequence[float | None]) -> Statistics:
+        columns = _values(golds, answers)
+        truth, stated = columns["truth"], columns["stated"]
+        values = np.append(truth, stated)
+        worst = np.maximum(truth - np.nanmin(values), np.nanmax(values) - truth)
+        return {"mae": np.where(np.isnan(stated), worst, np.abs(stated - truth)), **columns}
+
+    def aggregate(self, statistics: Statistics, weights: Floats) -> dict[str, Floats]:
+        error = weighted_mean(statistics["mae"], weights)
+        if np.isnan(statistics["stated"]).all():
+            error = np.full_like(error, np.nan)
+        return {"mae": error, "pearson": pearson(statistics["counted"], statistics["truth"], weights)}
+
+    def ceiling(self, golds: Sequence[Measurement]) -> dict[str, float]:
+        return {"mae": 0.0, "pearson": 1.0}
+
+    def chance(self, golds: Sequence[Measurement]) -> dict[str, float]:
+        return {"pearson": 0.0}
+
+    def baselines(self, golds: Sequence[Measurement]) -> Mapping[str, Sequence[float]]:
+        """Return the median answer to each question that is asked often, and otherwise the median of all."""
+        answers: dict[str, list[float]] = {}
+        for gold in golds:
+            answers.setdefault(gold.question, []).append(gold.value)
+        overall = float(np.median([gold.value for gold in golds]))
+        medians = {asked: float(np.median(values)) for asked, values in answers.items() if len(values) >= _FEW}
+        return {"the median answer": [medians.get(gold.question, overall) for gold in golds]}
+
+    def item_baselines(self, items: Sequence[Item[Measurement]]) -> Mapping[str, Sequence[float]]:
+        truth = np.array([[item.gold.value] for item in items])
+        low, span = truth.min(), np.ptp(truth) or 1
+        shares = from_attributes(items, (truth - low) / span)
+        return {} if shares is None else {"attributes alone": (low + span * shares[:, 0]).tolist()}
+
+    def notes(self, golds: Sequence[Measurement], statistics: Statistics) -> list[str]:
+        notes = []
+        if np.isnan(statistics["stated"]).any():
+            notes.append("An unreadable reply counts as the worst one within the range of the answers and replies.")
+        if len({gold.question for gold in golds}) > 1:
+            notes.append("The questions differ, and mae and pearson pool them. Give each unit a task of its own.")
+        return notes
+
+
+def _values(golds: Sequence[Level | Measurement], answers: Sequence[float | None]) -> Statistics:
+    truth, stated = np.array([gold.value for gold in golds]), np.array(answers, dtype=float)
+    return {"truth": truth, "stated": stated, "counted": _filled_at_worst(stated, truth)}
 
 
 def _filled_at_worst(stated: Floats, truth: Floats) -> Floats:

@@ -5,7 +5,7 @@ import re
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 from string import ascii_uppercase
@@ -24,12 +24,19 @@ from medtasks.parsing import final_answer, parse_choice, published
 from medtasks.parsing.answer import parse_report
 from medtasks.parsing.reasoning import MAX_REPLY_CHARS
 from medtasks.scoring.base import Scorer, Statistics
+from medtasks.scoring.baselines import by_kind
 from medtasks.scoring.choice import Choice, choice_baselines
-from medtasks.scoring.judge import MOST_UNSCORED
-from medtasks.scoring.judge_client import MAX_JUDGED_CHARS, JudgeClient, JudgeOptions, Ratings
-from medtasks.scoring.protocols import Display, External, FittedBaselines, Verdict
+from medtasks.scoring.judge import MAX_JUDGED_CHARS, MOST_UNSCORED, AsksJudge, JudgeClient, JudgeOptions, Ratings
+from medtasks.scoring.protocols import Display, FittedBaselines, Verdict
 from medtasks.scoring.report import Report, ReportScorer
-from medtasks.scoring.short_answer import ShortAnswer, ShortAnswerScorer
+from medtasks.scoring.short_answer import (
+    TOKEN_F1,
+    ShortAnswer,
+    ShortAnswerScorer,
+    accuracies,
+    nearest_training,
+    percent,
+)
 
 # From utils/utils.py of alibaba-damo-academy/MedEvalKit at 9b12e3b, under Apache 2.0.
 _JUDGE_PROMPT = """
@@ -54,17 +61,11 @@ it is correct.</think>
     """
 OPTION_LABEL = re.compile(r"^\s*\(?[A-Z][).:] ?")
 _OURS = ShortAnswerScorer({})
-
-
-def _percent(name: str, label: str, meaning: str, undefined: str = "no question of that kind was asked") -> Metric:
-    return Metric(name, label, meaning, "percent", undefined=undefined)
-
-
 _OUR_METRICS = (
-    _percent("medtasks_accuracy", "Accuracy, as medtasks reads", "the same replies under medtasks' own rules"),
+    percent("medtasks_accuracy", "Accuracy, as medtasks reads", "the same replies under medtasks' own rules"),
     Metric.count("disagreements", "Read differently", "replies that the protocol's rules and medtasks' mark unlike"),
 )
-_CLOSED = _percent("closed_accuracy", "Closed accuracy", "the share of closed questions that the protocol credits")
+_CLOSED = percent("closed_accuracy", "Closed accuracy", "the share of closed questions that the protocol credits")
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,30 +125,23 @@ class ProtocolScorer(Scorer[Reference, str], Display[Reference, str], FittedBase
             columns["medtasks_closed_accuracy"] = np.where(np.isnan(differs), np.nan, ours)
         return columns | {"disagreements": differs}
 
-    def ceiling(self, golds: Sequence[Reference]) -> dict[str, float]:
-        blank = self.statistics(golds, [None] * len(golds))
-        names = [metric.name for metric in self.metrics if metric.is_percentage and metric.name in blank]
-        return {name: 100.0 for name in names if not np.isnan(blank[name]).all()}
-
     def chance(self, golds: Sequence[Reference]) -> dict[str, float]:
         chances = [100 / len(gold.listed) if gold.listed else 0 for gold in golds]
         return dict.fromkeys(self.ceiling(golds), float(np.mean(chances))) if any(chances) else {}
 
     def baselines(self, golds: Sequence[Reference]) -> Mapping[str, Sequence[str | None]]:
-        choices = {at: choice for at, gold in enumerate(golds) if (choice := gold.choice)}
-        if not choices:
+        choices = [gold.choice for gold in golds]
+        if not any(choices):
             return _OURS.baselines([gold.short for gold in golds])
-        picks = choice_baselines(list(choices.values()))
-        by_position = {name: dict(zip(choices, letters, strict=True)) for name, letters in picks.items()}
-        return {name: list(map(letters.get, range(len(golds)))) for name, letters in by_position.items()}
+        return by_kind(choices, map(bool, choices), lambda own: choice_baselines(list(filter(None, own))))
 
     def guesses(
         self, training: Iterator[Item[Reference]], items: Sequence[Item[Reference]]
     ) -> Mapping[str, Sequence[str]]:
-        def short(item: Item[Reference]) -> Item[ShortAnswer]:
-            return replace(item, gold=item.gold.short)  # type: ignore[return-value, arg-type]
-
-        return {} if any(i.gold.listed for i in items) else _OURS.guesses(map(short, training), [*map(short, items)])
+        if any(item.gold.listed for item in items):
+            return {}
+        solved = (item.gold.short.solved(item.patient) for item in training)
+        return nearest_training(solved, [item.gold.short.solved(item.patient) for item in items])
 
     def verdict(self, gold: Reference, answer: str | None) -> Verdict:
         mark = self.scores(gold, answer or "")[self.marked]
@@ -171,9 +165,12 @@ def _if(counts: bool, score: float) -> float:
 
 def judged_right(asked: Sequence[tuple[str, str, str]], options: JudgeOptions) -> list[bool | None]:
     """Ask MedEvalKit's judge whether each (question, reference, reply) is right. None is a call with no verdict."""
-    prompts = [_JUDGE_PROMPT.format(*(as_text(text[-MAX_JUDGED_CHARS:]) for text in texts)) for texts in asked]
-    verdicts = JudgeClient(options, _right_or_wrong).verdicts(prompts)
-    return [bool(ratings[1]) if (ratings := verdicts[prompt]) else None for prompt in prompts]
+    ratings = JudgeClient(options, _right_or_wrong).ratings([[_prompt(*texts)] for texts in asked])
+    return [None if math.isnan(mark) else bool(mark) for mark in ratings[:, 1]]
+
+
+def _prompt(*texts: str) -> str:
+    return _JUDGE_PROMPT.format(*(as_text(text[-MAX_JUDGED_CHARS:]) for text in texts))
 
 
 def _right_or_wrong(completion: Completion) -> Ratings | None:
@@ -183,25 +180,22 @@ def _right_or_wrong(completion: Completion) -> Ratings | None:
     return 1, float(published.tagged(completion.text, "judge") == "0")
 
 
-class MedEvalKitScorer(ProtocolScorer, External[Reference]):
+class MedEvalKitScorer(AsksJudge[Reference, str], ProtocolScorer):
     """VQA-RAD and PathVQA: a rule for yes or no, and for the rest exact match, which a judge replaces."""
 
-    options: JudgeOptions
-    options_type = JudgeOptions
-    consult_options = tuple(JudgeOptions.model_fields)
     marked = "unjudged_accuracy"
     metrics = (
-        _percent(
+        percent(
             "accuracy",
             "Accuracy",
             "the figure that MedEvalKit publishes, for which a judge marks the open answers",
             "it needs a judge's verdicts: add --metadata judge_url=URL judge_model=NAME",
         ),
         _CLOSED,
-        _percent("open_accuracy", "Open accuracy", "the share of open questions that the judge credits"),
-        _percent(marked, "Accuracy without a judge", "by MedEvalKit's rules alone, so no match for a judged figure"),
-        _percent("unjudged_closed_accuracy", "Closed accuracy without a judge", "the same on closed questions"),
-        _percent("unjudged_open_accuracy", "Open accuracy without a judge", "exact match on open questions"),
+        percent("open_accuracy", "Open accuracy", "the share of open questions that the judge credits"),
+        percent(marked, "Accuracy without a judge", "by MedEvalKit's rules alone, so no match for a judged figure"),
+        percent("unjudged_closed_accuracy", "Closed accuracy without a judge", "the same on closed questions"),
+        percent("unjudged_open_accuracy", "Open accuracy without a judge", "exact match on open questions"),
         *_OUR_METRICS,
         Metric.count("no_verdict", "Unjudged", "replies that the judge gave no verdict on; they count as wrong"),
     )
@@ -222,25 +216,22 @@ class MedEvalKitScorer(ProtocolScorer, External[Reference]):
         # Baselines are never judged, so theirs is the exact match. `consult` replaces that of the replies.
         return ({"accuracy": float(right)} | parts if self.options.judge_url else {"accuracy": math.nan}) | unjudged
 
-    def check(self, items: Sequence[Item[Reference]]) -> None:
-        if self.options.judge_url and self._judged(items):
-            JudgeClient(self.options).greet()
+    def prompts(self, gold: Reference, reply: str) -> list[str] | None:
+        if not self.is_judged(gold):
+            return None
+        return [_prompt(gold.question, gold.answer, self.said(reply))] if self.parse(reply, gold) else []
 
     def consult(self, items: Sequence[Item[Reference]], replies: Sequence[str]) -> Statistics:
         if not self.options.judge_url:
             return {}
-        golds = [item.gold for item in items]
-        answers = list(map(self.parse, replies, golds))
-        asked = [at for at in self._judged(items) if answers[at]]
-        texts = [(golds[at].question, golds[at].answer, self.said(replies[at])) for at in asked]
-        verdicts = judged_right(texts, self.options)
-        right, lacking = self.statistics(golds, answers)[self.marked].copy(), np.zeros(len(items))
-        right[asked], lacking[asked] = [100 * bool(each) for each in verdicts], [each is None for each in verdicts]
-        if lacking.sum() > MOST_UNSCORED * len(asked):
+        golds, asked = [item.gold for item in items], self.asked(items, replies)
+        marks = JudgeClient(self.options, _right_or_wrong).ratings(asked)[:, 1]
+        by_rules = self.statistics(golds, list(map(self.parse, replies, golds)))[self.marked]
+        was_asked = np.array(list(map(bool, asked)))
+        right, lacking = np.where(was_asked, 100 * np.nan_to_num(marks), by_rules), was_asked & np.isnan(marks)
+        if lacking.sum() > MOST_UNSCORED * was_asked.sum():
             right[:] = np.nan
-        closed = np.array([gold.closed for gold in golds])
-        columns = right, np.where(closed, right, np.nan), np.where(closed, np.nan, right), lacking
-        return dict(zip(self.external_names(golds), columns, strict=True))
+        return accuracies(right, np.array([gold.closed for gold in golds])) | {"no_verdict": 1.0 * lacking}
 
     def external_names(self, golds: Sequence[Reference]) -> Collection[str]:
         return ("accuracy", "closed_accuracy", "open_accuracy", "no_verdict") if self.options.judge_url else ()
@@ -271,13 +262,6 @@ class MedEvalKitScorer(ProtocolScorer, External[Reference]):
         )
         return [Notice.of("unjudged_replies", message)] if lacking else []
 
-    def _judged(self, items: Sequence[Item[Reference]]) -> list[int]:
-        """Return the positions of the judged items, once it is known that the judge may see them."""
-        judged = [at for at, item in enumerate(items) if self.is_judged(item.gold)]
-        if any(items[at].credentialed or items[at].private for at in judged):
-            self.options.require_trust()
-        return judged
-
 
 class SlakeScorer(MedEvalKitScorer):
     """MedEvalKit on SLAKE, where replies are not trimmed and the judge marks them all."""
@@ -294,8 +278,8 @@ class OptionsScorer(ProtocolScorer):
 
     marked = "accuracy"
     metrics = (
-        _percent(marked, "Accuracy", "the share of questions that MedEvalKit's rules credit"),
-        _percent("unjudged_accuracy", "Accuracy without a judge", "the same, since no judge marks these questions"),
+        percent(marked, "Accuracy", "the share of questions that MedEvalKit's rules credit"),
+        percent("unjudged_accuracy", "Accuracy without a judge", "the same, since no judge marks these questions"),
         *_OUR_METRICS,
         Metric.count("guessed", "Guessed", "replies that name no option, for which the protocol picks one"),
     )
@@ -328,7 +312,7 @@ class MmmuScorer(OptionsScorer):
         return ascii_uppercase[position] == gold.answer, found is None
 
 
-_OUR_CLOSED = _percent("medtasks_closed_accuracy", "Closed accuracy, as medtasks reads", "the same under our rules")
+_OUR_CLOSED = percent("medtasks_closed_accuracy", "Closed accuracy, as medtasks reads", "the same under our rules")
 
 
 class LlavaMedScorer(ProtocolScorer):
@@ -337,7 +321,7 @@ class LlavaMedScorer(ProtocolScorer):
     marked = _CLOSED.name
     metrics = (
         _CLOSED,
-        _percent("open_recall", "Open recall", "the share of the reference's words that an open answer holds"),
+        percent("open_recall", "Open recall", "the share of the reference's words that an open answer holds"),
         _OUR_CLOSED,
         *_OUR_METRICS,
     )
@@ -354,12 +338,7 @@ class MedGemmaScorer(ProtocolScorer):
     """Reads what follows the last "Final Answer:", or else the whole reply, under the VQA normalisation."""
 
     marked = _CLOSED.name
-    metrics = (
-        _percent("token_f1", "Token F1", "the overlap of the answer's words with the reference's"),
-        _CLOSED,
-        _OUR_CLOSED,
-        *_OUR_METRICS,
-    )
+    metrics = (TOKEN_F1, _CLOSED, _OUR_CLOSED, *_OUR_METRICS)
 
     def scores(self, gold: Reference, reply: str) -> dict[str, float]:
         said = re.split("(?i)final answer:", (final_answer(reply) or "").replace("*", ""))[-1]

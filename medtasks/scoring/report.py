@@ -13,38 +13,18 @@ from medtasks.core.item import Item
 from medtasks.core.metric import Metric
 from medtasks.core.notices import notify
 from medtasks.core.options import Options, option
-from medtasks.metrics.arrays import Floats, Indices, weighted_mean
-from medtasks.metrics.confusion import Confusion
+from medtasks.metrics import reports
+from medtasks.metrics.arrays import Floats, Indices, first_values, weighted_mean
+from medtasks.metrics.confusion import HIT, MISS, confusion_rows, f1_scores, outcomes
 from medtasks.metrics.intervals import Correction
-from medtasks.metrics.overlap import cider_statistics, text_ids
-from medtasks.metrics.reports import (
-    BLEUS,
-    CIDER,
-    ROUGE_L,
-    Cleaning,
-    clean,
-    common_findings,
-    distinct_share,
-    f1_scores,
-    finding_statistics,
-    labelled,
-    report_aggregates,
-    report_statistics,
-)
+from medtasks.metrics.overlap import cider, count_ngrams, text_ids
+from medtasks.metrics.reports import BLEUS, CIDER, ROUGE_L, Cleaning
 from medtasks.parsing.answer import as_written, parse_report
 from medtasks.parsing.findings import FINDINGS, label_report
+from medtasks.scoring import programs
 from medtasks.scoring.base import Rows, Scorer, Statistics
 from medtasks.scoring.baselines import patient_folds
-from medtasks.scoring.clinical import (
-    EXTERNAL,
-    METRICS,
-    ClinicalOptions,
-    check_clinical,
-    chexbert_outcomes,
-    clinical_aggregates,
-    clinical_statistics,
-)
-from medtasks.scoring.meteor import COLUMNS, meteor, meteor_statistics, unavailable
+from medtasks.scoring.programs import EXTERNAL, METRICS, ClinicalOptions
 from medtasks.scoring.protocols import Display, External, FittedBaselines, Resampling
 
 _CIDERS = ("cider_motor", "cider_r2gen")
@@ -67,7 +47,7 @@ class ReportOptions(ClinicalOptions, CleaningOptions):
 
 
 def cleaned(texts: Iterable[str | None], cleaning: Cleaning) -> list[str]:
-    return [clean(text or "", cleaning) for text in texts]
+    return [reports.clean(text or "", cleaning) for text in texts]
 
 
 def constant_report(golds: Sequence[Report]) -> dict[str, list[str]]:
@@ -134,39 +114,39 @@ class ReportScorer(
     def statistics(self, golds: Sequence[Report], answers: Sequence[str | None]) -> Statistics:
         candidates, references = _pairs(golds, answers, self.options.cleaning)
         return {
-            "overlap": report_statistics(candidates, references),
+            "overlap": reports.report_statistics(candidates, references),
             "output": text_ids(candidates).astype(float),
-            "cider_motor": cider_statistics(*_pairs(golds, answers, "motor")),
-            "cider_r2gen": cider_statistics(*_pairs(golds, answers, self.r2gen)),
-            "findings": finding_statistics(map(self._labelled_text, answers), self._references(golds)),
+            "cider_motor": cider(count_ngrams(*_pairs(golds, answers, "motor"))),
+            "cider_r2gen": cider(count_ngrams(*_pairs(golds, answers, self.r2gen))),
+            "findings": outcomes(truth=self._labelled(gold.text for gold in golds), called=self._labelled(answers)),
         }
 
     def check(self, items: Sequence[Item[Report]]) -> None:
-        check_clinical(self.options)
+        programs.check_clinical(self.options)
 
     def consult(self, items: Sequence[Item[Report]], replies: Sequence[str]) -> Statistics:
         golds, answers = [item.gold for item in items], list(map(parse_report, replies))
         pairs = [(answer or "", gold.text) for answer, gold in zip(answers, golds, strict=True)]
-        return {**self._meteor(golds, answers), **clinical_statistics(self.options, pairs)}
+        return {**self._meteor(golds, answers), **programs.clinical_statistics(self.options, pairs)}
 
     def external_names(self, golds: Sequence[Report]) -> Collection[str]:
         return ("meteor", *EXTERNAL.values())
 
     def aggregate(self, statistics: Statistics, weights: Floats) -> dict[str, Floats]:
-        scores = report_aggregates(statistics["overlap"], weights)
-        if (counts := statistics.get("meteor")) is not None:
-            scores["meteor"] = np.full(len(weights), np.nan) if np.isnan(counts).any() else meteor(counts, weights)
-        scores |= f1_scores("finding_f1", Confusion.of(statistics["findings"], weights))
-        scores |= clinical_aggregates(statistics, weights)
+        scores = reports.report_aggregates(statistics["overlap"], weights)
+        if "meteor" in statistics:
+            scores["meteor"] = reports.meteor(statistics["meteor"], weights)
+        scores |= f1_scores("finding_f1", statistics["findings"], weights)
+        scores |= programs.clinical_aggregates(statistics, weights)
         scores |= {name: weighted_mean(statistics[name], weights) for name in _CIDERS}
-        return scores | {"distinct_share": distinct_share(statistics["output"], weights)}
+        return scores | {"distinct_share": reports.distinct_share(statistics["output"], weights)}
 
     def ceiling(self, golds: Sequence[Report]) -> dict[str, float]:
         """CIDEr's is below 10 where a report is shorter than four words, or has only n-grams that all share."""
         references = cleaned((gold.text for gold in golds), self.options.cleaning)
-        scores = report_aggregates(report_statistics(references, references), np.ones((1, len(golds))))
-        best = {name: float(values[0]) for name, values in scores.items()}
-        if any(map(label_report, self._references(golds))):
+        perfect = reports.report_statistics(references, references)
+        best = first_values(reports.report_aggregates(perfect, np.ones((1, len(golds)))))
+        if any(self._findings(gold.text) for gold in golds):
             best |= {"finding_f1": 1.0, "finding_f1_macro": 1.0}
         best |= {name: 1.0 for model in self.options.weights for name in METRICS[model]}
         return best | {"meteor": 1.0} if self._has_meteor() else best
@@ -176,35 +156,32 @@ class ReportScorer(
         return constant_report(golds) | naming
 
     def item_baselines(self, items: Sequence[Item[Report]]) -> Mapping[str, Sequence[str]]:
-        truth, reports = labelled(self._references(i.gold for i in items)), np.full(len(items), "", dtype=object)
+        truth, written = self._labelled(item.gold.text for item in items), np.full(len(items), "", dtype=object)
         for fitted, answered in patient_folds([item.patient for item in items]):
-            reports[answered] = _naming(compress(FINDINGS, common_findings(truth[fitted])))
-        return {"naming the common findings": reports.tolist()} if any(reports) else {}
+            written[answered] = _naming(compress(FINDINGS, reports.common_findings(truth[fitted])))
+        return {"naming the common findings": written.tolist()} if any(written) else {}
 
     def evidence(self, statistics: Statistics, metric: str) -> Mapping[str, np.ndarray]:
         labellers = {"finding_f1": dict(zip(FINDINGS, statistics["findings"].T, strict=True))}
-        found = (labellers | chexbert_outcomes(statistics)).get(metric.removesuffix("_macro"))
+        found = (labellers | programs.chexbert_outcomes(statistics)).get(metric.removesuffix("_macro"))
         if found is None:
             return {}
         if metric.endswith("_macro"):
-            return {f"the reports with {name}": column > 0 for name, column in found.items() if (column >= 2).any()}
+            return {f"the reports with {name}": column > 0 for name, column in found.items() if (column >= MISS).any()}
         return {"the reports with a finding": np.any(list(found.values()), axis=0)}
 
     def correction(self, statistics: Statistics, metric: str, patients: Indices) -> Correction:
         return Correction(tail=_CIDER_TAIL if metric in ("cider", *_CIDERS) else 0)
 
     def details(self, golds: Sequence[Report], statistics: Statistics) -> dict[str, Rows]:
-        counts = Confusion.of(statistics["findings"], np.ones((1, len(golds))))
-        return {"findings": counts.rows("finding", FINDINGS, ("f1", "sensitivity", "ppv"))} if self.of_the_chest else {}
+        rows = confusion_rows(statistics["findings"], "finding", FINDINGS, ("f1", "sensitivity", "ppv"))
+        return {"findings": rows} if self.of_the_chest else {}
 
     def missed(self, gold: Report, answer: str | None) -> Sequence[str]:
-        return sorted(self._findings(self._labelled_text(gold.text)) - self._findings(as_written(answer)))
+        return sorted(self._findings(gold.text) - self._findings(answer))
 
     def added(self, gold: Report, answer: str) -> Sequence[str]:
-        return sorted(self._findings(as_written(answer)) - self._findings(self._labelled_text(gold.text)))
-
-    def _findings(self, text: str) -> frozenset[str]:
-        return frozenset(label_report(text) if self.of_the_chest else ())
+        return sorted(self._findings(answer) - self._findings(gold.text))
 
     def notes(self, golds: Sequence[Report], statistics: Statistics) -> list[str]:
         notes = [f"Replies and references had the `{self.options.cleaning}` cleaning."]
@@ -214,8 +191,7 @@ class ReportScorer(
                 f"CIDEr is {motor:.3f} under `motor`, and {r2gen:.3f} under `{self.r2gen}`, which most papers use.",
                 f"Distinct outputs: {len(set(statistics['output'])):,} of {len(golds):,}.",
             ]
-        counts = Confusion.of(statistics["findings"], np.ones((1, len(golds))))
-        found, true = int(counts.hits.sum()), int(counts.positives.sum())
+        found, true = (statistics["findings"] == HIT).sum(), (statistics["findings"] >= MISS).sum()
         if self.of_the_chest:
             notes.append(
                 f"The replies name {found:,} of the references' {true:,} findings. finding_f1 comes from medtasks' "
@@ -227,26 +203,26 @@ class ReportScorer(
                 "medtasks has tested that on stand-in models only, never on the real weights."
             )
         if self.options.meteor and "meteor" not in statistics:
-            notes.append(unavailable() or f"METEOR was not installed for this run. Add it with {_RESCORE}.")
+            notes.append(programs.why_no_meteor() or f"METEOR was not installed for this run. Add it with {_RESCORE}.")
         return notes
 
     def _meteor(self, golds: Sequence[Report], answers: Sequence[str | None]) -> Statistics:
         if not self._has_meteor():
             return {}
         try:
-            return {"meteor": meteor_statistics(*_pairs(golds, answers, self.options.cleaning))}
+            return {"meteor": programs.meteor_statistics(*_pairs(golds, answers, self.options.cleaning))}
         except MedtasksError as error:  # The harness has not saved the replies yet, so raising would lose them.
             notify("scoring", str(error))
-            return {"meteor": np.full((len(golds), COLUMNS), np.nan)}
+            return {"meteor": np.full((len(golds), reports.METEOR_COLUMNS), np.nan)}
 
-    def _labelled_text(self, report: str | None) -> str:
-        return as_written(report) if self.of_the_chest else ""
+    def _findings(self, report: str | None) -> frozenset[str]:
+        return label_report(as_written(report) if self.of_the_chest else "")
 
-    def _references(self, golds: Iterable[Report]) -> list[str]:
-        return [self._labelled_text(gold.text) for gold in golds]
+    def _labelled(self, texts: Iterable[str | None]) -> Floats:
+        return reports.labelled(as_written(text) if self.of_the_chest else "" for text in texts)
 
     def _has_meteor(self) -> bool:
-        return self.options.meteor and not unavailable()
+        return self.options.meteor and not programs.why_no_meteor()
 
 
 class MimicReportScorer(ReportScorer):

@@ -13,7 +13,7 @@ from medtasks.core.errors import DataError, OptionError, some
 from medtasks.core.item import Item
 from medtasks.core.metric import Metric
 from medtasks.core.reply import Reply
-from medtasks.metrics.arrays import Floats, Indices, weighted_mean
+from medtasks.metrics.arrays import Floats, Indices, first_values, weighted_mean
 from medtasks.metrics.intervals import Aggregate, for_items
 from medtasks.parsing import reasoning_is_unclosed
 from medtasks.scoring.base import Scorer, Statistics
@@ -169,7 +169,7 @@ class Scored:
         return {name: weighted_mean(column, weights) for name, column in self.outside.items()}
 
     def _over_all(self, statistics: Statistics | None, items: int) -> dict[str, float]:
-        return {name: float(values[0]) for name, values in self.aggregate(np.ones((1, items)), statistics).items()}
+        return first_values(self.aggregate(np.ones((1, items)), statistics))
 
     @cached_property
     def _baselines(self) -> dict[str, Statistics]:

@@ -54,9 +54,6 @@ class StructureScorer(Scorer[Chain, Floats], Display[Chain, Floats]):
             "incomplete": np.array([answer is not None and np.isnan(answer).any() for answer in answers], dtype=float),
         }
 
-    def ceiling(self, golds: Sequence[Chain]) -> dict[str, float]:
-        return {"tm_score": 1.0}
-
     def baselines(self, golds: Sequence[Chain]) -> Mapping[str, Sequence[Floats]]:
         steps = [np.arange(len(gold.sequence), dtype=float) for gold in golds]
         return {

@@ -14,7 +14,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from medtasks.metrics.confusion import Confusion, outcomes
+from medtasks.metrics.confusion import confusion, outcome_tally, outcomes
 from medtasks.metrics.reports import labelled
 from medtasks.parsing.findings import FINDINGS
 
@@ -59,14 +59,15 @@ def main() -> int:
     found = outcomes(np.array(coded, dtype=float), labelled(texts))
     print(f"Labelled {len(texts):,} reports in {process_time() - start:.1f} s")
     halves = np.array([np.array(numbers) % 2 == parity for parity in (0, 1)], dtype=float)
-    each = Confusion.of(found, halves)
+    each = confusion(outcome_tally(found), halves)
+    true, called = each["tp"] + each["fn"], each["tp"] + each["fp"]
     for column, finding in enumerate(FINDINGS):
-        positives, precision, recall = (values[1, column] for values in (each.positives, each.ppv, each.sensitivity))
+        positives, precision, recall = (values[1, column] for values in (true, each["ppv"], each["sensitivity"]))
         print(f"{finding:28}{positives:5.0f} coded, precision {precision:.2f}, recall {recall:.2f}")
-    precision, recall = each.pooled.ppv[:, 0], each.pooled.sensitivity[:, 0]
+    precision, recall = (each["tp"].sum(axis=1) / whole.sum(axis=1) for whole in (called, true))
     for row, half in enumerate(("tuning", "held-out")):
         print(
-            f"The {halves[row].sum():,.0f} {half} reports, with {each.positives[row].sum():,.0f} coded findings: "
+            f"The {halves[row].sum():,.0f} {half} reports, with {true[row].sum():,.0f} coded findings: "
             f"precision {precision[row]:.3f}, recall {recall[row]:.3f} (target {TARGET})"
         )
     return 0 if min(precision[1], recall[1]) >= TARGET else 1

@@ -9,8 +9,7 @@ import numpy as np
 from medtasks.analysis.sizing import growth
 from medtasks.core.item import Item
 from medtasks.runs.task_run import estimates_of
-from medtasks.scoring.labels import LabelOptions, Labels
-from medtasks.scoring.probabilities import ProbabilityScorer
+from medtasks.scoring.labels import LabelOptions, Labels, ProbabilityScorer
 from medtasks.scoring.scored import Scored
 
 WIDTHS = {"auroc": 0.05, "auroc_effusion": 0.05, "auprc": 0.08, "sensitivity": 0.05}

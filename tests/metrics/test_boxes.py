@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from medtasks.metrics.boxes import iou_matrix, matched_overlap
+from medtasks.metrics.overlap import iou_matrix, matched_overlap
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

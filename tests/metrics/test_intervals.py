@@ -19,10 +19,8 @@ def mean_of(values, patients=None, ceiling=math.inf):
     )
 
 
-@pytest.mark.parametrize(
-    ("study", "metric", "most"),
-    [(accuracy_study, "accuracy", 97), pytest.param(label_study, "auroc", 99, marks=pytest.mark.slow)],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("study", "metric", "most"), [(accuracy_study, "accuracy", 97), (label_study, "auroc", 99)])
 def test_intervals_cover_the_truth_where_those_over_items_do_not(study, metric, most):
     covered, given = coverage(study, patients=20, trials=600)[metric]
     assert 93 <= covered <= most

@@ -1,4 +1,3 @@
-from dataclasses import astuple
 from itertools import permutations
 
 import numpy as np
@@ -6,12 +5,12 @@ import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import pairwise
 
-from medtasks.core.errors import MedtasksError
 from medtasks.metrics import retrieval
-from medtasks.metrics.retrieval import ceiling_hits, chance_hits, cosine_similarity, retrieval_hits, text_similarity
+from medtasks.metrics.retrieval import cosine_similarity, retrieval_hits, text_similarity, tied_hits
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
+I2R, R2I, I2R_SAME_TEXT, R2I_SAME_TEXT = range(4)
 GROUPS = np.repeat([7, 3, 5, 9], [12, 6, 1, 1])
 
 
@@ -33,34 +32,22 @@ def test_hits_equal_brute_force(seed, monkeypatch):
         for right in (np.eye(size, dtype=bool), groups[:, None] == groups)
         for direction in (scores, scores.T)
     ]
-    np.testing.assert_allclose(astuple(retrieval_hits(scores.__getitem__, groups)), expected)
+    np.testing.assert_allclose(retrieval_hits(scores.__getitem__, groups), expected)
 
 
 def test_constant_scores_give_chance():
     hits = retrieval_hits(np.zeros((20, 20)).__getitem__, GROUPS)
-    np.testing.assert_allclose(astuple(hits), astuple(chance_hits(GROUPS)))
-    assert hits.i2r.mean(axis=0) == pytest.approx([1 / 20, 5 / 20, 10 / 20])
-    assert hits.i2r_same_text[0, 0] == pytest.approx(12 / 20)
+    np.testing.assert_allclose(hits, tied_hits(GROUPS, is_perfect=False))
+    assert hits[I2R].mean(axis=0) == pytest.approx([1 / 20, 5 / 20, 10 / 20])
+    assert hits[I2R_SAME_TEXT][0, 0] == pytest.approx(12 / 20)
 
 
 def test_perfect_scores_give_the_ceiling():
     hits = retrieval_hits(np.equal.outer(GROUPS, GROUPS).astype(float).__getitem__, GROUPS)
-    np.testing.assert_allclose(astuple(hits), astuple(ceiling_hits(GROUPS)))
-    assert hits.r2i.mean(axis=0) == pytest.approx([4 / 20, 12 / 20, 18 / 20])
-    assert (hits.r2i_same_text == 1).all()
+    np.testing.assert_allclose(hits, tied_hits(GROUPS, is_perfect=True))
+    assert hits[R2I].mean(axis=0) == pytest.approx([4 / 20, 12 / 20, 18 / 20])
+    assert (hits[R2I_SAME_TEXT] == 1).all()
 
-
-def test_an_empty_pool_has_no_queries():
-    assert retrieval_hits(np.zeros((0, 0)).__getitem__, []).i2r.shape == chance_hits([]).i2r.shape == (0, 3)
-
-
-@pytest.mark.parametrize("scores", [np.full((2, 2), np.nan), np.zeros((2, 3))])
-def test_unusable_scores_are_refused(scores):
-    with pytest.raises(MedtasksError, match="images 1 to 2"):
-        retrieval_hits(scores.__getitem__, [0, 1])
-
-
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 ALL = slice(None)
 
@@ -76,12 +63,6 @@ def test_identical_embeddings_tie_exactly_across_blocks():
     image, report = np.random.default_rng(0).normal(size=(2, 1, 771))
     similarity = cosine_similarity(image.repeat(203, axis=0), report.repeat(203, axis=0))
     assert len(np.unique(np.vstack([similarity(slice(0, 1)), similarity(slice(1, 8)), similarity(ALL)]))) == 1
-
-
-@pytest.mark.parametrize(("images", "message"), [([[np.nan, 1]], "NaN"), ([[1, 2, 3]], "shape")])
-def test_unusable_embeddings_are_refused(images, message):
-    with pytest.raises(MedtasksError, match=message):
-        cosine_similarity(images, [[1, 2]])
 
 
 def test_text_similarity_equals_scikit_learn():

@@ -8,12 +8,10 @@ from rouge_score.rouge_scorer import RougeScorer
 from sklearn.metrics import balanced_accuracy_score, cohen_kappa_score
 
 from medtasks.core.options import Options
-from medtasks.metrics.boxes import iou_matrix
-from medtasks.metrics.overlap import published_recall, token_f1
-from medtasks.scoring.boxes import BoxScorer
+from medtasks.metrics.overlap import iou_matrix, published_recall, token_f1
 from medtasks.scoring.choice import Choice, ChoiceScorer
-from medtasks.scoring.grounded import Grounded, GroundedAnswer, GroundedScorer
-from medtasks.scoring.judge_client import JudgeOptions
+from medtasks.scoring.grounded import BoxScorer, Grounded, GroundedAnswer, GroundedScorer
+from medtasks.scoring.judge import JudgeOptions
 from medtasks.scoring.short_answer import ShortAnswer, ShortAnswerScorer
 from tests.support.scoring import scored
 from tests.support.servers import stub

@@ -6,7 +6,7 @@ import pytest
 
 from medtasks.core.item import Item
 from medtasks.core.options import Options
-from medtasks.scoring.baselines import GRID_BOXES, Solved, commonest_words, fixed_boxes, patient_folds
+from medtasks.scoring.baselines import GRID_BOXES, Solved, commonest_words, fixed_boxes, nearest_answers, patient_folds
 from medtasks.scoring.choice import Choice, ChoiceScorer, OptionScorer
 from medtasks.scoring.closed_or_open import ClosedOrOpen, ClosedOrOpenScorer
 from medtasks.scoring.grounded import Grounded, GroundedAnswer, GroundedScorer
@@ -45,8 +45,9 @@ def test_a_patient_s_own_items_teach_no_strategy():
     assert earned(OptionScorer, golds, "accuracy", [n // 6 for n in range(60)])["the options' words"] < 40
     assert commonest_words(["left left lung", "heart", "heart valve"], "abb", 1) == ["heart", "left", "left"]
     assert fixed_boxes([[(0, 0, 1, 1)], [(0, 0, 0.5, 0.5)]], "ab", 2) == [((0, 0, 0.5, 0.5),), ((0, 0, 1, 1),)]
-    solved = Solved([("Is the heart large?", "a", "yes"), ("Is the heart small?", "b", "no"), ("Where?", "c", "left")])
-    assert solved.nearest([("is the heart LARGE", "c"), ("Is the heart large?", "a")]) == ["yes", "no"]
+    solved = [Solved("Is the heart large?", "a", "yes"), Solved("Is the heart small?", "b", "no")]
+    asked = [Solved("is the heart LARGE", "c", "?"), solved[0], Solved("Is the heart large?", "c", "?", "other kind")]
+    assert nearest_answers([*solved, Solved("Where?", "c", "left")], asked) == ["yes", "no", None]
 
 
 def test_attributes_that_tell_the_class_are_found():

@@ -11,7 +11,7 @@ from sklearn.metrics import f1_score
 import medtasks
 from medtasks.core.errors import MedtasksError, OptionError
 from medtasks.runs.task_run import estimates_of
-from medtasks.scoring import clinical
+from medtasks.scoring import programs
 from medtasks.scoring.report import GeneralReportScorer, Report, ReportOptions, ReportScorer
 from medtasks.scoring.scored import Scored
 from tests.support.scoring import scored
@@ -51,7 +51,7 @@ def test_stand_in_models_score_as_they_do_in_radeval(tmp_path, monkeypatch):
         scorer_with(chexbert_weights=tmp_path / "chexbert", radgraph_weights=tmp_path / "radgraph-xl")
     ).values
     called, truth = np.array(expected["labels"][::2]), np.array(expected["labels"][1::2])
-    assert list(clinical.CHEXBERT_LABELS) == expected["names"]
+    assert list(programs.CHEXBERT_LABELS) == expected["names"]
     for name, labels in {"chexbert_f1": list(range(14)), "chexbert_5_f1": expected["five"]}.items():
         present = [label for label in labels if truth[:, label].any()]
         assert values[name] == pytest.approx(f1_score(truth, called, labels=labels, average="micro"))
@@ -78,20 +78,20 @@ def test_a_model_that_cannot_run_is_refused_before_inference_and_costs_only_its_
     scorer = scorer_with(chexbert_weights=empty_files)
     with pytest.raises(MedtasksError, match=said):
         scorer.check([])
-    assert [name for name, value in score(scorer).values.items() if np.isnan(value)] == [*clinical.METRICS["chexbert"]]
+    assert [name for name, value in score(scorer).values.items() if np.isnan(value)] == [*programs.METRICS["chexbert"]]
     assert "chexbert" in caplog.text
 
 
 def test_empty_replies_name_the_metrics_and_load_nothing(tmp_path):
     values = score(scorer_with(chexbert_weights=tmp_path, radgraph_weights=tmp_path), [("", "Edema.")] * 2).values
-    assert {values[name] for names in clinical.METRICS.values() for name in names} == {0}
+    assert {values[name] for names in programs.METRICS.values() for name in names} == {0}
 
 
 def test_saved_scores_have_intervals_without_the_weights():
     rng, plain = np.random.default_rng(0), score(scorer_with(), PAIRS * 10)
     saved = {"chexbert": rng.integers(0, 4, (40, 14)).astype(float), "radgraph_f1": rng.random(40)}
     again = Scored.of(plain.scorer, plain.items, plain.replies, saved)
-    names = [name for names in clinical.METRICS.values() for name in names]
+    names = [name for names in programs.METRICS.values() for name in names]
     for name, estimate in estimates_of(again, names).items():
         assert estimate.interval[0] < again.values[name] < estimate.interval[1]
 
@@ -99,7 +99,7 @@ def test_saved_scores_have_intervals_without_the_weights():
 def test_a_saved_run_keeps_the_scores_and_its_path_is_never_loaded(sample, empty_files, tmp_path, monkeypatch):
     loaded = []
     monkeypatch.setattr(
-        clinical, "_run", lambda _, folder, pairs: loaded.append(folder) or np.ones((len(pairs), 2, 14))
+        programs, "_run", lambda _, folder, pairs: loaded.append(folder) or np.ones((len(pairs), 2, 14))
     )
     task, options = "motor_report_iu_xray", {"data_dir": sample("iu_xray"), "meteor": False}
     replies = medtasks.load_task(task, **options).items()[["id"]].assign(reply="Edema.")
@@ -118,7 +118,7 @@ def test_a_saved_run_keeps_the_scores_and_its_path_is_never_loaded(sample, empty
 @pytest.mark.parametrize(("model", "metric"), [("chexbert", "chexbert_5_f1_macro"), ("radgraph", "radgraph_f1")])
 def test_a_chest_model_is_refused_and_its_scores_undefined_on_other_images(tmp_path, monkeypatch, model, metric):
     shape = (len(PAIRS), 2, 14) if model == "chexbert" else len(PAIRS)
-    monkeypatch.setattr(clinical, "_run", lambda *_: np.ones(shape))
+    monkeypatch.setattr(programs, "_run", lambda *_: np.ones(shape))
     chest = score(scorer_with(**{f"{model}_weights": tmp_path / model}))
     general = GeneralReportScorer(chest.scorer.options)
     with pytest.raises(OptionError, match="subject: chest radiograph"):

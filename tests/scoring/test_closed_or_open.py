@@ -4,7 +4,7 @@ import pytest
 
 from medtasks.scoring.choice import Choice
 from medtasks.scoring.closed_or_open import ClosedOrOpen, ClosedOrOpenScorer
-from medtasks.scoring.judge_client import JudgeOptions
+from medtasks.scoring.judge import JudgeOptions
 from tests.support import scoring
 
 TWINS = ClosedOrOpen("What?", "C: normal", Choice({"A": "normal", "B": "a cataract", "C": "normal"}, "C"))

@@ -4,6 +4,7 @@ import pytest
 from medtasks.core.metric import Metric
 from medtasks.protocol.catalog import catalog
 from medtasks.protocol.setup import scorer_type
+from medtasks.protocol.spec import find_class
 from medtasks.scoring.base import Scorer
 from tests.support.scoring import scored
 
@@ -12,6 +13,17 @@ def test_every_main_metric_is_declared_with_a_meaning():
     for spec in catalog().tasks.values():
         declared = {each.name: each for each in scorer_type(spec).metrics}
         assert declared[spec.metrics[0]].meaning, spec.name
+
+
+def test_the_scorers_that_runs_of_0_2_name_are_found():
+    names = """
+        boxes.BoxScorer choice.ChoiceScorer choice.OptionScorer closed.AScoreScorer closed.ClosedAccuracyScorer
+        closed_or_open.ClosedOrOpenScorer embeddings.EmbeddingScorer grounded.GroundedScorer labels.LabelScorer
+        mask.MaskScorer measurement.MeasurementScorer number.NumberScorer probabilities.ProbabilityScorer
+        report.MimicReportScorer report.ReportScorer retrieval.TextRetrievalScorer short_answer.ShortAnswerScorer
+        structure.StructureScorer
+    """
+    assert [name for name in names.split() if not find_class("medtasks.scoring", name, Scorer)] == []
 
 
 def test_a_scorer_that_declares_nothing_is_shown_by_its_names():

@@ -4,8 +4,8 @@ import pytest
 
 from medtasks.core.errors import DataError
 from medtasks.core.item import Item
-from medtasks.scoring.embeddings import EmbeddingScorer
 from medtasks.scoring.report import CleaningOptions, Report
+from medtasks.scoring.retrieval import EmbeddingScorer
 from medtasks.scoring.scored import Scored
 
 SCORER = EmbeddingScorer(CleaningOptions())

@@ -12,7 +12,7 @@ from medtasks.core.folders import cache_folder
 from medtasks.core.item import Item
 from medtasks.scoring.choice import Choice
 from medtasks.scoring.closed_or_open import ClosedOrOpen, ClosedOrOpenScorer
-from medtasks.scoring.judge_client import GREETING, KEY_VARIABLES, JudgeOptions
+from medtasks.scoring.judge import GREETING, KEY_VARIABLES, JudgeOptions
 from medtasks.scoring.scored import Scored
 from tests.support.servers import completion, error, ok, stub
 
@@ -93,6 +93,7 @@ def test_both_orders_cancel_a_bias_for_the_first_answer():
     assert (both.item_scores["open_judge"][0], both.counts["unscored"]) == (100, 1)
 
 
+@pytest.mark.slow
 def test_through_429s_time_outs_and_nonsense_nothing_is_lost_or_paid_for_twice():
     seen, mended = Counter(), threading.Event()
     faults = {

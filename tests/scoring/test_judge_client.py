@@ -3,7 +3,7 @@ import json
 import pytest
 
 from medtasks.core.errors import OptionError
-from medtasks.scoring.judge_client import MAX_JUDGED_CHARS, Brief, JudgeOptions, read_verdict
+from medtasks.scoring.judge import MAX_JUDGED_CHARS, Brief, JudgeOptions, read_verdict
 
 
 def judge(url, **more):
@@ -11,8 +11,8 @@ def judge(url, **more):
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "127.0.0.2:8000", "LOCALHOST:1", "[::1]:8000"])
-def test_loopback_is_told_from_the_address(host):
-    assert judge(f"http://{host}/v1").is_loopback
+def test_a_judge_on_loopback_needs_no_opt_in(host):
+    judge(f"http://{host}/v1").require_trust()
 
 
 @pytest.mark.parametrize("host", ["judge.invalid", "localhost.invalid", "127.0.0.1.invalid", "judge.invalid/127.0.0.1"])

@@ -10,8 +10,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from medtasks.core.options import Options
-from medtasks.scoring.labels import LabelOptions, Labels, LabelScorer
-from medtasks.scoring.probabilities import ProbabilityScorer
+from medtasks.scoring.labels import LabelOptions, Labels, LabelScorer, ProbabilityScorer
 from medtasks.scoring.scored import Scored
 from medtasks.sources.radiographs import CHEXPERT_LABELS
 from tests.support.scoring import scored

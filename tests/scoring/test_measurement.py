@@ -6,7 +6,7 @@ from sklearn.metrics import mean_absolute_error
 
 from medtasks.core.item import Item
 from medtasks.core.options import Options
-from medtasks.scoring.measurement import Measurement, MeasurementScorer
+from medtasks.scoring.number import Measurement, MeasurementScorer
 from medtasks.scoring.scored import Scored
 
 TRUTH = [4, 11, 12.5, 30]

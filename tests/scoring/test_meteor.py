@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from medtasks.core.errors import MedtasksError
-from medtasks.metrics.reports import clean
-from medtasks.scoring import meteor as jar
-from medtasks.scoring.meteor import meteor, meteor_statistics, unavailable
+from medtasks.metrics.reports import clean, meteor
+from medtasks.scoring import programs
+from medtasks.scoring.programs import meteor_statistics, why_no_meteor
 
-needs_java = pytest.mark.skipif(unavailable() is not None, reason=str(unavailable()))
+needs_java = pytest.mark.skipif(why_no_meteor() is not None, reason=str(why_no_meteor()))
 
 PAIRS = [
     ("the lungs are clear", "the lungs are clear"),
@@ -71,8 +71,8 @@ def test_what_is_missing_is_named(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(MedtasksError, match="needs Java"):
         meteor_statistics(["a"], ["a"])
-    monkeypatch.setattr(jar, "find_spec", lambda name: None)
-    assert ".[meteor]" in unavailable()
+    monkeypatch.setattr(programs, "find_spec", lambda name: None)
+    assert ".[meteor]" in why_no_meteor()
 
 
 def test_a_java_that_fails_is_quoted(monkeypatch, tmp_path):

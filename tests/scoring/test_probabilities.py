@@ -6,8 +6,7 @@ from sklearn.metrics import average_precision_score, brier_score_loss, roc_auc_s
 
 from medtasks.core.item import Item
 from medtasks.core.options import Options
-from medtasks.scoring.labels import Labels
-from medtasks.scoring.probabilities import ProbabilityScorer
+from medtasks.scoring.labels import Labels, ProbabilityScorer
 from medtasks.scoring.scored import Scored
 
 NAMES = ("Edema", "Mass", "Hernia")

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 from medtasks.core.errors import MedtasksError
-from medtasks.scoring import meteor, report
+from medtasks.scoring import programs
 from medtasks.scoring.report import GeneralReportScorer, MimicReportScorer, Report, ReportOptions, ReportScorer
 from tests.support.scoring import scored
 
 TEXTS = ["The lungs are clear today.", "A small left effusion is seen.", "The lungs are clear today.", "Edema."]
 GOLDS = [Report(text) for text in TEXTS]
-needs_java = pytest.mark.skipif(bool(meteor.unavailable()), reason="METEOR is not installed")
+needs_java = pytest.mark.skipif(bool(programs.why_no_meteor()), reason="METEOR is not installed")
 
 
 def score(replies, golds=GOLDS, kind=ReportScorer, **options):
@@ -99,8 +99,8 @@ def test_a_failing_java_costs_only_meteor(monkeypatch, caplog):
     def fail(*_):
         raise MedtasksError("METEOR stopped.")
 
-    monkeypatch.setattr(report, "unavailable", lambda: None)
-    monkeypatch.setattr(report, "meteor_statistics", fail)
+    monkeypatch.setattr(programs, "why_no_meteor", lambda: None)
+    monkeypatch.setattr(programs, "meteor_statistics", fail)
     result = score(TEXTS, meteor=True)
     assert [name for name, value in result.values.items() if np.isnan(value)] == ["meteor"]
     assert "METEOR stopped." in caplog.text

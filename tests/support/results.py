@@ -10,7 +10,7 @@ from medtasks.protocol.spec import CommonOptions, TaskSpec
 from medtasks.runs.run import Run, write_run
 from medtasks.runs.task_run import TaskRun
 from medtasks.scoring.choice import Choice
-from medtasks.scoring.judge_client import JudgeOptions
+from medtasks.scoring.judge import JudgeOptions
 from tests.support.running import answered, prepare
 
 

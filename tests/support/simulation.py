@@ -13,15 +13,13 @@ from scipy.stats import norm
 
 from medtasks.core.item import Example, Item
 from medtasks.core.options import Options
-from medtasks.metrics.overlap import cider_statistics
+from medtasks.metrics.overlap import cider, count_ngrams
 from medtasks.metrics.reports import clean
 from medtasks.parsing.findings import FINDINGS
 from medtasks.runs.task_run import estimates_of
-from medtasks.scoring.boxes import BoxScorer
 from medtasks.scoring.choice import Choice, ChoiceScorer
-from medtasks.scoring.grounded import Grounded, GroundedAnswer
-from medtasks.scoring.labels import LabelOptions, Labels
-from medtasks.scoring.probabilities import ProbabilityScorer
+from medtasks.scoring.grounded import BoxScorer, Grounded, GroundedAnswer
+from medtasks.scoring.labels import LabelOptions, Labels, ProbabilityScorer
 from medtasks.scoring.report import Report, ReportOptions, ReportScorer
 from medtasks.scoring.scored import Scored
 from medtasks.scoring.short_answer import ShortAnswer, ShortAnswerScorer
@@ -144,7 +142,7 @@ def cider_study(rng, patient_of, pairs):
 def _mean_cider(pairs, size):
     texts = np.array([[clean(text, REPORTS.options.cleaning) for text in pair] for pair in pairs], dtype=object)
     draws = np.random.default_rng(0).integers(len(pairs), size=(1000, size))
-    return np.mean([cider_statistics(*texts[drawn].T) for drawn in draws])
+    return np.mean([cider(count_ngrams(*texts[drawn].T)) for drawn in draws])
 
 
 def templated_reports(count=600):

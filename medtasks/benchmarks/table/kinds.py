@@ -26,7 +26,7 @@ from medtasks.parsing.yes_no import DIGITS, as_yes_no
 from medtasks.protocol.hooks import Case, Context, LabelPrompt, Order, Question, Split
 from medtasks.scoring.grounded import PROMPTED_SCALE, SHOWN_SIDE, Grounded
 from medtasks.scoring.labels import Labels
-from medtasks.scoring.measurement import Measurement
+from medtasks.scoring.number import Measurement
 from medtasks.scoring.report import Report, report_scorer
 from medtasks.scoring.short_answer import ShortAnswer
 from medtasks.sources.questions import is_yes_or_no

@@ -1,10 +1,12 @@
-"""CheXbert's and RadGraph's scores of written reports, through RadEval, from weights that the user has."""
+"""The programs that score written reports: METEOR's jar, and RadEval's CheXbert and RadGraph on the user's weights."""
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,8 +16,8 @@ from medtasks.core.errors import MedtasksError, OptionError, install_command, so
 from medtasks.core.notices import notify
 from medtasks.core.options import Options, option
 from medtasks.metrics.arrays import Floats, weighted_mean
-from medtasks.metrics.confusion import Confusion, outcomes
-from medtasks.metrics.reports import f1_scores
+from medtasks.metrics.confusion import f1_scores, outcomes
+from medtasks.metrics.reports import METEOR_COLUMNS
 from medtasks.scoring import radeval_worker
 from medtasks.scoring.base import Statistics
 
@@ -88,7 +90,7 @@ def clinical_aggregates(statistics: Statistics, weights: Floats) -> dict[str, Fl
     """Return the metrics of whichever models were run."""
     scores: dict[str, Floats] = {}
     for name, by_label in chexbert_outcomes(statistics).items():
-        scores |= f1_scores(name, Confusion.of(np.column_stack(list(by_label.values())), weights))
+        scores |= f1_scores(name, np.column_stack(list(by_label.values())), weights)
     if (rewards := statistics.get("radgraph_f1")) is not None:
         scores["radgraph_f1"] = weighted_mean(rewards, weights)
     return scores
@@ -122,3 +124,76 @@ def _run(model: str, folder: Path, pairs: Sequence[tuple[str, str]]) -> Floats:
         f"RadEval could not run {model} from {folder}: {said} Nothing is downloaded, so check that the folder is "
         "whole, and that any base model which its config.json names is in the Hugging Face cache."
     )
+
+
+# The locale would otherwise decide how Java decodes the texts, lower-cases them and reads numbers.
+_JAVA = ("java", "-Xmx2G", "-Dfile.encoding=UTF-8", "-Duser.language=en", "-Duser.country=US")
+_ARGUMENTS = ("-", "-", "-stdio", "-l", "en", "-norm")
+_SECONDS_TO_START, _SECONDS_A_PAIR = 300, 2
+
+
+def why_no_meteor() -> str | None:
+    """Why METEOR cannot be computed here, and the remedy. None if it can."""
+    if _jar() is None:
+        return f"METEOR needs the jar in pycocoevalcap. Run {install_command('meteor')}."
+    if shutil.which("java") is None:
+        return (
+            "METEOR needs Java. Install a runtime, such as Debian's default-jre-headless, and put `java` on the PATH."
+        )
+    return None
+
+
+def meteor_statistics(candidates: Sequence[str], references: Sequence[str]) -> Floats:
+    """A row for each pair of cleaned texts, for `meteor`. pycocoevalcap's own wrapper hangs on a newline.
+
+    If every candidate is empty, the score is 0 under any weights, so Java is not started and the rows are zeros. Such
+    rows lack the references' lengths, and must not be joined to another call's.
+    """
+    requests = [
+        f"SCORE ||| {_field(reference)} ||| {_field(candidate)}\n"
+        for candidate, reference in zip(candidates, references, strict=True)
+    ]
+    if not any(map(_field, candidates)):
+        return np.zeros((len(requests), METEOR_COLUMNS))
+    distinct = list(dict.fromkeys(requests))
+    rows = dict(zip(distinct, _ask_jar(distinct), strict=True))
+    return np.array([rows[request] for request in requests], dtype=float)
+
+
+def _jar() -> Path | None:
+    package = find_spec("pycocoevalcap")
+    folders = (package and package.submodule_search_locations) or []
+    return next((jar for folder in folders for jar in Path(folder).glob("meteor/meteor-1.5.jar")), None)
+
+
+def _field(text: str) -> str:
+    """Without the two separators of the jar's protocol: line ends and `|||`."""
+    return " ".join(text.replace("|||", "").split())
+
+
+def _ask_jar(requests: Sequence[str]) -> list[list[str]]:
+    if reason := why_no_meteor():
+        raise MedtasksError(reason)
+    seconds = _SECONDS_TO_START + _SECONDS_A_PAIR * len(requests)
+    try:
+        done = subprocess.run(
+            [*_JAVA, "-jar", str(_jar()), *_ARGUMENTS],
+            input="".join(requests),
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=seconds,
+        )
+    except subprocess.TimeoutExpired as error:
+        raise MedtasksError(f"METEOR did not finish in {seconds:,} s. Look for very long replies.") from error
+    except OSError as error:
+        raise MedtasksError(f"METEOR could not start Java: {error.strerror}. Check `java -version`.") from error
+    # Java prints its own warnings on standard output too, such as those about a container's limits.
+    rows = [line.split() for line in done.stdout.splitlines() if line[:1].isdigit()]
+    if done.returncode or [len(row) for row in rows] != [METEOR_COLUMNS] * len(requests):
+        said = " ".join((done.stderr or done.stdout).split())[:300]
+        raise MedtasksError(
+            f"METEOR stopped after {len(rows):,} of {len(requests):,} pairs ({said or 'no message'}). "
+            "Check that `java -version` works and that 2 GB of memory are free."
+        )
+    return rows

@@ -1,5 +1,6 @@
 """A label task's truths, scores and calls as arrays, and their metrics under weights."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,14 +10,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from medtasks.metrics.arrays import Floats, Indices, by_patient, ratio
-from medtasks.metrics.calibration import calibration_error, calibration_gaps
-from medtasks.metrics.confusion import Confusion, mean_of_defined, outcomes
-from medtasks.metrics.ranking import Ranking
-from medtasks.scoring.base import Statistics
+from medtasks.metrics.arrays import Floats, Indices, by_patient, mean_of_defined, ratio
+from medtasks.metrics.confusion import confusion, outcome_tally, outcomes
+from medtasks.metrics.ranking import areas, rank_tally
 
 BASES = NAMES, PROBABILITIES, RANKS = "names alone", "probabilities", "ranking scores"
 _LABEL, _SUBSET = "label ", "subset "  # so that no label's name can be taken for another column's
+_BINS = 10  # of probabilities, of equal width; each holds its lower edge, and the last holds 1 too
+_LEAST_MULTIPLE, _MOST_MULTIPLE = 0.5, 3
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class LabelTable:
     patients: Indices | None = None  # each item's number, if weights have a column for each patient
 
     @classmethod
-    def of(cls, statistics: Statistics, patients: Indices | None = None) -> Self:
+    def of(cls, statistics: Mapping[str, Floats], patients: Indices | None = None) -> Self:
         """Read what `statistics` wrote."""
         columns, subsets = (
             {name.removeprefix(kind): column for name, column in statistics.items() if name.startswith(kind)}
@@ -43,7 +44,7 @@ class LabelTable:
         return cls(list(columns), held, BASES[int(statistics["basis"][0])], truth, score, called, patients)
 
     @property
-    def statistics(self) -> Statistics:
+    def statistics(self) -> dict[str, Floats]:
         columns = zip(self.labels, self.truth.T, self.score.T, self.called.T, strict=True)
         return {
             **{_LABEL + label: np.column_stack(own) for label, *own in columns},
@@ -81,38 +82,56 @@ class LabelTable:
         return {name: mean_of_defined(by_label[:, held]) for name, held in self.covered(metric).items()}
 
     def areas(self, metrics: Sequence[str], weights: Floats) -> dict[str, Floats]:
-        """Return the means of these properties of a `Ranking`."""
-        areas: dict[str, Floats] = {}
-        rankings = [Ranking.from_sums(tally @ weights.T) for tally in self._rankings] if metrics else []
+        """Return the `means` of AUROC, or of AUROC and AUPRC."""
+        by_label = [areas(tally, weights, metrics) for tally in self._rankings] if metrics else []
+        means: dict[str, Floats] = {}
         for metric in metrics:
-            # All cover the labels that AUROC does: with no negative item, any ranking would earn an AUPRC of 1.
-            values = [np.where(each.negatives > 0, getattr(each, metric), np.nan) for each in rankings]
-            areas |= self.means(metric, np.column_stack(values))
-        return areas
+            means |= self.means(metric, np.column_stack([each[metric] for each in by_label]))
+        return means
 
-    def confusion(self, weights: Floats) -> Confusion:
-        return Confusion.from_sums(self._outcomes @ weights.T)
+    def confusion(self, weights: Floats) -> dict[str, Floats]:
+        return confusion(self._outcomes, weights)
 
     def errors(self, weights: Floats) -> dict[str, Floats]:
-        """Return the Brier score and the calibration error."""
+        """Return the Brier score, and how far probabilities lie from the share of such items that are positive."""
         squares, gaps, known = (tally @ weights.T for tally in self._errors)
-        by_label = {"brier": ratio(squares, known), "ece": calibration_error(gaps, known)}
-        return {name: mean_of_defined(values.T) for name, values in by_label.items()}
+        by_label = {"brier": squares, "ece": abs(gaps).reshape(len(known), _BINS, -1).sum(axis=1)}
+        return {name: mean_of_defined(ratio(sums, known).T) for name, sums in by_label.items()}
+
+    def calibration_bias(self) -> tuple[float, float]:
+        """Return the least and the most by which chance raises the mean `ece`, as a gap counts whichever its sign.
+
+        It is a multiple of what chance would add to the gaps that were seen. Those already hold noise, so in simulation
+        the multiple runs from under 1 for a badly calibrated model to about 2.5 for a perfect one.
+        """
+        from scipy.special import ndtr
+
+        _, gaps, known = self._errors
+        noise = np.sqrt(gaps.power(2).sum(axis=1))
+        z = ratio(abs(gaps.sum(axis=1)), noise, otherwise=0)
+        added = 2 * noise * (np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi) - z * ndtr(-z))
+        mean = float(np.nanmean(ratio(added.reshape(-1, _BINS).sum(axis=1), known.sum(axis=1))))
+        return _LEAST_MULTIPLE * mean, _MOST_MULTIPLE * mean
 
     # Every metric follows from sums of weights. Each matrix that makes such sums is built once for all resamples.
 
     @cached_property
     def _rankings(self) -> list[Any]:
-        return [self._merged(Ranking.tally(*pair)) for pair in zip(self.truth.T, self.score.T, strict=True)]
+        return [self._merged(rank_tally(*pair)) for pair in zip(self.truth.T, self.score.T, strict=True)]
 
     @cached_property
     def _outcomes(self) -> Any:
-        return self._merged(Confusion.tally(self.outcomes))
+        return self._merged(outcome_tally(self.outcomes))
 
     @cached_property
     def _errors(self) -> list[Any]:
-        squares, known = np.nan_to_num((self.truth - self.score) ** 2).T, 1.0 * np.isfinite(self.truth).T
-        return list(map(self._merged, (squares, calibration_gaps(self.truth, self.score), known)))
+        """Truth less probability: its square for each label, itself for each bin of each, and whether it is known."""
+        from scipy.sparse import csc_array
+
+        (items, labels), gaps = self.truth.shape, np.nan_to_num(self.truth - self.score)
+        bins = np.minimum(np.nan_to_num(self.score) * _BINS, _BINS - 1).astype(np.intp) + _BINS * np.arange(labels)
+        by_bin = csc_array((gaps.ravel(), bins.ravel(), labels * np.arange(items + 1)), shape=(_BINS * labels, items))
+        return list(map(self._merged, ((gaps**2).T, by_bin, 1.0 * np.isfinite(self.truth).T)))
 
     def _merged(self, tally: Any) -> Any:
         return tally if self.patients is None else by_patient(tally, self.patients)
