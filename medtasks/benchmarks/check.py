@@ -105,7 +105,8 @@ class _Checker:
 
     def _item(self, pipeline: Pipeline, builder: ItemBuilder, case: Case[Any]) -> Item[Any] | str:
         spec = pipeline.spec
-        key = (spec.name if spec.benchmark == "own" else spec.benchmark, spec.hooks, spec.scorer, case.key)
+        is_ours = catalog().tasks.get(spec.name) == spec  # a user's task may ask the same case in other words
+        key = (spec.benchmark if is_ours else spec.name, spec.hooks, spec.scorer, case.key)
         if key not in self._items:
             try:
                 self._items[key] = builder.item(case, Order())

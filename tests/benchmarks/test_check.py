@@ -29,6 +29,14 @@ def test_a_sound_root_has_the_fingerprint_of_a_run_and_each_file_is_read_once(ch
     assert list(Counter(read).values()) == [1] * 4
 
 
+def test_two_wordings_of_one_benchmark_have_their_own_fingerprints(check, tmp_path):
+    for name in ("first", "second"):
+        own_task(tmp_path, "labelled.ClassFolders", ARGUMENTS | {"question": f"The {name}?"}, name, benchmark="ward")
+    printed = [line.split()[-1] for line in check().out.splitlines() if line.startswith("ok")]
+    assert printed == [prepare(tmp_path / f"{name}.yaml", tmp_path).setup.fingerprint for name in ("first", "second")]
+    assert len(set(printed)) == 2
+
+
 def test_renamed_copies_and_shared_patients_are_reported_once(check, tmp_path):
     shutil.copy(tmp_path / "mine/test/a/p1.png", tmp_path / "mine/train/a/p9.png")
     save_image(tmp_path / "mine/train/b/p2_later.png")
