@@ -165,6 +165,7 @@ def test_fractions_are_nested_and_seeded(root):
     assert ids(fraction=0.1) == tenth != ids(fraction=0.1, seed=1)
 
 
+@pytest.mark.slow
 def test_a_target_s_items_are_its_part_of_the_whole_under_any_condition(root, plain):
     items = prepare("crossmed_related", root, target=f"{SIIM}+{CHEXPERT}", shots=1, fraction=0.1).items
     assert all(len(item.all_images) == 2 for item in items)

@@ -3,12 +3,15 @@
 import csv
 import re
 
+import pytest
+
 from medtasks.report import write_report
 from medtasks.report.charts import study_charts
 from medtasks.report.contents import Contents
 from tests.support.crossmed import GRADE, TARGETS
 
 
+@pytest.mark.slow
 def test_the_report_has_the_conditions_and_the_low_data_curve(tuned, untuned, tmp_path):
     runs = [tuned(GRADE), tuned(GRADE, lambda item: "", "zero_overlap"), tuned(GRADE, lambda item: "", fraction=0.1)]
     contents = Contents([*runs, untuned])

@@ -65,6 +65,7 @@ def two_models(tuned, untuned):
     return runs
 
 
+@pytest.mark.slow
 def test_models_stand_against_the_conditions_with_gains_and_a_test_of_the_drop(two_models, whole):
     labelled = [item for item in whole.items if item.gold.region is None]
     always_a = 100 * sum(item.target == "A" for item in labelled) / len(labelled)
