@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from medtasks.analysis.controls import CONTROLS, effects_frame
+from medtasks.analysis.comparison import CONTROLS, effects_frame
 from medtasks.analysis.sizing import StudySize, study_sizes
 from medtasks.api.arguments import Names, Place, as_names, as_narrowed, as_options, as_path, as_runs
 from medtasks.api.results import write_report

@@ -7,7 +7,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from medtasks.analysis.controls import CHANGED
+from medtasks.analysis.comparison import CHANGED
 from medtasks.analysis.outcomes import outcomes
 from medtasks.analysis.replicates import Replicates
 from medtasks.analysis.subgroups import Breakdown, breakdowns

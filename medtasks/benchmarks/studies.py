@@ -15,6 +15,7 @@ from medtasks.analysis.differences import ComparisonTable
 from medtasks.analysis.outcomes import Outcome
 from medtasks.analysis.tables import Cell, Chart, Panel, Point, Series, Table
 from medtasks.benchmarks.common import grouped
+from medtasks.benchmarks.crossmed.library import LungInvolvement
 from medtasks.benchmarks.crossmed.merge import Base, are_targets, base_model, crossmed_tasks, merge_targets
 from medtasks.benchmarks.crossmed.triplets import COMPARED, TRIPLETS, Condition, Triplet
 from medtasks.core.errors import DataError, OptionError
@@ -24,6 +25,7 @@ from medtasks.runs.run import Run
 from medtasks.runs.task_run import TaskRun, estimates
 from medtasks.scoring.mask import CIOU, TOP1
 
+GRADES = LungInvolvement.grades  # classes whose order the items do not record
 _OF_THE_LEARNING = ("target", "fraction", "regime", "shots", "example_sets", "examples_as_turns")
 _HEADLINES = {"classification": TOP1, "segmentation": CIOU}
 _VERDICTS = {"separated": "a paired test agrees", "not separated": "this may be chance", "not tested": "not tested"}

@@ -1,18 +1,15 @@
 """Every item with each model's reply, as the data that the page's script filters and lays out."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping
 from itertools import chain, repeat
-from typing import Any, Self
+from typing import Any
 
 from medtasks.core.messages import progress, say
 from medtasks.exchange.public_parts import Disclosed, Row
 from medtasks.parsing.reasoning import final_answer
 from medtasks.report.contents import Contents, Entry
-from medtasks.report.formats import cell_text
-from medtasks.report.glossary import counted, words
+from medtasks.report.glossary import counted, grouped, words
 from medtasks.report.pictures import Omission, Pictures
 
 MOST_CHARACTERS = 4000  # of one text
@@ -24,43 +21,26 @@ MOST_PICTURES = 32  # of one item
 Card = dict[str, Any]  # page.js reads its fields; an empty one is left out
 
 
-@dataclass(frozen=True)
 class Browser:
-    cards: Sequence[Card]
-    texts: Sequence[str]  # the prompts, which cards name by position since many share one
-    unshareable: int  # of the cards
-    omissions: Sequence[str]  # how many pictures are left out, for each reason
-    folder: str  # of the pictures, if they are not in the page
-
-    @classmethod
-    def of(cls, contents: Contents, pictures: Pictures) -> Self | None:
-        """Return the items, or None if none may be listed."""
+    def __init__(self, contents: Contents, pictures: Pictures) -> None:
         items: dict[object, dict[Entry, Row]] = defaultdict(dict)
         for entry, row in sorted(contents.rows, key=lambda pair: pair[1].is_control):
             items[row.key][entry] = row
         room = min(MOST_CHARACTERS, max(FEWEST_CHARACTERS, ALL_CHARACTERS // (len(contents.rows) or 1)))
-        prompts: dict[str, int] = {}
-        cards = [_card(rows, room, prompts) for rows in progress(items.values(), "Listing items")]
-        addresses = iter(pictures.addresses([each for card in cards for each in card.get("pictures", ())]))
-        reasons = Counter[Omission]()
-        for card in (card for card in cards if "pictures" in card):
-            found = [next(addresses) for _ in card["pictures"]]
-            card["pictures"] = [each if isinstance(each, str) else {"omitted": each.value} for each in found]
-            reasons.update(each for each in found if isinstance(each, Omission))
-        omissions = [f"The page leaves out {counted(count, 'picture')}: {why.value}." for why, count in reasons.items()]
-        for sentence in omissions:
+        self.prompts: dict[str, int] = {}  # cards name them by position, since many share one
+        self.cards = [_card(rows, room, self.prompts) for rows in progress(items.values(), "Listing items")]
+        self.unshareable = sum(not all(row.is_shareable for row in rows.values()) for rows in items.values())
+        found = pictures.addresses([each for card in self.cards for each in card.get("pictures", ())])
+        shown = (each if isinstance(each, str) else {"omitted": each.value} for each in found)
+        for card in (card for card in self.cards if "pictures" in card):
+            card["pictures"] = [next(shown) for _ in card["pictures"]]
+        self.folder = pictures.folder.name if pictures.folder.exists() else ""  # if they are not in the page
+        reasons = Counter(each.value for each in found if isinstance(each, Omission))
+        self.omissions = [f"The page leaves out {counted(count, 'picture')}: {why}." for why, count in reasons.items()]
+        for sentence in self.omissions:
             say(f"medtasks: {sentence}")
-        unshareable = sum(not all(row.is_shareable for row in rows.values()) for rows in items.values())
-        folder = pictures.folder.name * pictures.folder.exists()
-        return cls(cards, list(prompts), unshareable, omissions, folder) if cards else None
-
-    @cached_property
-    def missed(self) -> dict[str, list[str]]:
-        """The labels that some model misses in each task."""
-        found: dict[str, set[str]] = defaultdict(set)
-        for card in self.cards:
-            found[card["task"]].update(label for reply in card["replies"] for label in reply.get("missed", ()))
-        return {task: sorted(labels) for task, labels in sorted(found.items()) if labels}
+        missed = {(card["task"], each) for card in self.cards for r in card["replies"] for each in r.get("missed", ())}
+        self.missed = grouped(sorted(missed))  # the labels that some model misses in each task
 
 
 def _card(rows: Mapping[Entry, Row], room: int, prompts: dict[str, int]) -> Card:
@@ -89,7 +69,8 @@ def _reply(entry: Entry, row: Row, item: Disclosed | None, room: int) -> Card:
     reply: Card = {"verdict": verdict, "control": row.is_control}
     reply["ending"] = {"length": "truncated", "refused": "refused"}.get(row.finish)
     if verdict == "graded" or (item and item.gold_boxes) or outcome.assessment.outside:
-        reply["scores"] = " · ".join(f"{outcome.metric(name).label} {cell_text(v)}" for name, v in row.scores.items())
+        scores = {outcome.metric(name): value for name, value in row.scores.items()}
+        reply["scores"] = " · ".join(f"{metric.label} {metric.text(value)}" for metric, value in scores.items())
     if item and (shown := row.disclosed):
         final = final_answer(shown.reply) or ""
         has_thought = len(shown.reply) - len(final) > 40  # more than a few control tokens

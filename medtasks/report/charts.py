@@ -77,7 +77,8 @@ def confusion_charts(results: Sequence[Result]) -> Iterator[Chart]:
     """Yield which class each model named for each true class, for each of a task's questions."""
     parts = grouped((part, (entry, counts)) for entry, each in results for part, counts in each.class_counts().items())
     for number, part in enumerate(sorted(parts), start=1):
-        classes, panels = dict.fromkeys(truth for _, counts in parts[part] for truth, _ in counts), []
+        found, panels = dict.fromkeys(truth for _, counts in parts[part] for truth, _ in counts), []
+        classes = sorted(found, key=studies.GRADES.index) if found.keys() <= set(studies.GRADES) else list(found)
         for entry, counts in parts[part]:
             rows = [
                 Series(truth, [Point(named or "(unread)", counts[truth, named]) for named in (*classes, None)])
@@ -85,7 +86,7 @@ def confusion_charts(results: Sequence[Result]) -> Iterator[Chart]:
             ]
             panels.append(Panel(entry.label, "Answer", "True class", rows))
         name = f"confusion_{results[0].outcome.name}" + f"_{number}" * (len(parts) > 1)
-        about = f"{words(part).capitalize()}. " * bool(part) + "Counts of items, shaded by their share of the row."
+        about = f"Counts of items{f' ({words(part)})' * bool(part)}, shaded by their share of the row."
         yield Chart(name, "Confusion matrices", panels, "matrices", [about, *_cautions(results)])
 
 

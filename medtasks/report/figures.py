@@ -156,7 +156,7 @@ def _matrices(chart: Chart) -> Figure:
     if len(chart.panels) > columns or margin > 1.3:
         names = [f"{name}  {number}" for number, name in enumerate(names, start=1)]
         answers, turned, height = [*map(str, range(1, len(names) + 1)), "unread"], {}, side + 0.5
-    sheet = _sheet(chart, columns, margin + columns * side, height, int(16 * side))
+    sheet = _sheet(chart, columns, margin + columns * side, height, max(int(16 * side), 32 // columns))
     for number, (axes, panel) in enumerate(zip(sheet.axes, chart.panels, strict=True)):
         counts = np.array([[point.value for point in series.points] for series in panel.series])
         shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)

@@ -72,9 +72,9 @@ def in_words(settings: Mapping[str, str]) -> dict[str, str]:
 
 
 def recorded(outcome: Outcome) -> dict[str, str]:
-    """Return the settings that are on. Of replies that were made outside the harness, the method is unknown."""
+    """Return the settings that are set. Of replies that were made outside the harness, the method is unknown."""
     unknown = () if "generation" in outcome.settings else ("method",)
-    return public_texts({k: v for k, v in outcome.settings.items() if k not in unknown and v is not False})
+    return public_texts({k: v for k, v in outcome.settings.items() if k not in unknown and v != []})
 
 
 def apart_from(board: Board, others: Sequence[Board]) -> dict[str, str]:

@@ -75,7 +75,7 @@ def write_report(
         scores=scores,
         studies=of_studies,
         drawings={name: "data:image/svg+xml," + quote(each["svg"], " /=:;,()'") for name, each in drawings.items()},
-        browser=Browser.of(contents, pictures),
+        browser=Browser(contents, pictures),
         colours=COLOURS,
         markers=list(map(outline, MARKERS)),
         looks=[look(entry.number) for entry in contents.entries],

@@ -50,7 +50,7 @@ class Pictures:
     def __init__(self, root: DataRoot, restricted: bool, folder: Path) -> None:
         self._root, self._restricted, self.folder = root, restricted, folder
         self._source = cache(DataRoot.source)
-        self._extracted: dict[str, tuple[dict[str, Path], Iterator[Path]]] = {}  # by source: so far, and the rest
+        self._extracted: dict[Path, tuple[dict[str, Path], Iterator[Path]]] = {}  # by source: so far, and the rest
 
     def addresses(self, wanted: Sequence[tuple[ImageRef, PublicResult, str | None]]) -> list[str | Omission]:
         """Return each picture's address, or why it is left out. Each comes with the run's hash of its files."""
@@ -135,12 +135,13 @@ class Pictures:
         for start in sources:
             if _is_there(root, parts[start:]):
                 yield self._root, parts[start], root.joinpath(*parts[start:])
-        if len(parts) - 2 in sources and _is_there(root, parts[-2:-1]) and (copy := self._embedded(*parts[-2:])):
+        is_source = len(parts) - 2 in sources and _is_there(root, parts[-2:-1])
+        if is_source and (copy := self._embedded(root / parts[-2], path.name)):
             yield self._root, parts[-2], copy
 
-    def _embedded(self, source: str, name: str) -> Path | None:
+    def _embedded(self, folder: Path, name: str) -> Path | None:
         """Return the cache's copy of an image in the reader's Parquet files, whose name is its content's hash."""
-        found, rest = self._extracted.setdefault(source, ({}, embedded_images(self._root.folder(source))))
+        found, rest = self._extracted.setdefault(folder, ({}, embedded_images(folder)))
         with suppress(MedtasksError, OSError):
             while name not in found and (copy := next(rest, None)):
                 found[copy.name] = copy

@@ -148,7 +148,8 @@ def _settings(contents: Contents, results: Sequence[Result]) -> Iterator[str]:
 
 
 def _stated(outcome: Outcome) -> dict[str, str]:
-    settings, said = outcome.settings, {k: v for k, v in recorded(outcome).items() if k not in _SAID_ELSEWHERE}
+    settings = outcome.settings
+    said = {k: v for k, v in recorded(outcome).items() if k not in _SAID_ELSEWHERE and settings[k] is not False}
     if not settings["shots"]:
         said.pop("example_sets", None)
     if "generation" not in settings:

@@ -45,7 +45,7 @@ class TaskView:
         self._boards, self._outcomes = contents.boards_of(name), [outcome for _, outcome in self.results]
         self.fullest = max(self._outcomes, key=lambda each: each.assessment.items)  # stands for the task
         self.counts = list(dict.fromkeys(count for each in self._outcomes for count in each.assessment.counts))
-        self.warnings = said_of(self.results, lambda outcome: (each.message for each in outcome.warnings))
+        self.warnings = said_of(self.results, _warnings)
         self.notes = said_of(self.results, _notes)
         self.splits, self.left_out = self._subgroups()
         self.curves = list(charts.curve_charts(self.results))
@@ -96,6 +96,13 @@ class TaskView:
                     key = each.attribute, each.metric, each.reference, outcome.fingerprints, *each.scores
                     alike.setdefault(key, {})[entry] = each
         return list(alike.values()), list(dict.fromkeys(left_out))
+
+
+def _warnings(outcome: Outcome) -> Iterator[str]:
+    """Yield each warning, with the headline's label where it begins with its key."""
+    metric = outcome.metric(outcome.assessment.headline)
+    for first, space, rest in (each.message.partition(" ") for each in outcome.warnings):
+        yield (metric.label if first == metric.name else first) + space + rest
 
 
 def _notes(outcome: Outcome) -> Iterator[str]:

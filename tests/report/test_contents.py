@@ -72,6 +72,7 @@ def test_one_run_has_its_score_interval_baseline_and_warnings(report):
     written = report(scoring(20))
     shown = re.search(r"Accuracy \(%\) 20.0 (\S+) to (\S+) 25.0 baseline not beaten", written.words("overview"))
     assert tuple(map(float, shown.groups())) == pytest.approx((13.3, 28.9), abs=1)  # Wilson's, for 20 of 100
+    assert "Accuracy is not above its baseline" in written.words("tasks")
     assert not re.search("floor|regime|stamp", written.words("overview") + written.words("tasks"))
 
 

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from medtasks.report import write_report
-from medtasks.report.charts import study_charts
+from medtasks.report.charts import confusion_charts, study_charts
 from medtasks.report.contents import Contents
 from tests.support.crossmed import GRADE, TARGETS
 
@@ -47,3 +47,8 @@ def test_a_mask_is_marked_by_its_quarter_of_the_panel(tuned):
     shown = [row.disclosed for _, row in Contents([run]).rows]
     assert {tuple(each.answer_boxes) for each in shown} == {((0.5, 0, 1, 0.5),)}
     assert {tuple(each.gold_boxes) for each in shown if each.gold.startswith("C")} == {((0, 0.5, 0.5, 1),)}
+
+
+def test_the_grades_of_lung_involvement_keep_their_order(tuned):
+    [chart] = confusion_charts(Contents([tuned("ct_chest_classification")]).results["crossmed_related"])
+    assert [row.label for row in chart.panels[0].series] == ["No involvement", "Under 25%", "25% to 50%", "Over 50%"]
