@@ -155,3 +155,9 @@ def test_an_item_that_gemini_filters_counts_as_refused(sample):
     with stub(lambda content: filtered if first.setdefault("item", content) == content else "A") as server:
         run = served(server, BREAST, sample("medmnist"), 10)
     assert (run.results[BREAST]["refused"], sorted(run.tasks[BREAST].replies)) == (1, ["", *"A" * 9])
+
+
+@pytest.mark.parametrize(("text", "barred"), [("Let us weigh each sign in turn, first the", True), ("A. It is", False)])
+def test_replies_that_are_cut_before_any_answer_get_no_rank(sample, text, barred):
+    run = answered(prepare(BREAST, sample("medmnist")), lambda _: medtasks.Reply(text, "length"))
+    assert ("unanswered" in {notice.kind for notice in run.assessment.notices}) == barred

@@ -211,7 +211,7 @@ def fetch(
     split : {"test", "val", "train"}
         Whose images to get, of a source that serves them one by one, as MIMIC-CXR does.
     mirror : str, optional
-        Take each file from MIRROR/SOURCE/NAME, and contact nothing else.
+        Take each file from MIRROR/SOURCE/NAME, and contact nothing else. For a hub's source, it is a copy of the hub.
 
     Returns
     -------

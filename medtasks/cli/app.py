@@ -68,7 +68,7 @@ def _add_data_commands(commands: Any) -> None:
     owners = "links or archives from the owner; with several sources, write SOURCE=URL_OR_ARCHIVE"
     add.value("--from", str, "URL_OR_ARCHIVE", owners, dest="given", nargs="+", action="extend")
     add.value("--split", str, None, "whose MIMIC-CXR images", **_SPLITS)
-    add.value("--mirror", str, "URL", "take each file from URL/SOURCE/NAME instead")
+    add.value("--mirror", str, "URL", "take each file from URL/SOURCE/NAME, or from a copy of the hub at URL")
     add.mapping("--metadata", "task options")
 
     add = Command(actions, "check", _check, "read every file of the sources present, or of --tasks")

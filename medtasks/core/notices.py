@@ -45,7 +45,7 @@ KINDS = {
     "unclosed_reasoning": Kind("still reasoning", "Some replies ended before their reasoning did."),
     "truncated": Kind("truncated replies", "Some replies were cut at their token budget."),
     "refused": Kind("refused items", "The server refused some items, which count as wrong."),
-    "unanswered": Kind("many unanswered", "Many replies were refused, or cut in a thought.", bars_ranking=True),
+    "unanswered": Kind("many unanswered", "Many replies were refused, or cut before answering.", bars_ranking=True),
     "missing_probabilities": Kind("missing probabilities", "Some probabilities are missing.", bars_ranking=True),
     # The scores
     "scoring": Kind("about the scores", "How the replies were scored.", "note"),
