@@ -98,7 +98,8 @@ def little_memory(device):
 
 def recovery(folder, device):
     """Eager attention over 2,000 tokens takes about 100 MB a prompt, so a batch of 16 cannot fit."""
-    lm = MedtasksHF(folder, False, device=device, dtype="bfloat16", batch_size=16, attn_implementation="eager")
+    settings = {"dtype": "bfloat16", "batch_size": 16, "attn_implementation": "eager"}
+    lm = MedtasksHF(folder, reply_store=False, share_prefix=False, device=device, **settings)
     requests = [to_score(chat(lm, "Yes " * 2000 + "<image>Mass?"), "No", [noise(seed)]) for seed in range(16)]
     expected = [plain_likelihood(lm, request)[0] for request in requests]
     lm.loglikelihood(requests[:2], disable_tqdm=True)
@@ -127,8 +128,8 @@ def main(scratch):
     for family in arguments.families:
         print(family, flush=True)
         folder, settings = str(save_family(family, scratch / family)), {"device": device, "batch_size": 8}
-        exact = MedtasksHF(folder, False, device=device, dtype="float32")
-        ours = MedtasksHF(folder, False, dtype="bfloat16", **settings)
+        exact = MedtasksHF(folder, reply_store=False, device=device, dtype="float32")
+        ours = MedtasksHF(folder, reply_store=False, dtype="bfloat16", **settings)
         met.append(agreement("hf-multimodal", HFMultimodalLM(folder, dtype="bfloat16", **settings), exact, root))
         met += [agreement("medtasks-hf", ours, exact, root), likelihoods(ours, exact)]
         serve = [Path(sys.executable).with_name("transformers"), "serve", folder, "--device", device]

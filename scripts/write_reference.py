@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from medtasks.backends.api.options import ApiOptions
+from medtasks.backends.api.calls import ApiOptions
 from medtasks.benchmarks.labelled import FolderArguments
 from medtasks.benchmarks.table.arguments import ONLY_FOR, TableArguments, TaskArguments
 from medtasks.benchmarks.table.hooks import KINDS as KINDS_OF_ANSWER

@@ -1,8 +1,7 @@
 """`--model medtasks-clip`: dual encoders from transformers and open_clip, which embed each image and text once."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
@@ -10,56 +9,23 @@ from accelerate import Accelerator
 from accelerate.utils import gather_object
 from lm_eval.api.instance import Instance
 from lm_eval.api.model import LM
+from more_itertools import chunked
 from PIL import Image
 from transformers import AutoModel, AutoProcessor
 
 from medtasks.backends import CLIP, HF
 from medtasks.backends.lazy_image import image_digests
-from medtasks.backends.tensors import chunks, prepared_ahead, weights_digest
+from medtasks.backends.tensors import prepared_ahead, weights_digest
 from medtasks.core.errors import OptionError, require
 from medtasks.core.messages import progress
 from medtasks.core.notices import notify
 
-T = TypeVar("T")
-
 _OPEN_CLIP_SCHEMES = ("hf-hub:", "local-dir:")
 
 
-class DualEncoder(ABC):
-    """`pixels` and `tokens` prepare inputs, and may run in another thread while the model works."""
+class _Transformers:
+    """A dual encoder. `pixels` and `tokens` prepare inputs, and may run in another thread while the model works."""
 
-    model: Any
-    text_length: int
-
-    @abstractmethod
-    def pixels(self, images: Sequence[Image.Image]) -> dict[str, Any]: ...
-
-    @abstractmethod
-    def tokens(self, texts: Sequence[str]) -> dict[str, Any]: ...
-
-    @abstractmethod
-    def truncates(self, text: str) -> bool: ...
-
-    @abstractmethod
-    def image_vectors(self, **inputs: Any) -> Any: ...
-
-    @abstractmethod
-    def text_vectors(self, **inputs: Any) -> Any: ...
-
-    def logit(self, cosine: float) -> float:
-        bias = getattr(self.model, "logit_bias", None)
-        return cosine * float(self.model.logit_scale.detach().double().exp()) + (0 if bias is None else bias.item())
-
-
-def load_encoder(pretrained: str, dtype: str, **loading: Any) -> DualEncoder:
-    if not pretrained.startswith(_OPEN_CLIP_SCHEMES):
-        return _Transformers(pretrained, dtype, **loading)
-    if loading:
-        raise OptionError(f"An open_clip model takes no {', '.join(loading)} in --model_args.")
-    return _OpenClip(pretrained, dtype)
-
-
-class _Transformers(DualEncoder):
     def __init__(self, pretrained: str, dtype: str, **loading: Any) -> None:
         try:
             self.model = AutoModel.from_pretrained(pretrained, dtype=dtype, **loading)
@@ -72,10 +38,12 @@ class _Transformers(DualEncoder):
             raise OptionError(f"{pretrained} is no dual encoder, which {CLIP} needs. Try --model {HF}.")
         self._processor = AutoProcessor.from_pretrained(pretrained, **loading)
         self._tokenizer = self._processor.tokenizer
-        self.text_length = min(self.model.config.text_config.max_position_embeddings, self._tokenizer.model_max_length)
+        positions = self.model.config.text_config.max_position_embeddings
+        self.text_length: int = min(positions, self._tokenizer.model_max_length)
+        self.encode_image, self.encode_text = self.model.get_image_features, self.model.get_text_features
 
     def pixels(self, images: Sequence[Image.Image]) -> dict[str, Any]:
-        return dict(self._processor(images=list(images), return_tensors="pt"))
+        return dict(self._processor(images=[image.convert("RGB") for image in images], return_tensors="pt"))
 
     def tokens(self, texts: Sequence[str]) -> dict[str, Any]:
         # SigLIP reads a text's vector at the last position, so it needs the padding that it was trained with.
@@ -85,27 +53,22 @@ class _Transformers(DualEncoder):
     def truncates(self, text: str) -> bool:
         return len(self._tokenizer(text, verbose=False)["input_ids"]) > self.text_length
 
-    def image_vectors(self, **inputs: Any) -> Any:
-        return _pooled(self.model.get_image_features(**inputs))
 
-    def text_vectors(self, **inputs: Any) -> Any:
-        return _pooled(self.model.get_text_features(**inputs))
+class _OpenClip:
+    """The same, for a model of open_clip."""
 
-
-def _pooled(features: Any) -> Any:
-    return getattr(features, "pooler_output", features)  # transformers 4 returns the vectors themselves
-
-
-class _OpenClip(DualEncoder):
-    def __init__(self, pretrained: str, dtype: str) -> None:
+    def __init__(self, pretrained: str, dtype: str, **loading: Any) -> None:
+        if loading:
+            raise OptionError(f"An open_clip model takes no {', '.join(loading)} in --model_args.")
         open_clip = require("open_clip", "clip")
         model, self._transform = open_clip.create_model_from_pretrained(pretrained)
         self.model = model if dtype == "auto" else model.to(getattr(torch, dtype))
         self._tokenizer = open_clip.get_tokenizer(pretrained)
         self.text_length = self._tokenizer.context_length
+        self.encode_image, self.encode_text = self.model.encode_image, self.model.encode_text
 
     def pixels(self, images: Sequence[Image.Image]) -> dict[str, Any]:
-        return {"image": torch.stack(list(map(self._transform, images)))}
+        return {"image": torch.stack([self._transform(image.convert("RGB")) for image in images])}
 
     def tokens(self, texts: Sequence[str]) -> dict[str, Any]:
         return {"text": self._tokenizer(list(texts))}
@@ -114,12 +77,6 @@ class _OpenClip(DualEncoder):
         """Tokenize with room for one more token: only a text that was cut then ends differently."""
         cut, roomier = self._tokenizer([text]), self._tokenizer([text], context_length=self.text_length + 1)
         return not torch.equal(cut, roomier[:, :-1])
-
-    def image_vectors(self, **inputs: Any) -> Any:
-        return self.model.encode_image(**inputs)
-
-    def text_vectors(self, **inputs: Any) -> Any:
-        return self.model.encode_text(**inputs)
 
 
 class MedtasksCLIP(LM):
@@ -146,7 +103,8 @@ class MedtasksCLIP(LM):
         self._rank, self._world_size = self._accelerator.process_index, self._accelerator.num_processes
         is_absent = str(device).startswith("cuda") and not torch.cuda.is_available()
         self._device = self._accelerator.device if self._world_size > 1 or is_absent else torch.device(device)
-        self._encoder = load_encoder(str(pretrained), dtype, **loading)
+        library = _OpenClip if str(pretrained).startswith(_OPEN_CLIP_SCHEMES) else _Transformers
+        self._encoder = library(str(pretrained), dtype, **loading)
         self._encoder.model.to(self._device).eval()
         self._dtype = next(self._encoder.model.parameters()).dtype
         self._images: dict[str, np.ndarray] = {}
@@ -163,8 +121,10 @@ class MedtasksCLIP(LM):
 
     def loglikelihood(self, requests: list[Instance]) -> list[tuple[float, bool]]:
         """Return each caption's logit: a log-probability, but for a constant that its rivals share."""
-        cosines = (float(image.astype(float) @ text) for image, text, _ in self._pairs(requests))
-        return [(self._encoder.logit(cosine), False) for cosine in cosines]
+        scale = float(self._encoder.model.logit_scale.detach().double().exp())
+        bias = getattr(self._encoder.model, "logit_bias", None)
+        offset = 0 if bias is None else bias.item()
+        return [(float(image.astype(float) @ text) * scale + offset, False) for image, text, _ in self._pairs(requests)]
 
     def generate_until(self, requests: list[Instance]) -> NoReturn:
         raise OptionError(f"{CLIP} runs only _embed retrieval and _ll diagnosis. For other tasks, use --model {HF}.")
@@ -207,13 +167,11 @@ class MedtasksCLIP(LM):
         keys, encoder = image_digests(images), self._encoder
         new_images = {keys[id(image)]: image for image in images if keys[id(image)] not in self._images}
         new_texts = {extra["caption"]: extra["caption"] for extra in extras if extra["caption"] not in self._texts}
-        self._images |= self._embedded("images", new_images, self._pixels, encoder.image_vectors)
-        self._texts |= self._embedded("texts", new_texts, encoder.tokens, encoder.text_vectors)
+        self._images |= self._embedded("images", new_images, encoder.pixels, encoder.encode_image)
+        self._texts |= self._embedded("texts", new_texts, encoder.tokens, encoder.encode_text)
         if cut := set(filter(encoder.truncates, new_texts)):
-            notify(
-                "backend",
-                f"{len(cut):,} of {len(new_texts):,} texts were cut to this model's {encoder.text_length} tokens.",
-            )
+            share = f"{len(cut):,} of {len(new_texts):,}"
+            notify("backend", f"{share} texts were cut to this model's {encoder.text_length} tokens.")
             self._truncated |= cut
         views = ([self._images[keys[id(image)]] for image in extra["visual"]] for extra in extras)
         return [
@@ -221,23 +179,18 @@ class MedtasksCLIP(LM):
             for vectors, extra in zip(views, extras, strict=True)
         ]
 
-    def _pixels(self, images: Sequence[Any]) -> dict[str, Any]:
-        return self._encoder.pixels([image.convert("RGB") for image in images])
-
     @torch.inference_mode()
     def _embedded(
-        self,
-        what: str,
-        things: Mapping[str, T],
-        prepare: Callable[[Sequence[T]], dict[str, Any]],
-        vectors: Callable[..., Any],
+        self, what: str, things: Mapping[str, Any], prepare: Callable[..., dict[str, Any]], encode: Callable[..., Any]
     ) -> dict[str, np.ndarray]:
-        batches = chunks(list(things.values()), self.batch_size)
+        batches = list(chunked(things.values(), self.batch_size))
         rows: list[np.ndarray] = []
         prepared = prepared_ahead(batches, prepare, self._device.type == "cpu")
         for _, inputs in progress(prepared, f"Embedding {what}", len(batches)):
             placed = {k: v.to(self._device, self._dtype if v.is_floating_point() else None) for k, v in inputs.items()}
-            rows.extend(torch.nn.functional.normalize(vectors(**placed).float(), dim=-1).cpu().numpy())
+            output = encode(**placed)
+            vectors = getattr(output, "pooler_output", output)  # transformers 5 wraps them
+            rows.extend(torch.nn.functional.normalize(vectors.float(), dim=-1).cpu().numpy())
         return dict(zip(things, rows, strict=True))
 
 

@@ -16,6 +16,7 @@ from lm_eval.api.model import LM
 from PIL import Image
 from tqdm.auto import tqdm
 
+from medtasks.backends.lazy_image import images_of
 from medtasks.backends.tensors import tensors_digest, weights_digest
 from medtasks.core.errors import OptionError
 from medtasks.core.hashing import digest
@@ -46,15 +47,12 @@ class FunctionBackend(LM):
                 f"model_args={{'revision': {min(held)!r}}}."
             )
         self._store = ReplyStore(store, own)
-
-    @property
-    def store_folder(self) -> Path:
-        return self._store.folder
+        self.store_folder = self._store.folder
 
     def generate_until(self, requests: list[Instance]) -> list[str]:
         def ask(missing: dict[str, Instance], receive: Receive) -> None:
             for key, request in tqdm(missing.items(), desc="Running the function"):
-                images = [image.copy() for image in _images(request)]
+                images = [image.copy() for image in images_of(request)]
                 receive({key: _as_reply(self._function(request.args[0], images))})
 
         keys = list(map(_key, requests))
@@ -127,13 +125,9 @@ def _names(code: CodeType) -> list[str]:
     return [*code.co_names, *(name for each in code.co_consts if isinstance(each, CodeType) for name in _names(each))]
 
 
-def _images(request: Instance) -> list[Image.Image]:
-    return list(request.args[2]["visual"]) if len(request.args) > 2 else []
-
-
 def _key(request: Instance) -> str:
-    doc = request.doc
-    return digest(request.task_name, doc["id"], doc["fingerprint"], request.args[0], list(map(repr, _images(request))))
+    doc, images = request.doc, list(map(repr, images_of(request)))
+    return digest(request.task_name, doc["id"], doc["fingerprint"], request.args[0], images)
 
 
 def _as_reply(value: object) -> Reply:

@@ -1,11 +1,12 @@
 """The images of requests: held without their pixels, and identified by their content."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from lm_eval.api.instance import Instance
 from PIL import Image
 from xxhash import xxh3_128
 
@@ -65,6 +66,10 @@ def _state(path: Path) -> object:
     """Changes with the file, so that no old picture of it is shown. `render` names a missing one."""
     status = path.stat() if path.exists() else None
     return status and (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def images_of(request: Instance) -> Sequence[Image.Image]:
+    return (request.args[2].get("visual") or ()) if len(request.args) > 2 else ()
 
 
 def image_digests(images: Iterable[Image.Image]) -> dict[int, str]:

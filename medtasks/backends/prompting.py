@@ -1,6 +1,6 @@
-"""An item as the text that a back end receives."""
+"""What a model is asked: the text of a prompt, and the budget and sampling of its reply."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,11 +9,50 @@ from medtasks.core.errors import OptionError
 from medtasks.core.item import Item, as_text
 from medtasks.parsing.reasoning import Thought, open_thought
 
+THINKING = 8192
+"""Tokens for a thought, on top of the task's budget for the answer."""
+
+# Generation arguments that only `medtasks-hf` is given.
+FITS_WINDOW = "fits_window"  # the budget may shrink to the room that the prompt leaves
+THOUGHT_BUDGET = "thought_budget"  # is added if the reply opens a thought
+OPENED_THOUGHT = "opened_thought"  # the tag with which the prompt has opened one, or ""
+
+_NAMES = ("max_new_tokens", "max_tokens", "max_completion_tokens", "max_gen_toks")  # the first that is given counts
 _QUESTION, _ANSWER = {"role": "user", "content": "?"}, {"role": "assistant", "content": "Probe"}
+
+
+class DefaultBudget(int):
+    """A budget that the user did not set. It grows for a thought, and never costs a prompt any of its tokens."""
+
+
+def split_budget(generation: Mapping[str, Any]) -> tuple[int | None, dict[str, Any]]:
+    """Return the budget, under whichever of its names it is given, and the other arguments."""
+    budget = next((generation[name] for name in _NAMES if generation.get(name) is not None), None)
+    return budget, {name: value for name, value in generation.items() if name not in _NAMES}
+
+
+def is_default(generation: Mapping[str, Any]) -> bool:
+    return isinstance(split_budget(generation)[0], DefaultBudget)
+
+
+def samples(generation: Mapping[str, Any]) -> bool:
+    """Apply the harness's rule: a temperature implies sampling, unless `do_sample` says otherwise."""
+    stated = generation.get("do_sample")
+    return bool(generation.get("temperature") if stated is None else stated)
+
+
+def refuse_total_length(generation: Mapping[str, Any]) -> None:
+    if "max_length" in generation:
+        raise OptionError(
+            "max_length in --gen_kwargs counts the padded prompt, so a reply's budget would depend on its batch. "
+            "Use max_gen_toks=N."
+        )
 
 
 @dataclass(frozen=True)
 class Prompter:
+    """Writes an item as the text that a back end receives."""
+
     system: str | None
     chat_template: Callable[..., Any] | None
     examples_as_turns: bool

@@ -7,23 +7,20 @@ the last message and leaves the marks in the text. So all get finished messages,
 import base64
 import json
 import struct
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from io import BytesIO
 from typing import Any, Self
 
 import numpy as np
 from isal import isal_zlib
-from lm_eval.models.api_models import JsonChatStr, TemplateAPI
+from lm_eval.models.api_models import JsonChatStr
 from PIL import Image
 from PIL.PngImagePlugin import putchunk
 
 from medtasks.core.images import ImageRef
 from medtasks.core.item import IMAGE_MARK
-from medtasks.core.notices import notify
 from medtasks.core.reply import Reply
 from medtasks.media import render
-
-API = "medtasks-api"
 
 Part = dict[str, Any]
 
@@ -78,41 +75,6 @@ def with_usage(reply: str, results: Sequence[Any]) -> str:
     return Reply(reply, "stop", prompt, completion, Reply.of(reply).probabilities)
 
 
-def is_for_a_server(text: object) -> bool:
-    """Whether a chat template's result came from a back end that calls a server."""
-    return isinstance(text, JsonChatStr)
-
-
-def for_a_server(generation: Mapping[str, Any]) -> dict[str, Any]:
-    """Replace an empty list of stop strings by null, since `transformers serve` fails on it for image models."""
-    return {**({} if generation.get("until") else {"stop": None}), **generation}
-
-
-def is_stock_served(lm: object) -> bool:
-    """Whether this is one of the harness's own back ends that call a server."""
-    return isinstance(lm, TemplateAPI)
-
-
-def warn_of_stock_backend(lm: Any, generation: Mapping[str, Any]) -> None:
-    """Warn of what one of the harness's own served back ends does in silence. Any other back end gets no warning."""
-    if not is_stock_served(lm):
-        return
-    notify(
-        "backend",
-        "On this back end one bad request ends the run, an error can pass for an empty reply, and nothing checks "
-        f"where credentialed data goes. Use --model {API}: see docs/servers.md.",
-    )
-    # The payload is built and not sent: the back end alone knows for which names it overrules the temperature.
-    turns = [{"role": "user", "content": "?"}]
-    payload = lm._create_payload(turns, generate=True, gen_kwargs=dict(generation))
-    if (sent := payload.get("temperature")) and sent != generation.get("temperature"):
-        notify(
-            "backend",
-            f"This back end samples {lm.model} at temperature {sent}, whatever is asked for, so scores change from "
-            f"run to run. --model {API} decodes greedily.",
-        )
-
-
 def image_part(png: bytes) -> Part:
     """Return the part of a message that holds an image."""
     return {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{base64.b64encode(png).decode()}"}}
@@ -132,15 +94,11 @@ def as_png(image: Image.Image) -> bytes:
 
 
 def _content(text: str, images: Iterator[Part]) -> str | list[Part]:
-    if IMAGE_MARK not in text:
-        return text
-    parts: list[Part] = []
-    for position, between in enumerate(text.split(IMAGE_MARK)):
-        if position:
-            parts.append(next(images))
-        if between:
-            parts.append({"type": "text", "text": between})
-    return parts
+    first, *rest = text.split(IMAGE_MARK)
+    parts: list[Part] = [{"type": "text", "text": first}]
+    for after in rest:
+        parts += [next(images), {"type": "text", "text": after}]
+    return [part for part in parts if part.get("text") != ""] if rest else text
 
 
 def _total(counts: Sequence[int | None]) -> int | None:

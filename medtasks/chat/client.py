@@ -20,10 +20,10 @@ from urllib.parse import urlsplit
 from pydantic_core import to_json
 
 from medtasks.chat.completion import Completion, read_completion
-from medtasks.core.arguments import HIDDEN
 from medtasks.core.errors import OptionError
 from medtasks.core.messages import say
 from medtasks.core.notices import notify
+from medtasks.core.options import HIDDEN
 
 PHYSIONET_TERMS = "https://physionet.org/news/post/llm-responsible-use"
 
@@ -38,14 +38,15 @@ LONGEST_RETRY_AFTER = 900
 _CONNECT_SECONDS = 10
 _MOST_HELD = 256  # calls that wait for their family's first; with more, a server would evict prefixes before their use
 _ACCOUNT = {"OPENAI_ORG_ID": "OpenAI-Organization", "OPENAI_PROJECT_ID": "OpenAI-Project"}
-_PASSING = (408, 409, 425, 429)  # and every 5xx
+_RATE_LIMIT = 429
+_PASSING = (408, 409, 425, _RATE_LIMIT, *range(500, 1000))
 _OF_ONE_REQUEST = (400, 413, 415, 422, 451)
+_OF_THE_ACCOUNT = ("insufficient_quota", "model_not_found", "invalid_api_key")  # codes of errors
 
-# What takes a field's place when a server refuses it, and what the user is told.
-_FALLBACKS = {
-    "max_tokens": ("max_completion_tokens", ""),
-    "temperature": (None, "so it may sample, and scores may change from run to run"),
-    "store": (None, "so its own policy decides whether it keeps the requests"),
+_FALLBACKS = {"max_tokens": "max_completion_tokens", "temperature": "", "store": ""}  # what replaces a refused field
+_CONSEQUENCES = {
+    "temperature": "so it may sample, and scores may change from run to run",
+    "store": "so its own policy decides whether it keeps the requests",
 }
 
 
@@ -84,24 +85,21 @@ def require_trust(address: str, trusted: str | None, option: str, flag: str) -> 
 class CallError(Exception):
     """A call that got no reply. Neither text holds the key, but the server's message may quote the request."""
 
-    def __init__(self, reason: str, message: str = "") -> None:
+    def __init__(self, reason: str, message: str = "", status: int | None = None) -> None:
         super().__init__(f"{reason}: {message}" if message else reason)
-        self.reason = reason
+        self.reason, self.status = reason, status
+        self.field: object = None  # the one at fault, where the server names it
+        self.retry_after: float | None = None  # in seconds, where the server names them
 
 
 class RefusedError(CallError):
     """The server will not take this request, though it may take others."""
-
-    field: object = None  # the one at fault, where the server names it
-    status = 400
 
 
 class FailedError(CallError):
     """The call failed, and may succeed later."""
 
     is_unreachable = False
-    is_rate_limit = False
-    retry_after: float | None = None
 
 
 class RejectedError(CallError):
@@ -179,11 +177,9 @@ class ChatClient:
         self._answered += 1
         self._accepted.update(sent)
         self._unsupported.update(without)
-        for name in without:
-            if consequence := _FALLBACKS[name][1]:
-                notify(
-                    "backend", f"The server of {self._model} refuses the field `{name}`. It is left out, {consequence}."
-                )
+        for name in without & _CONSEQUENCES.keys():
+            refusal = f"The server of {self._model} refuses the field `{name}`"
+            notify("backend", f"{refusal}. It is left out, {_CONSEQUENCES[name]}.")
         return completion
 
     def _retried(self, messages: Turns, sent: dict[str, Any], headers: Mapping[str, str]) -> Completion:
@@ -197,14 +193,14 @@ class ChatClient:
             except FailedError as error:
                 failure = error
             wait = self._wait_after(failure, failed)
-            failed += not (failure.is_rate_limit and self._answered > answered)
+            failed += not (failure.status == _RATE_LIMIT and self._answered > answered)
             answered = self._answered
         raise RejectedError(failure.reason) if failure.is_unreachable else failure
 
     def _wait_after(self, failure: FailedError, earlier: int) -> float:
         """Return the seconds to back off. A wait that the server names holds for all threads instead."""
         if failure.retry_after is None:
-            first = FIRST_WAIT * (4 if failure.is_rate_limit else 1)  # the attempts must outlast a limit's minute
+            first = FIRST_WAIT * (4 if failure.status == _RATE_LIMIT else 1)  # to outlast a limit's minute
             return min(first * 2.0**earlier, LONGEST_WAIT) * random.uniform(0.75, 1)
         if failure.retry_after > LONGEST_RETRY_AFTER:
             raise RejectedError(f"it asks for a wait of {failure.retry_after / 60:,.0f} minutes", str(failure))
@@ -236,18 +232,12 @@ class ChatClient:
             raise FailedError("a response that is not a chat completion", self._message(body)) from None
 
     def _error_of(self, status: int, headers: Mapping[str, str], body: object) -> CallError:
-        reason, message, details = f"HTTP {status}", self._message(body), _details(body)
-        if details.get("code") in ("insufficient_quota", "model_not_found", "invalid_api_key"):
-            return RejectedError(reason, message)
-        if status in _PASSING or status >= 500:
-            failure = FailedError(reason, message)
-            failure.is_rate_limit, failure.retry_after = status == 429, _retry_after(headers)
-            return failure
-        if status in _OF_ONE_REQUEST:
-            refusal = RefusedError(reason, message)
-            refusal.field, refusal.status = details.get("param"), status
-            return refusal
-        return RejectedError(reason, message)
+        kind = FailedError if status in _PASSING else RefusedError if status in _OF_ONE_REQUEST else RejectedError
+        if _details(body).get("code") in _OF_THE_ACCOUNT:
+            kind = RejectedError
+        error = kind(f"HTTP {status}", self._message(body), status)
+        error.field, error.retry_after = _details(body).get("param"), _retry_after(headers)
+        return error
 
     def _message(self, body: object) -> str:
         """Return what the server said: one short line, without the key."""
@@ -274,6 +264,7 @@ def dispatch(
     waiting, followers = iter(families), deque[T]()
     running: dict[Future[Outcome], Sequence[T]] = {}
     ended: SimpleQueue[Future[Outcome]] = SimpleQueue()
+    errors: list[BaseException] = []
 
     def start() -> None:
         held = sum(map(len, running.values())) - len(running)
@@ -291,7 +282,6 @@ def dispatch(
         errors.extend(error for call in done if (error := call.exception()))
         return goes_on and not errors
 
-    errors: list[BaseException] = []
     with ThreadPoolExecutor(concurrency) as pool:
         try:
             start()
@@ -318,7 +308,7 @@ def _outcome(ask: Callable[[T], Completion], call: T) -> Outcome:
 
 
 def _replaced(fields: Mapping[str, Any], unsupported: set[str]) -> dict[str, Any]:
-    renamed = ((_FALLBACKS[name][0] if name in unsupported else name, value) for name, value in fields.items())
+    renamed = ((_FALLBACKS[name] if name in unsupported else name, value) for name, value in fields.items())
     return {name: value for name, value in renamed if name}
 
 

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import AliasPath, BaseModel, Field
 
 from medtasks.core.reply import Finish, Reply
 
@@ -50,53 +50,44 @@ class _Message(BaseModel):
 class _Token(BaseModel):
     token: str
     logprob: float | None = None
-    top_logprobs: "list[_Token] | None" = None
 
 
-class _Logprobs(BaseModel):
-    content: list[_Token] | None = None
-
-
-class _Choice(BaseModel):
-    message: _Message | None = None
-    finish_reason: str | None = None
-    logprobs: _Logprobs | None = None
-    error: Any = None
-
-
-class _Usage(BaseModel):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
+def _at(*path: str | int) -> Any:
+    """Declare a field that lies deep in a response, if it is there at all."""
+    return Field(None, validation_alias=AliasPath(str(path[0]), *path[1:]))
 
 
 class _Response(BaseModel):
-    choices: list[_Choice] = Field(min_length=1)
     model: str | None = None
-    usage: _Usage | None = None
     error: Any = None
+    error_of_choice: Any = _at("choices", 0, "error")
+    message: _Message | None = _at("choices", 0, "message")
+    finish_reason: str | None = _at("choices", 0, "finish_reason")
+    first_tokens: list[_Token] | None = _at("choices", 0, "logprobs", "content", 0, "top_logprobs")
+    prompt_tokens: int | None = _at("usage", "prompt_tokens")
+    completion_tokens: int | None = _at("usage", "completion_tokens")
 
 
 def read_completion(body: object, sent: dict[str, Any]) -> Completion:
     """Read a response's JSON. Raise ValueError if it holds an error, or no reply."""
     response = _Response.model_validate(body)
-    choice, usage = response.choices[0], response.usage or _Usage()
-    reason = (choice.finish_reason or "").partition(":")[0].lower()  # Gemini adds its cause after a colon
+    reason = (response.finish_reason or "").partition(":")[0].lower()  # Gemini adds its cause after a colon
     finish = _FINISHES.get(reason, "unknown")
-    if response.error or choice.error or reason in _BROKEN_OFF:
+    if response.error or response.error_of_choice or reason in _BROKEN_OFF:
         raise ValueError("The response holds an error.")
-    if choice.message is None and finish != "refused":
+    if response.message is None and finish != "refused":
         raise ValueError("The response holds no message.")
-    message = choice.message or _Message()
-    parts = _parts(message.content)
-    if message.refusal or any(part.type == "refusal" for part in parts):
+    message = response.message or _Message()
+    if message.refusal or any(part.type == "refusal" for part in _parts(message.content)):
         finish = "refused"
+    listed = response.first_tokens or []
+    ranked = [(each.token, each.logprob) for each in listed if each.logprob is not None and each.logprob > _UNRANKED]
     return Completion(
         text="" if finish == "refused" else _text(message, was_cut=finish == "length"),
         finish=finish,
-        model=response.model,
-        top_tokens=_top_tokens(choice.logprobs),
+        top_tokens=ranked if listed else None,
         sent=sent,
-        **usage.model_dump(),
+        **response.model_dump(include={"model", "prompt_tokens", "completion_tokens"}),
     )
 
 
@@ -114,8 +105,3 @@ def _text(message: _Message, was_cut: bool) -> str:
 
 def _parts(content: str | list[_Part] | None) -> list[_Part]:
     return [_Part(text=content)] if isinstance(content, str) else content or []
-
-
-def _top_tokens(logprobs: _Logprobs | None) -> list[tuple[str, float]] | None:
-    tokens = logprobs.content[0].top_logprobs if logprobs and logprobs.content else None
-    return [(t.token, t.logprob) for t in tokens if t.logprob is not None and t.logprob > _UNRANKED] if tokens else None

@@ -39,7 +39,6 @@ KINDS = {
     # The model and its back end
     "backend": Kind("about the back end", "The back end asked the model otherwise than was requested."),
     "no_chat_template": Kind("no chat template", "The model was asked without its chat template."),
-    "unchecked_backend": Kind("unchecked backend", "medtasks could not see the harness's model or output folder."),
     # The replies
     "unread_replies": Kind("unread replies", "Many replies could not be read, and count as wrong."),
     "unclosed_reasoning": Kind("still reasoning", "Some replies ended before their reasoning did."),

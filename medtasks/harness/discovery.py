@@ -15,12 +15,7 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
-_EXTENSIONS = {  # a module of the harness, and the function of `plugin` that extends it
-    "lm_eval.tasks.manager": "add_tasks",
-    "lm_eval.models": "add_backends",
-    "lm_eval.evaluator": "wrap_evaluator",
-    "lm_eval._cli.harness": "wrap_command",
-}
+_EXTENDED = ("lm_eval.tasks.manager", "lm_eval.models", "lm_eval.evaluator", "lm_eval._cli.harness")
 
 
 def install() -> None:
@@ -28,22 +23,23 @@ def install() -> None:
         sys.meta_path.insert(0, _Finder())
 
 
-def extend(name: str) -> None:
-    """Extend a module of the harness. Doing so again changes nothing."""
+def extend_now() -> None:
+    """Add our back ends and wrap the evaluator, even with discovery switched off. Doing so again changes nothing."""
+    _extend("lm_eval.models")
+    _extend("lm_eval.evaluator")
+
+
+def _extend(name: str) -> None:
     from importlib import import_module
 
-    getattr(import_module("medtasks.harness.plugin"), _EXTENSIONS[name])(import_module(name))
-
-
-def add_backends() -> None:
-    extend("lm_eval.models")
+    import_module("medtasks.harness.plugin").extend(import_module(name))
 
 
 class _Finder:
     """Lets the other finders locate a module of the harness, and extends it right after it is executed."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name not in _EXTENSIONS:
+        if name not in _EXTENDED:
             return None
         specs = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
         spec = next(filter(None, specs), None)
@@ -53,7 +49,7 @@ class _Finder:
 
         def exec_module(module: ModuleType) -> None:
             execute(module)
-            extend(name)
+            _extend(name)
 
         spec.loader.exec_module = exec_module  # type: ignore[method-assign]
         return spec

@@ -4,7 +4,7 @@ import gc
 import logging
 import subprocess
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from contextvars import ContextVar
 from datetime import datetime
 from functools import partial
@@ -18,123 +18,172 @@ from lm_eval import evaluator
 from lm_eval.api.model import CachingLM
 from lm_eval.defaults import DEFAULT_OTHER_SEED
 from lm_eval.loggers.utils import get_commit_from_path
+from more_itertools import map_reduce
 
-from medtasks.backends import HF, STOCK
-from medtasks.backends.patching import wrapped
-from medtasks.core.arguments import as_mapping, without_keys
-from medtasks.core.errors import NoItemsError, OptionError
+from medtasks.backends import HF, STOCK, wrapped
+from medtasks.core.errors import NoItemsError, OptionError, some
 from medtasks.core.folders import cache_folder
 from medtasks.core.messages import say
 from medtasks.core.notices import notify
-from medtasks.harness.backend import Backend
-from medtasks.harness.discovery import add_backends
-from medtasks.harness.recording import conclude
+from medtasks.core.options import as_mapping, without_keys
+from medtasks.harness.methods import Backend
 from medtasks.harness.saving import Saving
 from medtasks.harness.task import MedTask
+from medtasks.runs.assessment import described, summary
+from medtasks.runs.groups import assess_group, group_weights, groups_in
+from medtasks.runs.task_run import TaskRun
 
 Call = dict[str, Any]  # the arguments that were given, by name
 
 _DECLINED = ("false", "no", "0", "none")  # as values of --apply_chat_template
 _NEEDLESS = ("HF model type is neither marked as CausalLM", "Overwriting default num_fewshot")
-_outer: ContextVar[tuple[Call, Saving, Callable[[str], None]] | None] = ContextVar("outer", default=None)
+_ROUNDING = 1e-9  # where every patient scores the same, an error of 0 would claim too much
+
+running: ContextVar["Evaluation | None"] = ContextVar("running", default=None)
 
 
-def from_command(
-    original: Callable[..., Any], call: Call, is_only_ours: bool, config: Any, close_with: Callable[[str], None]
-) -> Any:
-    """Run what the `lm_eval` command asks for. With no --output_path, save the run in the cache folder."""
-    in_a_file = config.load_yaml_config(config.config) if config.config else {}
-    if not (config.apply_chat_template or "apply_chat_template" in in_a_file):
-        del call["apply_chat_template"]
-    elif str(config.apply_chat_template).lower() in _DECLINED:
-        call["apply_chat_template"] = False
-    if config.log_samples and _uploads_samples(config):
-        _refuse_guarded(_prepared(call))
-    tracker = call["evaluation_tracker"]
-    if not tracker.output_path:
-        name = f"{datetime.now():%Y-%m-%dT%H-%M}-{token_hex(3)}"
-        tracker.output_path = str(cache_folder("runs") / name / "results.json")
-    try:
-        with _quick_start() if is_only_ours else nullcontext():
-            results = simple_evaluate(original, call, is_only_ours, close_with)
-    finally:
-        if not config.output_path:
-            with suppress(OSError):  # the harness makes it again when it saves
-                Path(tracker.output_path).parent.rmdir()
-    if results is not None:
-        path = Path(tracker.output_path)
-        folder = quote(str(path.parent if path.suffix == ".json" else path))
-        close_with(f"The replies are in {folder}. Next: medtasks report {folder}")
-    return results
+class Evaluation:
+    """One run. `close_with` is given the texts that are to follow the harness's table."""
 
+    def __init__(self, call: Call, close_with: Callable[[str], None] = say) -> None:
+        self._given, self._close_with = call, close_with
+        model = call.get("model", call.get("lm"))
+        config = {
+            "model": model if isinstance(model, str) else type(model).__name__,
+            "model_args": as_mapping(call.get("model_args")),
+            "gen_kwargs": call.get("gen_kwargs"),
+        }
+        self._saving = Saving(call.get("evaluation_tracker"), config)
+        self._ours: dict[str, MedTask] = {}
+        self._loading = ExitStack()  # lasts until the model has loaded
 
-def simple_evaluate(
-    original: Callable[..., Any], call: Call, is_only_ours: bool, close_with: Callable[[str], None] = say
-) -> Any:
-    """Build our items, then load the model and run. A run that is saved always has our replies."""
-    ours, given, tracker = _prepared(call), dict(call), call.get("evaluation_tracker")
-    if ours and is_only_ours and not any(task.eval_docs for task in ours):
-        raise NoItemsError(f"No task of this run has any items. {ours[0].task_name}: {ours[0].absence}")
-    if is_only_ours:
-        has_template = bool(call.setdefault("apply_chat_template", True))
-        call["fewshot_as_multiturn"] = has_template and call.get("fewshot_as_multiturn") is not False
-    if stands_in := is_only_ours and call["model"] == STOCK:  # which takes the same arguments, and honours them all
-        add_backends()
-        call |= {"model": HF, "use_cache": None}
-    config = {"model": given["model"], "model_args": as_mapping(call.get("model_args"))}
-    saving = Saving(tracker, config | {"gen_kwargs": call.get("gen_kwargs")})
-    token = _outer.set((given, saving, close_with))
-    try:
-        with wrapped(evaluator, "get_git_commit_hash", _git_commit), _without_needless_warnings():
-            results = original(**call | {"log_samples": call.get("log_samples", True) or saving.is_on})
-    finally:
-        _outer.reset(token)
-    if results is None:
-        return None
-    results["config"] = without_keys(results["config"])
-    if stands_in:
-        results["config"]["model"] = STOCK
-        if tracker:
-            tracker.general_config_tracker.model_source = STOCK
-    if saving.is_on and not (call.get("log_samples", True) or call.get("predict_only")):
-        saving.keep(results.pop("samples"))  # the caller must not get them, since it would also upload them
-    return results
+    def from_command(self, original: Callable[..., Any], is_only_ours: bool, config: Any) -> Any:
+        """Run what the `lm_eval` command asks for. With no --output_path, save the run in the cache folder."""
+        given, tracker = self._given, self._given["evaluation_tracker"]
+        in_a_file = config.load_yaml_config(config.config) if config.config else {}
+        if not (config.apply_chat_template or "apply_chat_template" in in_a_file):
+            del given["apply_chat_template"]
+        elif str(config.apply_chat_template).lower() in _DECLINED:
+            given["apply_chat_template"] = False
+        uploaded = _prepared(given) if config.log_samples and _uploads_samples(config) else []
+        if guarded := [task.task_name for task in uploaded if task.is_guarded]:
+            raise OptionError(
+                f"With --log_samples, this command would upload the items of {some(guarded)}, whose data is private or "
+                "credentialed. Leave it out: the scores are still logged, and the replies saved on this machine."
+            )
+        with self._loading, ExitStack() as stack:
+            if is_only_ours:  # collecting garbage as often as usual would take a seventh of the imports' time
+                self._loading.callback(gc.set_threshold, *gc.get_threshold())
+                gc.set_threshold(100_000)
+            if not tracker.output_path:
+                folder = cache_folder("runs") / f"{datetime.now():%Y-%m-%dT%H-%M}-{token_hex(3)}"
+                tracker.output_path = str(folder / "results.json")
+                stack.callback(_remove_if_empty, folder)  # the harness makes it again when it saves
+            results = self.simple_evaluate(original, is_only_ours)
+        if results is not None:
+            path = Path(tracker.output_path)
+            quoted = quote(str(path.parent if path.suffix == ".json" else path))
+            self._close_with(f"The replies are in {quoted}. Next: medtasks report {quoted}")
+        return results
 
+    def simple_evaluate(self, original: Callable[..., Any], is_only_ours: bool) -> Any:
+        """Build our items, then load the model and run. A run that is saved always has our replies."""
+        call, tracker = dict(self._given), self._given.get("evaluation_tracker")
+        ours = _prepared(call)
+        if ours and is_only_ours and not any(task.eval_docs for task in ours):
+            raise NoItemsError(f"No task of this run has any items. {ours[0].task_name}: {ours[0].absence}")
+        if is_only_ours:
+            has_template = bool(call.setdefault("apply_chat_template", True))
+            call["fewshot_as_multiturn"] = has_template and call.get("fewshot_as_multiturn") is not False
+        if stands_in := is_only_ours and call["model"] == STOCK:  # which takes the same arguments, and honours them all
+            call |= {"model": HF, "use_cache": None}
+        keeps_samples = self._saving.is_on and not (call.get("log_samples", True) or call.get("predict_only"))
+        with ExitStack() as stack, wrapped(evaluator, "get_git_commit_hash", _git_commit):
+            stack.callback(running.reset, running.set(self))
+            for logger in map(logging.getLogger, ("lm_eval.evaluator", "lm_eval.models.huggingface")):
+                logger.addFilter(_is_needed)
+                stack.callback(logger.removeFilter, _is_needed)
+            results = original(**call | ({"log_samples": True} if keeps_samples else {}))
+        if results is None:
+            return None
+        results["config"] = without_keys(results["config"])
+        if stands_in:
+            results["config"]["model"] = STOCK
+            if tracker:
+                tracker.general_config_tracker.model_source = STOCK
+        if keeps_samples:  # the caller must not get them, since it would also upload them
+            self._saving.samples = {name: rows for name, rows in results.pop("samples").items() if name in self._ours}
+        return results
 
-def evaluate(original: Callable[..., Any], call: Call) -> Any:
-    """Tell our tasks their back end, send their requests to it, and add standard errors to the results."""
-    tasks = list(_tasks_in(call["task_dict"]))
-    if not (ours := {task.task_name: task for task in tasks if isinstance(task, MedTask)}):
-        return original(**call)
-    given, saving, close_with = _outer.get() or (call, Saving(None, {"model": type(call["lm"]).__name__}), say)
-    model, backend = call["lm"], Backend.of(call["lm"])
-    if isinstance(model, CachingLM):
-        notify("backend", "--use_cache cannot tell models apart, so it serves only the other packages' tasks.")
-    template = backend.chat_template if given.get("apply_chat_template", True) else None
-    if not backend.chat_template and len(ours) == len(tasks):
-        call["apply_chat_template"] = False
-    saving.watch({name: task.unscored for name, task in ours.items()})
-    for task in ours.values():
-        task.attach(backend, template, given.get("fewshot_as_multiturn", True) is not False, saving.rescuing)
+    def evaluate(self, original: Callable[..., Any], call: Call) -> Any:
+        """Tell our tasks their back end, send their requests to it, and add standard errors to the results."""
+        self._loading.close()
+        tasks, model, given = list(_tasks_in(call["task_dict"])), call["lm"], self._given
+        ours = {task.task_name: task for task in tasks if isinstance(task, MedTask)}
+        if not ours:
+            return original(**call)
+        self._ours = ours
+        lm = model.lm if isinstance(model, CachingLM) else model
+        backend = Backend(lm, given.get("apply_chat_template", True), given.get("fewshot_as_multiturn") is not False)
+        if lm is not model:
+            notify("backend", "--use_cache cannot tell models apart, so it serves only the other packages' tasks.")
+        if backend.template_text is None and len(ours) == len(tasks):
+            call["apply_chat_template"] = False
+        self._saving.watch(self._answered)
 
-    def route(kind: str, for_others: Callable[..., Any], requests: list[Any]) -> list[Any]:
-        mine, others = ([each for each in requests if (each.task_name in ours) == is_] for is_ in (True, False))
-        replies = iter(backend.answer(kind, mine) if mine else ()), iter(for_others(others) if others else ())
-        return [next(replies[each.task_name not in ours]) for each in requests]
+        def build(task: MedTask, build_requests: Callable[..., None], **arguments: Any) -> None:
+            build_requests(**arguments, backend=backend)
+            if task.is_guarded and hasattr(lm, "require_trust"):  # now, and not after the other tasks' inference
+                lm.require_trust()
 
-    with ExitStack() as stack:
-        if backend.engine or model is not backend.lm:
-            for kind in {task.OUTPUT_TYPE for task in ours.values()} & {"generate_until", "loglikelihood"}:
-                stack.enter_context(wrapped(model, kind, partial(route, kind)))
-        results = original(**call)
-    if backend.engine:  # the harness asks for this after the run
-        stock_info, info = type(backend.lm).get_model_info, backend.engine.info()
-        backend.lm.get_model_info = lambda: stock_info(backend.lm) | info
-    if results is not None:
-        runs = {name: task.scored for name, task in ours.items() if task.scored}
-        for text in conclude(results, runs):
-            close_with(text)
-    return results
+        def route(kind: str, for_others: Callable[..., Any], requests: list[Any]) -> list[Any]:
+            for_ours = backend.engine.answer if backend.engine else getattr(lm, kind)
+            by_owner = map_reduce(requests, lambda request: request.task_name in ours)
+            replies = {is_ours: iter((for_ours if is_ours else for_others)(own)) for is_ours, own in by_owner.items()}
+            return [next(replies[request.task_name in ours]) for request in requests]
+
+        with ExitStack() as stack:
+            for task in ours.values():
+                task.recorder = None  # an earlier run's
+                stack.enter_context(wrapped(task, "build_all_requests", partial(build, task)))
+            if backend.engine or lm is not model:
+                for kind in {task.OUTPUT_TYPE for task in ours.values()} & {"generate_until", "loglikelihood"}:
+                    stack.enter_context(wrapped(model, kind, partial(route, kind)))
+            try:
+                results = original(**call)
+            except BaseException as error:
+                if any(task.replies for task in self._answered().values()):
+                    error.add_note(self._saving.rescue())
+                raise
+        if backend.engine:  # the harness asks for this after the run
+            info = backend.engine.info()
+            lm.get_model_info = lambda: type(lm).get_model_info(lm) | info
+        if results is not None:
+            self._conclude(results)
+        return results
+
+    def _answered(self) -> dict[str, TaskRun]:
+        """Return the tasks of which this process has all replies."""
+        return {name: run for name, task in self._ours.items() if (run := task.recorder and task.recorder.unscored())}
+
+    def _conclude(self, results: Mapping[str, Any]) -> None:
+        """Put standard errors over patients in place of "N/A", and close with a summary of each task and group."""
+        runs = {name: run for name, task in self._ours.items() if (run := task.recorder and task.recorder.scored)}
+        assessed = {name: run.assessment for name, run in runs.items()}
+        for name, run in runs.items():
+            self._close_with(summary(run.setup, assessed[name]))
+        for group in groups_in(runs, asked := results["results"]):
+            if group.name in asked and any(group_weights(group, metric, runs) for metric in group.metrics):
+                whole = assessed[group.name] = assess_group(group, runs, assessed)
+                self._close_with(described(group.name, ["group"], whole, whole.values, others=False))
+        for table in results["results"], results.get("groups", {}):
+            for name in table.keys() & assessed.keys():
+                values = {key: value for key, value in table[name].items() if value != "N/A"}
+                known = {metric: value for metric, value in assessed[name].values.items() if value is not None}
+                # Which metrics are the main ones can depend on the replies, so the rehearsal may have missed some.
+                values |= {f"{m},none": known[m] for m in assessed[name].main if m in known}
+                errors = {metric: error for metric, error in assessed[name].errors.items() if error > _ROUNDING}
+                table[name] = values | {f"{metric}_stderr,none": error for metric, error in errors.items()}
 
 
 def _prepared(call: Call) -> list[MedTask]:
@@ -165,15 +214,6 @@ def _uploads_samples(config: Any) -> bool:
     return to_wandb or bool(config.hf_hub_log_args.get("push_samples_to_hub") or config.trackio_args.get("space_id"))
 
 
-def _refuse_guarded(tasks: list[MedTask]) -> None:
-    for task in tasks:
-        if task.is_guarded:
-            raise OptionError(
-                f"With --log_samples, this command would upload the items of {task.task_name}, whose data is private "
-                "or credentialed. Leave it out: the scores are still logged, and the replies saved on this machine."
-            )
-
-
 def _git_commit(_: object) -> str | None:
     """Return what the harness's own function does, without git's complaint outside a checkout."""
     try:
@@ -183,33 +223,11 @@ def _git_commit(_: object) -> str | None:
         return commit
 
 
-@contextmanager
-def _quick_start() -> Iterator[None]:
-    """Collect garbage seldom until the model has loaded. That takes a seventh of the time that the imports do."""
-    usual = gc.get_threshold()
-
-    def as_usual(evaluate: Callable[..., Any], **call: Any) -> Any:
-        gc.set_threshold(*usual)
-        return evaluate(**call)
-
-    gc.set_threshold(100_000)
-    try:
-        with wrapped(evaluator, "evaluate", as_usual):
-            yield
-    finally:
-        gc.set_threshold(*usual)
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
-@contextmanager
-def _without_needless_warnings() -> Iterator[None]:
-    """Drop the harness's warnings of what is normal for our tasks and for every vision-language model."""
-    loggers = [logging.getLogger(f"lm_eval.{name}") for name in ("evaluator", "models.huggingface")]
-
-    def is_needed(record: logging.LogRecord) -> bool:
-        return not str(record.msg).startswith(_NEEDLESS)
-
-    with ExitStack() as stack:
-        for logger in loggers:
-            logger.addFilter(is_needed)
-            stack.callback(logger.removeFilter, is_needed)
-        yield
+def _is_needed(record: logging.LogRecord) -> bool:
+    """Whether this is no warning of what is normal for our tasks, or for every vision-language model."""
+    return not str(record.msg).startswith(_NEEDLESS)

@@ -17,13 +17,12 @@ from lm_eval.api.registry import get_model, model_registry
 from lm_eval.loggers import EvaluationTracker
 from lm_eval.tasks import TaskManager
 
-from medtasks.backends import CLIP, HF
+from medtasks.backends import API, CLIP, HF
 from medtasks.backends.function import FunctionBackend
-from medtasks.backends.served import API
 from medtasks.core.errors import OptionError
 from medtasks.core.folders import TASKS, cache_folder
 from medtasks.core.options import refuse_unknown
-from medtasks.harness.discovery import add_backends
+from medtasks.harness.discovery import extend_now
 from medtasks.harness.saving import require_writable
 from medtasks.protocol.catalog import declared_options, is_yaml, select
 from medtasks.runs.run import Run
@@ -60,6 +59,7 @@ class Tasks(TaskManager):
     """Some tasks under some options. They are built once, however often they are run."""
 
     def __init__(self, names: Sequence[str], options: Mapping[str, Any]) -> None:
+        extend_now()
         specs = select(names).tasks.values()
         refuse_unknown(options, declared_options(*specs))
         super().__init__(include_path=TASKS, include_defaults=False, metadata=dict(options))
@@ -140,7 +140,6 @@ def evaluate_on_rank(model: Any, tasks: Tasks, call: Call, out: Path | None = No
 
 def _by_name(model: str | Path, call: Call, default: str) -> dict[str, Any]:
     """Return the keywords with which `simple_evaluate` loads a name or a folder."""
-    add_backends()
     arguments = dict(call.model_args or {})
     if call.backend is None and model in model_registry:
         backend = str(model)
@@ -165,7 +164,6 @@ def _backend(model: Any, call: Call, default: str, out: Path | None, stack: Exit
         if call.processor is None:
             raise OptionError("A model in memory needs its processor too: pass processor=.")
         stack.enter_context(_in_evaluation_mode(model))
-        add_backends()
         backend, arguments = call.backend or default, call.model_args or {}
         lm = get_model(backend)(model, processor=call.processor, batch_size=call.batch_size, **arguments)
         name = call.name or getattr(model, "name_or_path", None) or type(model).__name__

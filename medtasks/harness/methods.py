@@ -1,33 +1,35 @@
-"""The ways to put an item to a model. Each ends in a reply text, so all are saved, rescored and verified alike."""
+"""A run's back end, and the ways to put an item to it. Each ends in a reply text, so all are saved and scored alike."""
 
 import json
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
+from lm_eval.api.model import LM
+from lm_eval.models.api_models import JsonChatStr
 
-from medtasks.backends import CLIP, HF, STOCK
-from medtasks.backends.budgets import (
+from medtasks.backends import API, CLIP, HF, STOCK
+from medtasks.backends.lazy_image import LazyImage
+from medtasks.backends.prompting import (
     FITS_WINDOW,
     OPENED_THOUGHT,
     THINKING,
     THOUGHT_BUDGET,
     DefaultBudget,
+    Prompter,
     is_default,
     refuse_total_length,
+    split_budget,
 )
-from medtasks.backends.lazy_image import LazyImage
-from medtasks.backends.prompting import Prompter
-from medtasks.backends.served import API, Messages, for_a_server, is_for_a_server, with_usage
+from medtasks.backends.served import Messages, with_usage
 from medtasks.core.errors import OptionError
 from medtasks.core.hashing import stable_random
 from medtasks.core.item import Item
 from medtasks.core.notices import notify
 from medtasks.core.reply import Reply
-from medtasks.harness.backend import Backend
 from medtasks.protocol.pipeline import Pipeline
 from medtasks.protocol.setup import scorer_type
 from medtasks.protocol.spec import TaskSpec
@@ -37,6 +39,92 @@ from medtasks.scoring.protocols import candidates, display
 Arguments = tuple[Any, ...]
 
 ANSWERS = ("Yes", "No")
+_LEAST_ROOM = 32  # the tokens that a prompt must leave for a reply
+_INFERENCE = (
+    "generate_until",
+    "loglikelihood",
+    "apply_chat_template",
+    "tok_batch_multimodal_encode",
+    "_model_generate",
+    "_model_multimodal_generate",
+)
+
+
+class Backend:
+    """The back end of a run, as our tasks see it."""
+
+    def __init__(self, lm: Any, wants_template: bool, wants_turns: bool) -> None:
+        self.lm = lm
+        self.engine = _engine_for(lm)  # answers our requests in place of a stock transformers back end
+        self.name: str = HF if self.engine else getattr(lm, "backend_name", STOCK)  # any other only generates
+        can_chat = type(lm).apply_chat_template is not LM.apply_chat_template
+        self.template_text: str | None = lm.chat_template(True) if can_chat else None
+        self.template: Callable[..., Any] | None = None
+        # A server applies its template in any case, and a dual encoder reads none.
+        if self.name in (API, CLIP) or (wants_template and self.template_text is not None):
+            self.template = (self.engine.encoder if self.engine else lm).apply_chat_template
+        self.as_turns = wants_turns and self.template is not None  # whether each example is a turn
+
+    @property
+    def family(self) -> str:
+        """The model's architecture and name. It is empty if pictures are resized, which moves a family's pixels."""
+        if any(getattr(self.lm, name, None) for name in ("pixels", "image_width", "image_height", "image_max_side")):
+            return ""
+        holders = self.lm, getattr(self.lm, "options", None)
+        names = (getattr(each, name, None) for each in holders for name in ("pretrained", "model"))
+        kind = getattr(getattr(self.lm, "config", None), "model_type", "")
+        return " ".join(each for each in (kind, *names) if isinstance(each, str))
+
+    @property
+    def is_told_to_think(self) -> bool:
+        given = getattr(self.lm, "chat_template_args", None) or {}
+        return bool(getattr(self.lm, "enable_thinking", None) or given.get("enable_thinking"))
+
+    def fitted(self, generation: Mapping[str, Any], text: str, has_images: bool) -> dict[str, Any]:
+        """Return generation arguments with which another package's back end does not cut the prompt.
+
+        Those keep the budget's tokens free in the model's window, by dropping the prompt's start without a word.
+        """
+        budget, others = split_budget(generation)
+        if budget is None or not hasattr(self.lm, "tok_encode") or not hasattr(self.lm, "max_length"):
+            return dict(generation)
+        room = self.lm.max_length - len(self.lm.tok_encode(text))  # the images' tokens are not yet known
+        if isinstance(budget, DefaultBudget):
+            budget = min(budget, max(room // 2 if has_images else room, _LEAST_ROOM))
+        if budget > room:
+            raise OptionError(
+                f"A prompt leaves {max(room, 0):,} tokens of the model's window for a reply of {budget:,}, so this "
+                "back end would cut it. Lower --num_fewshot or max_gen_toks, or raise max_length in --model_args."
+            )
+        return others | {"max_gen_toks": int(budget)}
+
+    def warn_of_stock_server(self, generation: Mapping[str, Any]) -> None:
+        """Warn of what the harness's own back ends for servers do in silence."""
+        notify(
+            "backend",
+            "On this back end one bad request ends the run, an error can pass for an empty reply, and nothing checks "
+            f"where credentialed data goes. Use --model {API}: see docs/servers.md.",
+        )
+        # The payload is built and not sent: the back end alone knows for which names it overrules the temperature.
+        turns = [{"role": "user", "content": "?"}]
+        payload = self.lm._create_payload(turns, generate=True, gen_kwargs=dict(generation))
+        if (sent := payload.get("temperature")) and sent != generation.get("temperature"):
+            notify(
+                "backend",
+                f"This back end samples {self.lm.model} at temperature {sent}, whatever is asked for, so scores change "
+                f"from run to run. --model {API} decodes greedily.",
+            )
+
+
+def _engine_for(lm: Any) -> Any:
+    """Return an engine for `hf`, `hf-multimodal`, or a subclass that runs its model as they do; and else None."""
+    stock = next((kind for kind in type(lm).__mro__ if kind.__name__ in ("HFMultimodalLM", "HFLM")), None)
+    is_unchanged = all(getattr(type(lm), name, None) is getattr(stock, name, None) for name in _INFERENCE)
+    if not (stock and is_unchanged and hasattr(lm.model, "generation_config")):
+        return None
+    from medtasks.backends.hf.engine import Engine
+
+    return Engine(lm)
 
 
 @dataclass
@@ -74,8 +162,9 @@ class Generation(Method):
 
     def requests(self, item: Item[Any]) -> list[Arguments]:
         text, shown = self.prompter.text(item), _shown(item)
-        if is_for_a_server(text):
-            return [(Messages.of(text, item.all_images), for_a_server(self.generation))]
+        if isinstance(text, JsonChatStr):  # for a server
+            no_stop = {} if self.generation.get("until") else {"stop": None}  # `transformers serve` fails on []
+            return [(Messages.of(text, item.all_images), no_stop | self.generation)]
         opening, generation = self.prompter.opening(text), dict(self.generation)
         if self.backend.name == HF:
             generation[OPENED_THOUGHT] = opening
@@ -102,10 +191,10 @@ class ByLikelihood(Method):
 
     output_type = "loglikelihood"
 
-    def _answered(self, item: Item[Any], answers: Sequence[str]) -> list[Arguments]:
-        """Return a request for each answer to the item's prompt."""
+    def _answered(self, item: Item[Any], answers: Mapping[str, Sequence[object]]) -> list[Arguments]:
+        """Return a request for each answer to the item's prompt. With each comes what a local back end is shown."""
         text = self.prompter.text(item)
-        if is_for_a_server(text):
+        if isinstance(text, JsonChatStr):
             messages = Messages.of(text, item.all_images)
             return [(messages, answer) for answer in answers]
         if self.prompter.opens_thought:
@@ -115,7 +204,7 @@ class ByLikelihood(Method):
                 "With enable_thinking, this model begins its reply with a thought, where a likelihood task expects "
                 "the answer. Leave it out of --model_args, or run the task that generates."
             )
-        return [self.prompter.answered(text, answer) for answer in answers]
+        return [(*self.prompter.answered(text, answer), *shown) for answer, shown in answers.items()]
 
 
 class ChoiceLikelihood(ByLikelihood):
@@ -124,8 +213,7 @@ class ChoiceLikelihood(ByLikelihood):
     backends = (HF, API)
 
     def requests(self, item: Item[Any]) -> list[Arguments]:
-        shown = _shown(item)
-        return [_with(request, shown) for request in self._answered(item, candidates(self.pipeline.scorer, item.gold))]
+        return self._answered(item, dict.fromkeys(candidates(self.pipeline.scorer, item.gold), _shown(item)))
 
     def reply(self, item: Item[Any], results: Sequence[Any]) -> str:
         from scipy.special import softmax
@@ -147,9 +235,9 @@ class LabelLikelihood(ByLikelihood):
         [shown], requests = _shown(item), []
         for label in candidates(self.pipeline.scorer, item.gold):
             prompt = self.pipeline.label_prompt(item, label)
-            answered = self._answered(replace(item, prompt=prompt.question), ANSWERS)
-            for request, caption in zip(answered, (prompt.present, prompt.absent), strict=True):
-                requests.append(_with(request, [shown | {"caption": caption}]))
+            captioned = [shown | {"caption": prompt.present}], [shown | {"caption": prompt.absent}]
+            answers = dict(zip(ANSWERS, captioned, strict=True))
+            requests += self._answered(replace(item, prompt=prompt.question), answers)
         return requests
 
     def reply(self, item: Item[Any], results: Sequence[Any]) -> str:
@@ -159,9 +247,8 @@ class LabelLikelihood(ByLikelihood):
         pairs = zip(values[::2], values[1::2], strict=True)
         # A server may list neither answer among its likeliest tokens. That, or a NaN, counts as missing.
         shares = [None if yes == no == -math.inf else float(expit(yes - no)) for yes, no in pairs]
-        return with_usage(
-            json.dumps(dict(zip(candidates(self.pipeline.scorer, item.gold), shares, strict=True))), results
-        )
+        labels = candidates(self.pipeline.scorer, item.gold)
+        return with_usage(json.dumps(dict(zip(labels, shares, strict=True))), results)
 
 
 class Embedding(Method):
@@ -171,9 +258,8 @@ class Embedding(Method):
     backends = (CLIP,)
 
     def requests(self, item: Item[Any]) -> list[Arguments]:
-        return [
-            (item.id, shown | {"caption": display(self.pipeline.scorer).show_gold(item.gold)}) for shown in _shown(item)
-        ]
+        caption = display(self.pipeline.scorer).show_gold(item.gold)
+        return [(item.id, shown | {"caption": caption}) for shown in _shown(item)]
 
     def reply(self, item: Item[Any], results: Sequence[Any]) -> str:
         return json.dumps(results[0])
@@ -191,11 +277,6 @@ def method_type(spec: TaskSpec) -> type[Method]:
         if asking in scorer_type(spec).methods:
             return kind
     raise OptionError(f"{spec.name}: `method: {spec.method}` cannot serve {spec.scorer}. See docs/models.md.")
-
-
-def _with(request: Arguments, shown: Sequence[dict[str, Any]]) -> Arguments:
-    """Add the images to a request, unless it is for a server, whose messages hold them."""
-    return request if is_for_a_server(request[0]) else (*request, *shown)
 
 
 def _shown(item: Item[Any]) -> list[dict[str, Any]]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from medtasks.backends.patching import wrapped
+from medtasks.backends import wrapped
 from medtasks.core.errors import MedtasksError
 from medtasks.core.folders import TASKS
 
@@ -27,33 +27,21 @@ class _Command:
 _command: ContextVar[_Command | None] = ContextVar("command", default=None)
 
 
-def add_tasks(manager: ModuleType) -> None:
-    """Index our folder wherever the harness indexes its own."""
-
-    def start(original: Callable[..., None], **call: Any) -> None:
-        if call.get("include_defaults", True):
-            call["include_path"] = _with_our_folder(call.get("include_path"))
-        original(**call)
-
-    _wrap(manager.TaskManager, "__init__", start)
-
-
-def add_backends(models: ModuleType) -> None:
-    registry = getattr(sys.modules.get("lm_eval.api.registry"), "model_registry", None)
-    if hasattr(models, "MODEL_MAPPING") and registry is not None:
-        for entry in distribution("medtasks").entry_points.select(group="lm_eval.models"):
-            if entry.name not in registry:
-                registry.register(entry.name, target=entry.value)
-
-
-def wrap_evaluator(evaluator: ModuleType) -> None:
-    """Pass runs that hold our tasks to `evaluation`, since the harness tells a task nothing of its model."""
-    _wrap(evaluator, "simple_evaluate", _simple_evaluate)
-    _wrap(evaluator, "evaluate", _evaluate)
-
-
-def wrap_command(command_line: ModuleType) -> None:
-    _wrap(command_line.HarnessCLI, "execute", _execute)
+def extend(module: ModuleType) -> None:
+    """Extend a module of the harness that has just been executed."""
+    match module.__name__:
+        case "lm_eval.tasks.manager":
+            _wrap(module.TaskManager, "__init__", _index_ours_too)
+        case "lm_eval.evaluator":  # the harness tells a task nothing of its model
+            _wrap(module, "simple_evaluate", _simple_evaluate)
+            _wrap(module, "evaluate", _evaluate)
+        case "lm_eval._cli.harness":
+            _wrap(module.HarnessCLI, "execute", _execute)
+        case "lm_eval.models" if hasattr(module, "MODEL_MAPPING"):  # which older releases lack
+            registry = sys.modules["lm_eval.api.registry"].model_registry
+            for entry in distribution("medtasks").entry_points.select(group="lm_eval.models"):
+                if entry.name not in registry:
+                    registry.register(entry.name, target=entry.value)
 
 
 def _wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
@@ -67,6 +55,13 @@ def _wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
     if not hasattr(original, "wrapped_by_medtasks"):
         vars(call)["wrapped_by_medtasks"] = True
         setattr(owner, name, call)
+
+
+def _index_ours_too(original: Callable[..., None], **call: Any) -> None:
+    """Index our folder wherever the harness indexes its own."""
+    if call.get("include_defaults", True):
+        call["include_path"] = _with_our_folder(call.get("include_path"))
+    original(**call)
 
 
 def _execute(original: Callable[..., None], **call: Any) -> None:
@@ -118,23 +113,23 @@ def _simple_evaluate(original: Callable[..., Any], **call: Any) -> Any:
     owners = [set(_are_ours(each, manager.task_index)) for each in named]
     if not any(map(any, owners)):
         return original(**call)
-    from medtasks.harness import evaluation
+    from medtasks.harness.evaluation import Evaluation
 
     if is_only_ours := all(map(all, owners)):
         call["task_manager"] = manager
     loaded = [_loaded(each, manager) if all(are) else [each] for each, are in zip(named, owners, strict=True)]
     call["tasks"] = [each for group in loaded for each in group]
     if command := _command.get():
-        return evaluation.from_command(original, call, is_only_ours, command.config, command.closing.append)
-    return evaluation.simple_evaluate(original, call, is_only_ours)
+        return Evaluation(call, command.closing.append).from_command(original, is_only_ours, command.config)
+    return Evaluation(call).simple_evaluate(original, is_only_ours)
 
 
 def _evaluate(original: Callable[..., Any], **call: Any) -> Any:
     if "medtasks.harness.task" not in sys.modules:
         return original(**call)
-    from medtasks.harness import evaluation
+    from medtasks.harness.evaluation import Evaluation, running
 
-    return evaluation.evaluate(original, call)
+    return (running.get() or Evaluation(dict(call))).evaluate(original, call)
 
 
 def _loaded(named: Any, manager: Any) -> list[Any]:

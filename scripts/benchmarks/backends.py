@@ -20,9 +20,9 @@ from lm_eval.api.instance import Instance
 from lm_eval.models.hf_vlms import HFMultimodalLM
 
 from medtasks.backends.hf import MedtasksHF
-from medtasks.backends.hf.precision import onednn_layers
 from medtasks.backends.lazy_image import LazyImage
 from medtasks.backends.prompting import Prompter
+from medtasks.backends.tensors import onednn_layers
 from medtasks.core.images import ImageRef
 from medtasks.core.item import IMAGE_MARK
 from medtasks.harness.methods import ANSWERS

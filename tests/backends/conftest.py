@@ -29,3 +29,9 @@ def backend(family):
 def _no_hub(monkeypatch):
     """The stock class asks the Hub for each model's commit, even a local one's."""
     monkeypatch.setattr("huggingface_hub.HfApi.model_info", lambda *_, **__: None)
+
+
+@pytest.fixture(autouse=True)
+def _no_survey_of_the_machine(monkeypatch):
+    """The harness starts pip and the compilers after each run, to record their versions."""
+    monkeypatch.setattr("lm_eval.evaluator.add_env_info", lambda _: None)

@@ -3,7 +3,6 @@
 import json
 import math
 import shutil
-import socket
 import subprocess
 import sys
 import threading
@@ -17,19 +16,19 @@ import numpy as np
 import pytest
 from lm_eval.api.instance import Instance
 from lm_eval.api.model import LM
+from lm_eval.tasks import TaskManager
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 import medtasks
 from medtasks.backends.api import MedtasksAPI
-from medtasks.backends.api.checks import PROBE
+from medtasks.backends.api.server import PROBE
 from medtasks.backends.served import Messages
 from medtasks.chat import client
 from medtasks.cluster.jobs import Local
 from medtasks.core.errors import MedtasksError, OptionError
 from medtasks.core.folders import cache_folder
 from medtasks.core.hashing import digest, stable_random
-from medtasks.core.item import Item
 from medtasks.harness.command_line import read_arguments
 from medtasks.runs.storage import read_run
 from tests.support.launching import DIAGNOSIS, QUICK, REPORT, SOURCES
@@ -503,30 +502,56 @@ def test_a_server_without_likelihoods_is_refused_before_any_item(run, response, 
 
 @pytest.mark.parametrize("terms", ["credentialed", "private"])
 def test_guarded_data_needs_an_opt_in_before_any_connection(terms, monkeypatch):
-    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("The guard let a connection begin."))
-    url, guarded = "https://model.invalid/v1", [Item("1", "p", "", (), None, "", **{terms: True})]
-    for trusted in (None, "https://other.invalid/v1"):
-        with pytest.raises(OptionError, match=f"add trusted_url={url} to --model_args"):
-            MedtasksAPI(base_url=url, model="m", trusted_url=trusted).preflight("task", "likelihood", guarded)
-    MedtasksAPI(base_url=url, model="m", trusted_url=url).preflight("task", "generation", guarded)
-    MedtasksAPI(base_url=url, model="m").preflight("task", "generation", [Item("1", "p", "", (), None, "")])
+    monkeypatch.setattr(client, "is_loopback", lambda _: False)
+    with stub(lambda _: "A") as server:
+
+        def ask(is_guarded, trusted=None):
+            lm = MedtasksAPI(base_url=server.url, model="m", trusted_url=trusted)
+            return lm.generate_until([Instance("generate_until", {terms: is_guarded}, ("Mass?", {}), 0)])
+
+        for trusted in (None, "https://other.invalid/v1"):
+            with pytest.raises(OptionError, match=f"add trusted_url={server.url} to --model_args"):
+                ask(True, trusted)
+        assert not server.requests
+        assert ask(True, server.url) == ask(False) == ["A"]
+
+
+def test_a_private_task_is_refused_before_a_public_one_is_sent(own_table, sample, tmp_path, monkeypatch):
+    shutil.copytree(sample("medmnist") / "medmnist", tmp_path / "medmnist")
+    monkeypatch.setattr(client, "is_loopback", lambda _: False)
+    with stub(lambda _: ok("A", top=EVEN)) as server, pytest.raises(OptionError, match="trusted_url="):
+        medtasks.evaluate("m", [f"{CHOICE}_ll", *own_table()], model_args={"base_url": server.url}, limit=2)
+    assert not server.requests
+
+
+def test_requests_that_a_program_makes_itself_are_guarded_where_they_are_sent(own_table, monkeypatch):
+    [task] = TaskManager(include_defaults=False).load(own_table())["tasks"].values()
+    with stub(lambda _: "A") as server:
+        lm = MedtasksAPI(base_url=server.url, model="m")
+        task.build_all_requests(chat_template=lm.apply_chat_template)
+        assert lm.generate_until(task.instances) == ["A"] * 4
+        monkeypatch.setattr(client, "is_loopback", lambda _: False)
+        with pytest.raises(OptionError, match="trusted_url="):
+            lm.generate_until(task.instances)
 
 
 @pytest.mark.parametrize("keeps_the_doc", [True, False])
 def test_the_guard_runs_behind_a_back_end_that_only_forwards(own_table, keeps_the_doc, monkeypatch):
-    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("The guard let a connection begin."))
-    inner = MedtasksAPI(base_url="https://model.invalid/v1", model="m")
+    monkeypatch.setattr(client, "is_loopback", lambda _: False)
 
     class Forwarding(LM):
         MULTIMODAL, tokenizer_name = True, "forwarding"
         loglikelihood = loglikelihood_rolling = None
-        apply_chat_template = staticmethod(inner.apply_chat_template)
+        apply_chat_template = MedtasksAPI.apply_chat_template
 
         def generate_until(self, requests):
             return inner.generate_until([each if keeps_the_doc else replace(each, doc={}) for each in requests])
 
-    with pytest.raises(OptionError, match="trusted_url="):
-        medtasks.evaluate(Forwarding(), own_table())
+    with stub(lambda _: "A") as server:
+        inner = MedtasksAPI(base_url=server.url, model="m")
+        with pytest.raises(OptionError, match="trusted_url="):
+            medtasks.evaluate(Forwarding(), own_table())
+    assert not server.requests
 
 
 @pytest.mark.parametrize(

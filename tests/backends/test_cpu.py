@@ -3,8 +3,8 @@ from threading import get_ident
 import pytest
 import torch
 
-from medtasks.backends.hf.jobs import Jobs
-from medtasks.backends.hf.precision import float32_head, onednn_layers
+from medtasks.backends.hf.batching import Jobs
+from medtasks.backends.tensors import float32_head, onednn_layers
 from tests.support.requests import prompts, to_generate
 
 
@@ -50,6 +50,6 @@ def test_batches_are_prepared_in_several_threads_unless_the_model_is_on_a_cpu(ba
     replies = lm.generate_until(requests)
     assert set(threads) == {get_ident()}
     threads.clear()
-    monkeypatch.setattr("medtasks.backends.hf.engine.input_device", lambda _: torch.device("cuda"))
+    monkeypatch.setattr("medtasks.backends.hf.batching.input_device", lambda _: torch.device("cuda"))
     assert lm.generate_until(requests) == replies
     assert len(set(threads) - {get_ident()}) == len(set(threads)) > 1

@@ -5,7 +5,7 @@ import torch
 from lm_eval.models.huggingface import HFLM
 
 from medtasks.backends.hf import MedtasksHF
-from medtasks.backends.hf.encoding import Prompts
+from medtasks.backends.hf.encoding import Prompt, Repeats
 from medtasks.backends.prompting import Prompter
 from medtasks.core.errors import MedtasksError, OptionError
 from medtasks.runs.storage import read_run
@@ -34,7 +34,7 @@ def test_an_answer_has_the_tokens_that_it_has_in_a_conversation(name, backend):
     lm, images = backend(name), [noise(0)]
     context, answer = Prompter(None, lm.apply_chat_template, False).answered(chat(lm, "<image>Mass?"), "Yes")
     prompt, tokens = lm.engine.encoder.split(context, answer)
-    ours = [*lm.engine.encoder.shared([Prompts(images, [prompt])]).rows[0], *tokens]
+    ours = [*lm.engine.encoder.shared([[Prompt(prompt, images, Repeats())]]).rows[0], *tokens]
     turns = [
         {"role": "user", "content": [{"type": "image", "image": images[0]}, {"type": "text", "text": "Mass?"}]},
         {"role": "assistant", "content": [{"type": "text", "text": "Yes"}]},
@@ -161,7 +161,7 @@ def test_running_out_of_memory_halves_the_batch_until_it_fits(backend, caplog):
 
 
 def test_a_batch_grows_back_after_memory_ran_out_once(backend):
-    lm, sizes = backend(batch_size=8), []
+    lm, sizes = backend(batch_size=4), []
 
     def allocate(_, arguments, keywords):
         sizes.append(len(arguments[0] if arguments else keywords["pixel_values"]))
@@ -169,8 +169,16 @@ def test_a_batch_grows_back_after_memory_ran_out_once(backend):
             raise torch.OutOfMemoryError("CUDA out of memory.")
 
     vision_of(lm).register_forward_pre_hook(allocate, with_kwargs=True)
-    lm.generate_until([to_generate("<image>Mass?", [noise(seed)], max_gen_toks=1) for seed in range(24)])
-    assert sizes == [8, 4, 8, 8, 4]
+    lm.generate_until([to_generate("<image>Mass?", [noise(seed)], max_gen_toks=1) for seed in range(12)])
+    assert sizes == [4, 2, 4, 4, 2]
+
+
+def test_a_large_batch_s_images_are_read_four_at_a_time(backend):
+    lm = backend(batch_size=16)
+    requests, pictures = [to_score("<image>Mass?", " No", [noise(seed)]) for seed in range(10)], calls_of(vision_of(lm))
+    values = [value for value, _ in lm.loglikelihood(requests)]
+    assert [len(args[0] if args else keywords["pixel_values"]) for args, keywords in pictures] == [4, 4, 2]
+    assert values == pytest.approx([plain_likelihood(lm, request)[0] for request in requests], abs=1e-4)
 
 
 def test_the_model_is_not_looked_up_for_each_request_and_runs_without_cudnn_attention(backend, monkeypatch):

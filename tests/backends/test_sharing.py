@@ -86,7 +86,7 @@ def test_other_settings_give_the_same_results(name, arguments, backend):
 def test_prompts_with_no_chat_template_equal_plain_passes(name, backend):
     lm, images = backend(name), [noise(0)]
     texts = ["<image>", "<image>Mass?\n", "<image>Edema?\n", "<image>\nMass? "]
-    marked = [text.replace("<image>", lm.engine.encoder._mark) for text in texts]
+    marked = [text.replace("<image>", lm.engine.encoder.mark) for text in texts]
     values = values_of(lm, [to_score(text, "No", images) for text in texts[1:]])
     assert values == plain_values(lm, [to_score(text, "No", images) for text in marked[1:]])
     replies = lm.generate_until([to_generate(text, images) for text in texts])

@@ -44,7 +44,6 @@ def lm_eval(sample, family, monkeypatch, tmp_path, capfd):
     """`lm_eval(*flags)` runs the command outside a checkout. It returns what it printed, and the run if it has one."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MEDTASKS_DATA", str(sample("brain_tumor_mri")))
-    monkeypatch.setattr(evaluator, "add_env_info", lambda _: None)
     monkeypatch.setattr("lm_eval.__main__.setup_logging", lambda: None)
     for name in "argv", "excepthook":
         monkeypatch.setattr(sys, name, getattr(sys, name))

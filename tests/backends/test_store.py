@@ -70,7 +70,7 @@ def test_the_store_of_release_0_2_is_reused(tiny_model, sample, tmp_path):
     store, saved = shutil.copytree(released / "reply_store", tmp_path / "store"), read_run(released / "runs/tiny_model")
     if {name: version(name) for name in STORED_UNDER} != STORED_UNDER:
         pytest.skip("a store is reused only under the libraries that made it")
-    lm = MedtasksHF(str(tiny_model), store, device="cpu", dtype="float32", image_max_side=64)
+    lm = MedtasksHF(str(tiny_model), reply_store=store, device="cpu", dtype="float32", image_max_side=64)
     root = sample(*{source for task in saved.tasks.values() for source in task.setup.sources})
     config = evaluate(lm, saved.tasks, root, limit=4, gen_kwargs={"max_gen_toks": 4})["config"]
     assert (config["replies_made"], config["replies_reused"]) == (0, saved.config["replies_made"])

@@ -25,6 +25,8 @@ from tests.support import vllm_stand_in
 from tests.support.launching import DIAGNOSIS, REPORT, SOURCES
 from tests.support.slurm import wait_until
 
+pytestmark = pytest.mark.slow  # each starts a server, or loads a processor
+
 LIKELIHOOD = f"{DIAGNOSIS}_ll"
 
 
@@ -106,7 +108,6 @@ def test_a_server_that_dies_gives_its_log_and_loses_no_reply(run, vllm):
     assert run().config["replies_reused"] == 3
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL])
 def test_no_server_outlives_its_run(vllm, tiny_model, sample, sent):
     vllm.script(hang_after=2)
@@ -205,7 +206,6 @@ def test_a_generation_argument_that_vllm_would_ignore_is_refused(run):
         run(gen_kwargs={"num_beams": 3})
 
 
-@pytest.mark.slow
 def test_launch_gives_each_shard_its_own_server(run, vllm, tiny_model, sample, tmp_path):
     line = [Path(sys.executable).with_name("medtasks"), "launch", "--local", "--shards", "2", "--parallel", "2"]
     line += ["--out", tmp_path / "run", "--", "--model", "medtasks-vllm", "--model_args", f"pretrained={tiny_model}"]

@@ -2,6 +2,7 @@ import math
 import statistics
 
 import pytest
+from lm_eval import evaluator
 from lm_eval.tasks import TaskManager
 from PIL import Image
 
@@ -11,6 +12,7 @@ from medtasks.harness import support
 from medtasks.protocol.pipeline import Pipeline
 from medtasks.runs.storage import read_run
 from tests.support.models import Scripted, oracle
+from tests.support.oracles import LikelihoodOracle
 from tests.support.running import evaluate, prepare
 
 TASK = "motor_diagnosis_chestxray14"
@@ -103,6 +105,33 @@ def test_the_standard_error_counts_patients(sample):
     expected = statistics.stdev(right) / math.sqrt(len(right))  # each image is a patient's only one
     assert results["results"][task]["accuracy_stderr,none"] == pytest.approx(expected, rel=0.1)
     assert "N/A" not in results["results"][task].values()
+
+
+def test_a_harness_that_hides_the_back_end_is_refused_unless_that_is_one_of_ours(root):
+    tasks = TaskManager(include_path=TASKS, include_defaults=False, metadata={"data_dir": str(root)}).load([TASK])
+    unwrapped, settings = evaluator.evaluate.__wrapped__, {"task_dict": tasks, "limit": 3, "apply_chat_template": True}
+    seen, unseen, other = LikelihoodOracle(), LikelihoodOracle(), oracle()
+    expected = evaluator.evaluate(lm=seen, **settings, fewshot_as_multiturn=True)["configs"][TASK]["medtasks"]
+    assert unwrapped(lm=unseen, **settings)["configs"][TASK]["medtasks"] == expected
+    assert repr(unseen.seen) == repr(seen.seen)
+    with pytest.raises(OptionError, match=r"cannot see the back end.*Call lm_eval\.simple_evaluate"):
+        unwrapped(lm=other, **settings)
+    assert other.seen == []
+
+
+def test_a_stored_run_with_a_notice_of_an_unchecked_back_end_opens(root, tmp_path):
+    evaluate(oracle(), [TASK], root, limit=3, apply_chat_template=False, out=tmp_path)
+    [path] = tmp_path.rglob("results_*.json")
+    path.write_text(path.read_text().replace("no_chat_template", "unchecked_backend"))
+    assert "unchecked backend" in [notice.title for notice in read_run(tmp_path).assessments[TASK].warnings]
+
+
+def test_a_run_that_fails_rescues_no_replies_of_the_run_before_it(root):
+    tasks = TaskManager(include_path=TASKS, include_defaults=False, metadata={"data_dir": str(root)}).load([TASK])
+    evaluate(oracle(), tasks["tasks"].values(), root, limit=2)
+    with pytest.raises(OptionError, match="Use max_gen_toks") as raised:
+        evaluate(oracle(), tasks["tasks"].values(), root, limit=2, gen_kwargs={"max_length": 9})
+    assert not hasattr(raised.value, "__notes__")
 
 
 def test_a_task_that_runs_twice_builds_its_items_once(root, monkeypatch):

@@ -10,13 +10,14 @@ from typing import Any, NoReturn
 from lm_eval.api.instance import Instance
 from lm_eval.api.model import LM
 from lm_eval.models.api_models import JsonChatStr
+from more_itertools import map_reduce
 
-from medtasks.backends.api import checks, first_token
-from medtasks.backends.api.calls import Call, Fields, as_turns, calls_of, is_guarded
-from medtasks.backends.api.options import ApiOptions
+from medtasks.backends import API
+from medtasks.backends.api import first_token
+from medtasks.backends.api.calls import ApiOptions, Call, Fields, as_turns, calls_of, is_guarded
 from medtasks.backends.api.server import Server, tallied
-from medtasks.backends.budgets import THINKING, is_default
-from medtasks.backends.served import API, Likelihood
+from medtasks.backends.prompting import THINKING, is_default
+from medtasks.backends.served import Likelihood
 from medtasks.chat.client import Turns, require_trust
 from medtasks.chat.completion import Completion
 from medtasks.core.errors import MedtasksError, OptionError
@@ -54,11 +55,13 @@ class MedtasksAPI(LM):
         self._unfinished: list[Path] = []
 
     def preflight(self, task: str, method: str, items: Sequence[Item[Any]]) -> None:
-        """Refuse, before any task's items are sent, data that may not go to this server."""
-        if any(item.credentialed or item.private for item in items):
-            self._require_trust()
+        """Take note of a task that is about to be run."""
         if method == "likelihood":
             self._unprobed = task
+
+    def require_trust(self) -> None:
+        """Raise unless this server may see credentialed or private data."""
+        require_trust(self.options.base_url, self.options.trusted_url, "trusted_url", "--model_args")
 
     def generate_until(self, requests: list[Instance]) -> list[str]:
         return [completion.reply for _, completion in self._completions(requests)]
@@ -98,9 +101,6 @@ class MedtasksAPI(LM):
         learnt = {"served_model": self.server.model, "sent": self._sent, "first_tokens": self._first_tokens}
         return {"model": API, "model_args": given, **learnt, **self._counts, "task_notices": notices}
 
-    def _require_trust(self) -> None:
-        require_trust(self.options.base_url, self.options.trusted_url, "trusted_url", "--model_args")
-
     def _fields(self, generation: Fields, answers: Sequence[str]) -> Fields:
         return self.options.likelihood_fields() if answers else self.options.generation_fields(generation)
 
@@ -108,13 +108,10 @@ class MedtasksAPI(LM):
         """Return what tells this model from all others, for the reply store."""
         return API, self.options.base_url, self.options.model, self.options.revision
 
-    def _check_server(self, calls: Collection[Call]) -> None:
-        checks.require_whole_prompts(self.server, calls)
-
     def _completions(self, requests: Sequence[Instance]) -> list[tuple[Call, Completion]]:
         """Return each request's call with its completion, or raise. All that is sent passes here."""
         if any(map(is_guarded, requests)):
-            self._require_trust()
+            self.require_trust()
         calls = calls_of(requests, self._fields)
         distinct = {call.key: call for call in calls}
         store = self._store(distinct)
@@ -125,10 +122,7 @@ class MedtasksAPI(LM):
             if store and any(store.folder.glob("*")):
                 error.add_note("The replies so far are stored, and the same command asks only for the rest.")
             raise
-        by_task: dict[str, list[tuple[Instance, Call]]] = defaultdict(list)
-        for request, call in zip(requests, calls, strict=True):
-            by_task[request.task_name].append((request, call))
-        for task, asked in by_task.items():
+        for task, asked in map_reduce(zip(requests, calls, strict=True), lambda pair: pair[0].task_name).items():
             self._refuse_unanswered(task, asked, done)
             self._note_sent(task, [done[call.key] for _, call in asked if done[call.key] is not _REFUSAL])
         return [(call, done[call.key]) for call in calls]
@@ -146,17 +140,17 @@ class MedtasksAPI(LM):
         stored = store.read(calls)
         self.server.model = self.server.model or next((each.get("model") for each in stored.values()), None)
         if not options.revision:
-            checks.require_same_weights(self.server, calls, stored)
+            self.server.require_same_weights(calls, stored)
             self._unfinished.append(store.folder)
         return store
 
     def _answer(self, calls: Collection[Call], store: ReplyStore | None, checked: bool = False) -> Completions:
         def ask(missing: dict[str, Call], receive: Receive) -> None:
             if self._unprobed:
-                checks.require_likelihoods(self.server, self._unprobed, self._fields({}, ("Yes", "No")))
+                self.server.require_likelihoods(self._unprobed, self._fields({}, ("Yes", "No")))
                 self._unprobed = None
             if checked:
-                self._check_server(missing.values())
+                self.server.require_whole_prompts(missing.values())
             self._refusals |= self.server.answer(missing.values(), receive)
 
         sampled = {call.key for call in calls if not call.is_repeatable}

@@ -3,7 +3,6 @@
 from contextlib import ExitStack
 from copy import deepcopy
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from lm_eval.api.instance import Instance
@@ -11,9 +10,8 @@ from lm_eval.models.hf_vlms import HFMultimodalLM
 from transformers import PretrainedConfig
 from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
 
-from medtasks.backends import HF
+from medtasks.backends import HF, wrapped
 from medtasks.backends.hf.engine import Engine
-from medtasks.backends.patching import wrapped
 from medtasks.backends.tensors import input_device
 from medtasks.core.errors import OptionError, require
 
@@ -25,10 +23,11 @@ _CONVERSIONS = {
 }
 _SERVER = "serve it and use --model medtasks-api"
 _PROCESSOR = "processor."
+_OF_THE_ENGINE = ("reply_store", "share_prefix", "keep_special_tokens", "keep_mb")
 
 
 class MedtasksHF(HFMultimodalLM):
-    """Takes the stock arguments, these five, and `processor.NAME=VALUE` for each option of the image processor.
+    """Takes the stock arguments, the `Engine`'s, and `processor.NAME=VALUE` for each option of the image processor.
 
     `pretrained` may also be a model in memory, and `processor` its processor. Neither is changed.
     """
@@ -36,26 +35,18 @@ class MedtasksHF(HFMultimodalLM):
     backend_name = HF
     chat_template_args: Any
 
-    def __init__(
-        self,
-        pretrained: Any,
-        reply_store: str | Path | bool = True,
-        share_prefix: bool = True,
-        keep_special_tokens: bool = False,
-        keep_mb: float = 1024,
-        processor: Any = None,
-        **arguments: Any,
-    ) -> None:
+    def __init__(self, pretrained: Any, *, processor: Any = None, **arguments: Any) -> None:
+        ours = {name: arguments.pop(name) for name in _OF_THE_ENGINE if name in arguments}
         if str(arguments.get("batch_size")).startswith("auto"):
             raise OptionError("Give a number as --batch_size. A batch that exhausts the memory is halved.")
-        if not isinstance(keep_mb, int | float) or keep_mb < 0:
+        if not isinstance(keep_mb := ours.get("keep_mb", 0), int | float) or keep_mb < 0:
             raise OptionError(f"keep_mb is {keep_mb!r}. Give a number of megabytes, or 0 to keep nothing.")
         options = {n.removeprefix(_PROCESSOR): arguments.pop(n) for n in list(arguments) if n.startswith(_PROCESSOR)}
         self._given_processor = processor
         self._load(pretrained, arguments)
         if not isinstance(processor, str | None):  # it was not loaded with `min_pixels` and `max_pixels`
             options |= self.pixels
-        self.engine = Engine(self, reply_store, share_prefix, keep_special_tokens, keep_mb, options)
+        self.engine = Engine(self, **ours, image_options=options)
 
     def generate_until(self, requests: list[Instance], disable_tqdm: bool = False) -> list[Any]:
         return self.engine.answer(requests, disable_tqdm)
@@ -63,7 +54,7 @@ class MedtasksHF(HFMultimodalLM):
     loglikelihood = generate_until
 
     def apply_chat_template(self, chat_history: list[dict[str, str]], add_generation_prompt: bool = True) -> str:
-        return self.engine.apply_chat_template(chat_history, add_generation_prompt)
+        return self.engine.encoder.apply_chat_template(chat_history, add_generation_prompt)
 
     def set_cache_hook(self, cache_hook: Any) -> None:
         raise OptionError(f"Leave out --use_cache, which cannot tell models apart. {HF} stores its replies itself.")

@@ -1,31 +1,45 @@
-"""Requests with their keys, what they have in common, and their batches."""
+"""Requests with their keys and what they have in common, their batches, and the answering of each batch."""
 
 import json
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
-from typing import Any, Protocol, Self
+from functools import partial
+from operator import attrgetter
+from typing import Any, Self
 
 import torch
 from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
 from lm_eval.api.instance import Instance
-from PIL import Image
+from lm_eval.models.huggingface import HFLM
+from more_itertools import chunked, flatten, map_reduce
 
-from medtasks.backends.budgets import samples
-from medtasks.backends.lazy_image import image_digests
-from medtasks.backends.tensors import chunks, prepared_ahead
-from medtasks.core.errors import MedtasksError
+from medtasks.backends.hf.decoding import (
+    Decoding,
+    Draft,
+    Transcriber,
+    continue_from,
+    forced_logits,
+    generate,
+    likelihoods,
+)
+from medtasks.backends.hf.encoding import Encoder, Plain, Prompt, Repeats, Shared, unpadded
+from medtasks.backends.hf.sharing import Reader
+from medtasks.backends.lazy_image import image_digests, images_of
+from medtasks.backends.prompting import samples
+from medtasks.backends.tensors import float32_head, input_device, placed, prepared_ahead
+from medtasks.core.errors import MedtasksError, OptionError
 from medtasks.core.hashing import digest
 from medtasks.core.messages import log
+from medtasks.core.reply import Reply
 
 
-@dataclass(frozen=True)
-class Request:
+@dataclass(slots=True)
+class Request(Prompt):
     instance: Instance
     key: str
     image_keys: tuple[str, ...]
-    is_sampled: bool
+    generation: Mapping[str, Any]  # empty for a likelihood
 
     @property
     def name(self) -> str:
@@ -34,93 +48,45 @@ class Request:
         return f"Item {self.instance.doc_id} of {task}" if task else "A request"
 
     @property
-    def text(self) -> str:
-        text: str = self.instance.args[0]
-        return text
-
-    @property
-    def images(self) -> Sequence[Image.Image]:
-        return _images(self.instance)
-
-    @property
-    def continuation(self) -> str | None:
-        """The text to score. A request to generate has none."""
-        second = self.instance.args[1]
-        return second if isinstance(second, str) else None
-
-    @property
-    def generation(self) -> Mapping[str, Any]:
-        return _generation(self.instance)
-
-    @property
     def kind(self) -> tuple[bool, str]:
         """What requests must have in common to share a batch."""
         return bool(self.images), _json(self.generation)
 
 
+Batch = Sequence[Sequence[Request]]
+"""Families of requests. A family's images are encoded once for all."""
+Job = Callable[[], Mapping[str, Any]]
+"""Runs the model on a prepared batch, and gives the replies by their requests' keys."""
+
+
 def keyed(instances: Sequence[Instance]) -> list[Request]:
     """Give each request a key. Equal requests get equal keys, unless they sample: each is then a draw of its own."""
-    digests = image_digests(image for instance in instances for image in _images(instance))
-    requests = []
+    digests = image_digests(flatten(map(images_of, instances)))
+    requests, no_repeats = [], Repeats()
     for number, instance in enumerate(instances):
-        images = tuple(digests[id(image)] for image in _images(instance))
-        is_sampled = samples(_generation(instance))
-        key = digest(_json(instance.args[:2]), images, number if is_sampled else None)[:32]
-        requests.append(Request(instance, key, images, is_sampled))
+        text, second = instance.args[:2]
+        images, generation = images_of(instance), {} if isinstance(second, str) else second
+        image_keys = tuple(digests[id(image)] for image in images)
+        key = digest(_json([text, second]), image_keys, number if samples(generation) else None)[:32]
+        requests.append(Request(text, images, no_repeats, instance, key, image_keys, generation))
     return requests
 
 
-def _images(instance: Instance) -> Sequence[Image.Image]:
-    return (instance.args[2].get("visual") or ()) if len(instance.args) > 2 else ()
-
-
-def _generation(instance: Instance) -> Mapping[str, Any]:
-    return {} if isinstance(instance.args[1], str) else instance.args[1]
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, sort_keys=True, default=repr)
-
-
-@dataclass(frozen=True)
-class Repeats:
-    """What a prompt has in common with prompts that differ from it before the end of its last image."""
-
-    images: tuple[bool, ...] = ()  # for each of its images, whether one of them shows it
-    lead: int = 0  # how many of its images stand in the longest beginning that one of them has too; never all
-    lead_key: str = ""  # names that beginning
-
-
-def find_repeats(requests: Sequence[Request], between_images: Callable[[str], list[str]]) -> dict[str, Repeats]:
-    """Return the repeats of each request, by its key."""
-    beginnings: dict[str, list[str]] = {}
+def mark_repeats(requests: Sequence[Request], encoder: Encoder) -> None:
+    """Set what each request has in common with the others."""
+    beginnings: dict[str, list[str]] = {}  # a name for each request's text up to each of its images
     starts: dict[object, Request] = {}
     for request in requests:
-        names = [""]
-        for text, image in zip(between_images(request.text), request.image_keys, strict=False):
+        names = beginnings[request.key] = [""]
+        for text, image in zip(encoder.marked(request.text).split(encoder.mark), request.image_keys, strict=False):
             names.append(digest(names[-1], text, image))
-        beginnings[request.key] = names
         starts[request.kind, names[-1]] = request
     shown = Counter(image for request in starts.values() for image in set(request.image_keys))
     begun = Counter(name for request in starts.values() for name in beginnings[request.key][:-1])
-    found = {}
     for request in requests:
         names = beginnings[request.key]
         lead = max((count for count, name in enumerate(names[:-1]) if begun[name] > 1), default=0)
-        found[request.key] = Repeats(tuple(shown[image] > 1 for image in request.image_keys), lead, names[lead])
-    return found
-
-
-def undivided(repeats: Repeats) -> Repeats:
-    """Return what is left of them for a model that must read all of a prompt's images in one pass."""
-    return Repeats() if len(repeats.images) > 1 else repeats
-
-
-Family = Sequence[Request]
-"""Requests whose images are encoded once for all."""
-Batch = Sequence[Family]
-Job = Callable[[], Mapping[str, Any]]
-"""Runs the model on a prepared batch, and gives the replies by their requests' keys."""
+        request.repeats = Repeats(tuple(shown[image] > 1 for image in request.image_keys), lead, names[lead])
 
 
 @dataclass(frozen=True)
@@ -140,57 +106,135 @@ class Size:
         )
 
 
-class Work(Protocol):
-    """What the batches are run by: see `Jobs`."""
+@dataclass(frozen=True)
+class Jobs:
+    """The work of one call of the back end."""
 
-    def kin(self, request: Request) -> Hashable: ...
-    def lead(self, request: Request) -> str: ...
-    def prepare(self, batch: Batch) -> Job: ...
-    def release(self) -> bool: ...
+    lm: HFLM
+    model: Any  # `lm.model` and `lm.max_length` walk every module under `accelerate launch`
+    window: int
+    encoder: Encoder
+    transcriber: Transcriber
+    reader: Reader
+    shares: bool
 
+    def answered(self, requests: Mapping[str, Request], size: Size) -> Iterator[Mapping[str, Any]]:
+        """Yield the replies of each batch, as soon as it has run.
 
-def answered(requests: Iterable[Request], size: Size, work: Work, on_a_cpu: bool) -> Iterator[Mapping[str, Any]]:
-    """Yield the replies of each batch, as soon as it has run.
+        A batch that exhausts the memory is halved. Since the largest prompts run first, the size before it is tried
+        again after some batches: after one at first, and twice as many after each failure.
+        """
+        waiting, larger, patience = dict(requests), list[Size](), 1
+        on_a_cpu = input_device(self.model).type == "cpu"
+        while waiting:
+            batches = prepared_ahead(self._planned(waiting.values(), size), self.prepare, on_a_cpu)
+            for done, (batch, job) in enumerate(batches, 1):
+                replies = _within_memory(job)
+                if replies is None:
+                    if not self.reader.cached.release():
+                        larger, size, patience = [*larger, size], size.below(batch), 2 * patience
+                    clear_device_cache(garbage_collection=True)
+                    log.warning(f"medtasks: out of memory. Going on with batches of {size.families} × {size.members}.")
+                    break
+                for key in replies:
+                    del waiting[key]
+                yield replies
+                if larger and 2 * done >= patience:
+                    size = larger.pop()
+                    break
 
-    A batch that exhausts the memory is halved. Since the largest prompts run first, the size before it is tried again
-    after some batches: after one at first, and twice as many after each failure.
-    """
-    waiting, larger, patience = {request.key: request for request in requests}, list[Size](), 1
-    while waiting:
-        batches = prepared_ahead(planned(waiting.values(), size, work), work.prepare, on_a_cpu)
-        for done, (batch, job) in enumerate(batches, 1):
-            replies = _within_memory(job)
-            if replies is None:
-                if not work.release():
-                    larger, size, patience = [*larger, size], size.below(batch), 2 * patience
-                clear_device_cache(garbage_collection=True)
-                log.warning(f"medtasks: out of memory. Going on with batches of {size.families} × {size.members}.")
-                break
-            for key in replies:
-                del waiting[key]
-            yield replies
-            if larger and 2 * done >= patience:
-                size = larger.pop()
-                break
+    def _planned(self, requests: Iterable[Request], size: Size) -> Iterator[Batch]:
+        """Yield batches, the largest first, so that a prompt that is too long or too large shows early.
 
+        The plan depends on content alone, and what is left of it after some batches is planned the same again. A
+        resumed run thus has the same batches, and so the same rounding.
+        """
 
-def planned(requests: Iterable[Request], size: Size, work: Work) -> Iterator[Batch]:
-    """Yield batches, the largest first, so that a prompt that is too long or too large shows early.
+        def order(request: Request) -> tuple[Any, ...]:
+            """Prompts that begin alike run one after another."""
+            return -len(request.images), request.repeats.lead_key, -len(request.text), request.text, request.key
 
-    The plan depends on content alone, and what is left of it after some batches is planned the same again. A resumed
-    run thus has the same batches, and so the same rounding.
-    """
+        for _, alike in sorted(map_reduce(requests, lambda request: request.kind).items()):
+            kin = attrgetter("image_keys") if self._may_share(alike[0]) else attrgetter("image_keys", "text")
+            by_kin = map_reduce(sorted(alike, key=order), kin)
+            families = [family for members in by_kin.values() for family in chunked(members, size.members)]
+            yield from chunked(sorted(families, key=lambda family: order(family[0])), size.families)
 
-    def order(request: Request) -> tuple[Any, ...]:
-        return request.kind, -len(request.images), work.lead(request), -len(request.text), request.text, request.key
+    def prepare(self, batch: Batch) -> Job:
+        """Encode a batch, perhaps in another thread. The job that this returns runs in the main one."""
+        requests = list(flatten(batch))
+        weighs = isinstance(requests[0].instance.args[1], str)
+        if not requests[0].images:
+            return partial(self._text_likelihood if weighs else self._text_generation, requests)
+        return self._likelihood(batch) if weighs else partial(self._generation, requests, self._encoded(batch))
 
-    by_kin = defaultdict(list)
-    for request in sorted(requests, key=order):
-        by_kin[request.kind, work.kin(request)].append(request)
-    families = [family for members in by_kin.values() for family in chunks(members, size.members)]
-    families.sort(key=lambda family: order(family[0]))
-    for _, alike in groupby(families, lambda family: family[0].kind):
-        yield from chunks(list(alike), size.families)
+    def _generation(self, requests: Sequence[Request], encoded: Plain | Shared) -> Mapping[str, Reply]:
+        decoding, drafts = Decoding(requests[0].generation, self.lm, self.model), []
+        for request, row in zip(requests, encoded.rows, strict=True):
+            self._refuse_long(request, len(row), 1 if decoding.fits_window else decoding.budget)
+            drafts.append(Draft(decoding, self.transcriber, len(row), self.window - len(row)))
+        if isinstance(encoded, Shared):
+            continue_from(self.model, self.reader.before_last_tokens(encoded), encoded.rows, drafts)
+        else:
+            generate(self.model, placed(encoded.inputs, self.model), drafts)
+        return {request.key: draft.reply() for request, draft in zip(requests, drafts, strict=True)}
+
+    def _likelihood(self, batch: Batch) -> Job:
+        rows: dict[tuple[int, str, tuple[int, ...]], int] = {}  # one for all continuations that differ only at the end
+        scored: dict[str, tuple[int, tuple[int, ...]]] = {}  # each request's row and tokens
+        families: list[list[Request]] = [[] for _ in batch]
+        answers: list[tuple[int, ...]] = []
+        for number, family in enumerate(batch):
+            for request in family:
+                prompt, tokens = self.encoder.split(*request.instance.args[:2])
+                if not tokens:
+                    raise OptionError(f"{request.name} asks for the likelihood of no text. Give a continuation.")
+                row = rows.setdefault((number, prompt, tokens[:-1]), len(rows))
+                scored[request.key] = row, tokens
+                if row == len(answers):
+                    families[number].append(replace(request, text=prompt))
+                    answers.append(tokens)
+        encoded = self._encoded(families)
+        for request, row_tokens, answer in zip(flatten(families), encoded.rows, answers, strict=True):
+            self._refuse_long(request, len(row_tokens), len(answer))
+
+        def job() -> Mapping[str, tuple[float, bool]]:
+            if isinstance(encoded, Shared):
+                logits = self.reader.logits(encoded, answers)
+            else:
+                logits = forced_logits(self.model, placed(encoded.inputs, self.model), answers)
+            return dict(zip(scored, likelihoods(logits, list(scored.values())), strict=True))
+
+        return job
+
+    def _text_generation(self, requests: Sequence[Request]) -> Mapping[str, Reply]:
+        """Tokenize as the stock text back end does, so that other tasks score as they do there."""
+        ids, mask = self.lm.tok_batch_encode([request.text for request in requests])
+        inputs = {"input_ids": ids, "attention_mask": mask}
+        return self._generation(requests, Plain(inputs, unpadded(inputs)))
+
+    def _text_likelihood(self, requests: Sequence[Request]) -> Mapping[str, tuple[float, bool]]:
+        lm, texts = self.lm, [request.instance.args[:2] for request in requests]
+        for request, (context, continuation) in zip(requests, texts, strict=True):
+            self._refuse_long(request, len(lm.tok_encode(context)), len(lm.tok_encode(continuation, False)))
+        instances = [Instance("loglikelihood", {}, pair, 0) for pair in texts]
+        with float32_head(self.model):
+            results = HFLM.loglikelihood(lm, instances, disable_tqdm=True)
+        return {request.key: result for request, result in zip(requests, results, strict=True)}
+
+    def _encoded(self, batch: Batch) -> Plain | Shared:
+        return (self._may_share(batch[0][0]) and self.encoder.shared(batch)) or self.encoder.plain(batch)
+
+    def _may_share(self, request: Request) -> bool:
+        return self.shares and bool(request.images) and Decoding(request.generation, self.lm, self.model).is_row_by_row
+
+    def _refuse_long(self, request: Request, prompt: int, reply: int) -> None:
+        if prompt + reply > self.window:
+            raise OptionError(
+                f"{request.name} has a prompt of {prompt:,} tokens and needs {reply:,} for its reply, but the model "
+                f"takes {self.window:,} in all. Lower --num_fewshot or the tokens of an image (image_max_side=N "
+                "or processor options in --model_args), or raise max_length if the model allows it."
+            )
 
 
 def _within_memory(job: Job) -> Mapping[str, Any] | None:
@@ -202,3 +246,7 @@ def _within_memory(job: Job) -> Mapping[str, Any] | None:
         if isinstance(error, torch.OutOfMemoryError | MemoryError) or should_reduce_batch_size(error):
             return None
         raise
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, sort_keys=True, default=repr)

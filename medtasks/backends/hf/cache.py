@@ -17,7 +17,7 @@ from torch.nn.functional import pad
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 from transformers.utils import ModelOutput
 
-from medtasks.backends.patching import wrapped
+from medtasks.backends import wrapped
 from medtasks.backends.tensors import input_device, tensors_digest
 
 TOKEN_TYPES = ("token_type_ids", "mm_token_type_ids")  # a processor's marks of the tokens that stand for images
@@ -45,14 +45,15 @@ class Past:
         """Return the rows of all, in order."""
         if len(pasts) == 1:
             return pasts[0]
-        width = max(past.mask.shape[1] for past in pasts)
-        widest = next(place for place, past in enumerate(pasts) if past.mask.shape[1] == width)
-        mask = torch.cat([pad(past.mask, (width - past.mask.shape[1], 0)) for past in pasts])
-        joint = _rebuilt([past.cache for past in pasts], _stacked, widest)
+        widths = [past.mask.shape[1] for past in pasts]
+        mask = torch.cat([pad(past.mask, (max(widths) - past.mask.shape[1], 0)) for past in pasts])
+        joint = _rebuilt([past.cache for past in pasts], _stacked, widths.index(max(widths)))
         return cls(joint, mask, torch.cat([past.position for past in pasts]))
 
-    def rows(self, sources: Sequence[int]) -> Self:
-        """Return a copy with a row for each of `sources`."""
+    def rows(self, sources: Sequence[int], may_reuse: bool = False) -> Self:
+        """Return a row for each of `sources`. It is a copy, unless they stand so already and `self` may be reused."""
+        if may_reuse and sources == list(range(len(self.mask))):
+            return self
         index = self.mask.new_tensor(sources)
         taken = _rebuilt([self.cache], lambda tensors: tensors[0].index_select(0, index.to(tensors[0].device)))
         return type(self)(taken, self.mask[index], self.position[index])

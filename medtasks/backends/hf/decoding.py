@@ -1,14 +1,25 @@
-"""Generation: its arguments, stop conditions and finish reasons, and the text of the tokens."""
+"""A model's output: generated replies with their finish reasons, and the likelihoods of given ones."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from itertools import accumulate, cycle
+from typing import Any
 
 import torch
+from lm_eval.models.huggingface import HFLM
 from lm_eval.models.utils import handle_stop_sequences, postprocess_generated_text
+from more_itertools import always_iterable
 
-from medtasks.backends.budgets import FITS_WINDOW, OPENED_THOUGHT, THOUGHT_BUDGET, samples, split_budget
 from medtasks.backends.hf.cache import Past
+from medtasks.backends.prompting import (
+    FITS_WINDOW,
+    OPENED_THOUGHT,
+    THOUGHT_BUDGET,
+    refuse_total_length,
+    samples,
+    split_budget,
+)
+from medtasks.backends.tensors import float32_head
 from medtasks.core.reply import Finish, Reply
 from medtasks.parsing.reasoning import final_answer, reasoning_is_unclosed
 
@@ -23,7 +34,7 @@ class Transcriber:
     Dropping those would join a thought to its answer, and let one that was cut short pass for an answer.
     """
 
-    def __init__(self, tokenizer: Any, keeps_special_tokens: bool = False, think_end: str | int | None = None) -> None:
+    def __init__(self, tokenizer: Any, keeps_special_tokens: bool, think_end: str | int | None) -> None:
         self._tokenizer = tokenizer
         self.think_end: str | None = self.verbatim([think_end]) if isinstance(think_end, int) else think_end
         added = getattr(tokenizer, "added_tokens_decoder", {})
@@ -46,31 +57,25 @@ class Transcriber:
         return opens or final_answer(f"thought{text}answer") == "answer" or text == self.think_end
 
 
-def end_tokens(tokenizer: Any, named: int | list[int] | None) -> set[int]:
-    """Return the tokens that end a reply. The stock back end stops at the tokenizer's too, named or not."""
-    tokens = [tokenizer.eos_token_id, *(named if isinstance(named, list) else [named])]
-    return {token for token in tokens if token is not None}
-
-
-@dataclass(frozen=True)
 class Decoding:
-    """A request's generation arguments, sorted out."""
+    """A request's generation arguments, sorted out for one model."""
 
-    until: list[str]
-    budget: int
-    fits_window: bool = False  # whether the budget may shrink to the room that the prompt leaves
-    thought_budget: int = 0  # is added once the reply opens a thought
-    opening: str | None = None  # of the thought that the prompt left open, or ""; None for other packages' tasks
-    options: dict[str, Any] = field(default_factory=dict)  # the rest, for `generate`
-
-    @classmethod
-    def of(cls, generation: Mapping[str, Any], default_budget: int) -> Self:
+    def __init__(self, generation: Mapping[str, Any], lm: HFLM, model: Any) -> None:
+        refuse_total_length(generation)
         budget, options = split_budget({**generation, "do_sample": samples(generation)})
         if not options["do_sample"]:
             options.pop("temperature", None)
-        until = [stop for stop in handle_stop_sequences(options.pop("until", None), eos=None) if stop]
-        ours = options.pop(FITS_WINDOW, False), options.pop(THOUGHT_BUDGET, 0), options.pop(OPENED_THOUGHT, None)
-        return cls(until, default_budget if budget is None else int(budget), *ours, options)
+        self.budget: int = lm.max_gen_toks if budget is None else int(budget)
+        self.until = [stop for stop in handle_stop_sequences(options.pop("until", None), eos=None) if stop]
+        self.fits_window: bool = options.pop(FITS_WINDOW, False)
+        self.thought_budget: int = options.pop(THOUGHT_BUDGET, 0)
+        self.opening: str | None = options.pop(OPENED_THOUGHT, None)  # None for other packages' tasks
+        self.uses_beams = options.get("num_beams", model.generation_config.num_beams) not in (None, 1)
+        self.is_row_by_row = options.keys() <= _ROW_BY_ROW and not self.uses_beams  # so `continue_from` can follow it
+        named = always_iterable(options.get("eos_token_id", model.generation_config.eos_token_id))
+        self.ends = {lm.tokenizer.eos_token_id, *named} - {None}  # the stock back end also stops at the tokenizer's
+        tokens = {"eos_token_id": sorted(self.ends) or None, "pad_token_id": lm.tokenizer.pad_token_id}
+        self.options = options | tokens  # for `generate`
 
 
 @dataclass
@@ -79,8 +84,7 @@ class Draft:
 
     decoding: Decoding
     transcriber: Transcriber
-    ends: Set[int]
-    prompt_tokens: int | None
+    prompt_tokens: int
     room: int  # the tokens that the model's window has left
     tokens: list[int] = field(default_factory=list)
     finish: Finish | None = None
@@ -94,7 +98,7 @@ class Draft:
         """Take the next token, unless the reply has ended. Return whether it has ended now."""
         if self.finish is None:
             self.tokens.append(token)
-            if token in self.ends or self._meets_a_stop_text():
+            if token in self.decoding.ends or self._meets_a_stop_text():
                 self.finish = "stop"
             elif self._is_spent():
                 self.finish = "length"
@@ -102,7 +106,7 @@ class Draft:
 
     def reply(self) -> Reply:
         opening, think_end = self.decoding.opening, self.transcriber.think_end
-        text = self.transcriber.text([token for token in self.tokens if token not in self.ends])
+        text = self.transcriber.text([token for token in self.tokens if token not in self.decoding.ends])
         if think_end and think_end in text:
             opening, text = "", text.rpartition(think_end)[2].lstrip()  # as the harness defines `think_end_token`
         elif think_end and opening == "" and self.finish != "stop" and not reasoning_is_unclosed(text):
@@ -122,19 +126,13 @@ class Draft:
         return len(self.tokens) >= self.most
 
 
-def is_row_by_row(model: Any, options: Mapping[str, Any]) -> bool:
-    """Whether `continue_from` can follow these generation options."""
-    return options.keys() <= _ROW_BY_ROW and not _uses_beams(model, options)
-
-
-def generate(model: Any, inputs: Mapping[str, Any], drafts: Sequence[Draft], pad: int) -> None:
+def generate(model: Any, inputs: Mapping[str, Any], drafts: Sequence[Draft]) -> None:
     """Fill each draft from a row of `inputs`. A row stays in the batch until the last one ends."""
-    options = drafts[0].decoding.options
+    decoding, steps = drafts[0].decoding, max(draft.most for draft in drafts)
     start = 1 if model.config.is_encoder_decoder else inputs["input_ids"].shape[1]
-    settings = {"eos_token_id": sorted(drafts[0].ends) or None, "pad_token_id": pad, "use_cache": True}
-    if _uses_beams(model, options):  # no token is final until the search ends
-        steps = min(drafts[0].decoding.budget, max(draft.most for draft in drafts))
-        sequences = model.generate(**inputs, **(options | settings), max_new_tokens=steps)
+    options = decoding.options | {"use_cache": True}
+    if decoding.uses_beams:  # no token is final until the search ends
+        sequences = model.generate(**inputs, **options, max_new_tokens=min(decoding.budget, steps))
         for draft, row in zip(drafts, sequences[:, start:].tolist(), strict=True):
             any(map(draft.add, row))
         return
@@ -143,16 +141,15 @@ def generate(model: Any, inputs: Mapping[str, Any], drafts: Sequence[Draft], pad
         rows = zip(drafts, ids[:, start + max(len(draft.tokens) for draft in drafts) :].tolist(), strict=True)
         return ids.new_tensor([any(map(draft.add, row)) or bool(draft.finish) for draft, row in rows], dtype=torch.bool)
 
-    steps = max(draft.most for draft in drafts)
-    model.generate(**inputs, **(options | settings), max_new_tokens=steps, stopping_criteria=[have_ended])
+    model.generate(**inputs, **options, max_new_tokens=steps, stopping_criteria=[have_ended])
 
 
-def continue_from(model: Any, past: Past, rows: Sequence[list[int]], drafts: Sequence[Draft], pad: int) -> None:
+def continue_from(model: Any, past: Past, rows: Sequence[list[int]], drafts: Sequence[Draft]) -> None:
     """Fill each draft from a row of `past`, which lacks the last of `rows`' tokens. A row that ends is dropped."""
     width = max(map(len, rows))
     # Only a repetition penalty reads these, and a token that a row has already adds nothing to that.
     ids = past.mask.new_tensor([row[:1] * (width - len(row)) + row for row in rows])
-    adjust = _logits_processor(model, ids, drafts[0], pad)
+    adjust = _logits_processor(model, ids, drafts[0])
     while drafts:
         past, logits = past.read(model, {"input_ids": ids[:, -1:]})
         scores = adjust(ids, logits[:, -1].to(ids.device, torch.float32))
@@ -165,22 +162,44 @@ def continue_from(model: Any, past: Past, rows: Sequence[list[int]], drafts: Seq
         drafts = [drafts[row] for row in going]
 
 
-def _logits_processor(model: Any, ids: Any, draft: Draft, pad: int) -> Any:
+def _logits_processor(model: Any, ids: Any, draft: Draft) -> Any:
     """Return what `generate` would apply to the logits, from the request's options and the model's own settings."""
 
     def hand_over(*_: Any, logits_processor: Any, **__: Any) -> Any:
         return logits_processor
 
-    settings = {"eos_token_id": sorted(draft.ends) or None, "pad_token_id": pad, "max_new_tokens": draft.most}
-    return model.generate(
-        input_ids=ids,
-        attention_mask=torch.ones_like(ids),
-        **(draft.decoding.options | settings),
-        use_cache=False,
-        cache_implementation=None,
-        custom_generate=hand_over,
-    )
+    settings = {"max_new_tokens": draft.most, "use_cache": False, "cache_implementation": None}
+    inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
+    return model.generate(**inputs, **draft.decoding.options, **settings, custom_generate=hand_over)
 
 
-def _uses_beams(model: Any, options: Mapping[str, Any]) -> bool:
-    return options.get("num_beams", model.generation_config.num_beams) not in (None, 1)
+def forced_logits(model: Any, inputs: Mapping[str, Any], answers: Sequence[Sequence[int]]) -> list[Any]:
+    """Return, for each row of `inputs`, the float32 logits from which each token of its answer would be drawn.
+
+    The answers are forced through `generate`, which knows each architecture's positions and masks, and makes logits
+    only for the token that comes next.
+    """
+    steps = max(map(len, answers))
+    forced = torch.tensor([[*answer, *[0] * (steps - len(answer))] for answer in answers])
+    columns = cycle(forced.T)  # on an accelerator, `generate` may look a step ahead
+
+    def force(_: Any, scores: Any) -> Any:
+        return torch.full_like(scores, -torch.inf).scatter(1, next(columns).to(scores.device)[:, None], 0.0)
+
+    settings = {"do_sample": False, "num_beams": 1, "eos_token_id": None, "use_cache": True, "max_new_tokens": steps}
+    wanted = {"output_logits": True, "return_dict_in_generate": True}
+    with float32_head(model):
+        output = model.generate(**inputs, **settings, **wanted, logits_processor=[force])
+    return [row[: len(answer)] for row, answer in zip(torch.stack(output.logits, dim=1), answers, strict=True)]
+
+
+def likelihoods(logits: Sequence[Any], continuations: Sequence[tuple[int, Sequence[int]]]) -> list[tuple[float, bool]]:
+    """Return, for each (row of `logits`, tokens), their log-probability and whether greedy decoding writes them."""
+    firsts = [0, *accumulate(map(len, logits))]
+    log_probabilities = torch.cat(list(logits)).log_softmax(dim=-1)
+    places = [(firsts[row] + step, token) for row, tokens in continuations for step, token in enumerate(tokens)]
+    at, wanted = torch.tensor(places, device=log_probabilities.device).T
+    lengths = [len(tokens) for _, tokens in continuations]
+    values = log_probabilities[at, wanted].cpu().double().split(lengths)
+    are_greedy = (log_probabilities.argmax(dim=-1)[at] == wanted).cpu().split(lengths)
+    return [(float(value.sum()), bool(is_greedy.all())) for value, is_greedy in zip(values, are_greedy, strict=True)]

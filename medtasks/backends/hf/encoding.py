@@ -2,31 +2,46 @@
 
 import re
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
 
+from lm_eval.models.hf_vlms import HFMultimodalLM
+from lm_eval.models.huggingface import HFLM
+from lm_eval.models.utils import resize_image
+from more_itertools import longest_common_prefix, map_reduce
 from PIL import Image
 from transformers.processing_utils import ImagesKwargs
 
-from medtasks.backends.hf.batching import Repeats
+from medtasks.backends import wrapped
 from medtasks.backends.hf.cache import TOKEN_TYPES
 from medtasks.core.errors import OptionError, did_you_mean
 from medtasks.core.item import IMAGE_MARK
+from medtasks.core.notices import notify
 
 _OF_TOKENS = ("input_ids", "attention_mask", *TOKEN_TYPES)
 
 
 @dataclass(frozen=True)
-class Prompts:
-    """Texts about the same images."""
+class Repeats:
+    """What a prompt has in common with prompts that differ from it before the end of its last image."""
 
+    images: tuple[bool, ...] = ()  # for each of its images, whether one of them shows it
+    lead: int = 0  # how many of its images stand in the longest beginning that one of them has too; never all
+    lead_key: str = ""  # names that beginning
+
+
+@dataclass(slots=True)
+class Prompt:
+    text: str
     images: Sequence[Image.Image]
-    texts: Sequence[str]
-    repeats: Mapping[str, Repeats] = field(default_factory=dict)  # by text
+    repeats: Repeats
+
+
+Families = Sequence[Sequence[Prompt]]
+"""Prompts, in groups that show the same images."""
 
 
 @dataclass(frozen=True)
@@ -73,37 +88,45 @@ class Shared:
 
 
 class Encoder:
-    """Encodes prompts with images. `processor` is the tokenizer, for a model that takes no images."""
+    """Writes and encodes prompts for a loaded model. `options` are those of its image processor."""
 
-    def __init__(
-        self,
-        processor: Any,
-        mark: str,
-        image_token: int | None,
-        options: Mapping[str, Any],
-        resized: Callable[[Image.Image], Image.Image],
-    ) -> None:
-        known = _image_options(getattr(processor, "image_processor", None))
+    def __init__(self, lm: HFLM, options: Mapping[str, Any]) -> None:
+        self._lm, self.options = lm, dict(options)
+        self.takes_images = isinstance(lm, HFMultimodalLM)
+        self.processor = lm.processor if self.takes_images else lm.tokenizer
+        known = getattr(getattr(self.processor, "image_processor", None), "valid_kwargs", ImagesKwargs).__annotations__
         for name in options.keys() - known:
             advice = did_you_mean(name, known) or f" It takes: {', '.join(sorted(known))}."
             raise OptionError(f"This model's image processor has no option {name!r}.{advice}")
-        self._original, self._copies = deepcopy(processor), threading.local()
+        if not isinstance(lm.chat_template_args, dict):
+            raise OptionError("Give chat_template_args as a mapping, in --model_args '{\"chat_template_args\": {…}}'.")
+        for name in lm.chat_template_args:
+            if name not in str(self.processor.chat_template):
+                notify("backend", f"{name} changes nothing, because this model's chat template does not read it.")
+        self.mark: str = getattr(lm, "image_token", IMAGE_MARK)  # the text that stands for an image in a prompt
+        if hasattr(lm, "image_token_id"):  # which it lacks where `image_string` gave the mark
+            # In transformers 4, Gemma 3's template writes another mark than its processor's `image_token`.
+            marks = [str(getattr(self.processor, name, self.mark)) for name in ("image_token", "boi_token")]
+            self.mark = next((mark for mark in marks if mark in str(self.processor.chat_template)), marks[0])
+        self._image_token = getattr(lm, "image_token_id", getattr(lm.config, "image_token_id", None))
+        self._original, self._copies = deepcopy(self.processor), threading.local()
         getattr(self._original, "tokenizer", self._original).padding_side = "left"
-        self._mark = mark
-        self._image_token = image_token
-        self._options = options
-        self._resized = resized
 
-    @property
-    def _processor(self) -> Any:
-        """This thread's own copy, since a tokenizer cannot serve two."""
-        if not hasattr(self._copies, "processor"):
-            self._copies.processor = deepcopy(self._original)
-        return self._copies.processor
+    def apply_chat_template(self, chat_history: list[dict[str, str]], add_generation_prompt: bool = True) -> str:
+        """Render as the stock class does, but with `chat_template_args`, which the multimodal one leaves out."""
+        lm = self._lm
+        if not self.takes_images:
+            return str(HFLM.apply_chat_template(lm, chat_history, add_generation_prompt))
 
-    @property
-    def _tokenizer(self) -> Any:
-        return getattr(self._processor, "tokenizer", self._processor)
+        def with_arguments(render: Callable[..., str], *arguments: Any, **keywords: Any) -> str:
+            return render(*arguments, **keywords, **lm.chat_template_args)
+
+        was_applied = lm.chat_applied  # once set, the stock class puts no image marks into other tasks' prompts
+        try:
+            with wrapped(self.processor, "apply_chat_template", with_arguments):
+                return str(HFMultimodalLM.apply_chat_template(lm, chat_history, add_generation_prompt))
+        finally:
+            lm.chat_applied = was_applied
 
     def split(self, context: str, continuation: str) -> tuple[str, tuple[int, ...]]:
         """Return the prompt, and the tokens with which the model would write `continuation` after it."""
@@ -112,52 +135,55 @@ class Encoder:
         start, whole = self._tokens([prompt, prompt + rest])
         return prompt, tuple(whole[len(start) :] if whole[: len(start)] == start else self._tokens([rest])[0])
 
-    def between_images(self, text: str) -> list[str]:
-        """Return the texts before, between and after the images."""
-        return self._marked(text).split(self._mark)
+    def marked(self, text: str) -> str:
+        """Put in the model's own image marks, unless a chat template has done so."""
+        return text if self.mark in text else text.replace(IMAGE_MARK, self.mark)
 
-    def plain(self, families: Sequence[Prompts]) -> Plain:
-        resized = [(family.texts, list(map(self._resized, family.images))) for family in families]
-        inputs = self._process([(text, images) for texts, images in resized for text in texts])
+    def plain(self, families: Families) -> Plain:
+        resized = [self._resized(family[0].images) for family in families]
+        texts = [prompt.text for family in families for prompt in family]
+        inputs = self._process(
+            texts, [images for images, family in zip(resized, families, strict=True) for _ in family]
+        )
         return Plain(inputs, unpadded(inputs))
 
-    def shared(self, families: Sequence[Prompts]) -> Shared | None:
+    def shared(self, families: Families) -> Shared | None:
         """Give texts that agree up to their last image one start. Return None if one has no plain text after that."""
         starts: list[Start] = []
-        placed = {}
-        for number, family in enumerate(families):
-            images = list(map(self._resized, family.images))
-            alike = defaultdict(list)
-            for text in family.texts:
-                alike[self._head(text)].append(text)
-            for texts in alike.values():
-                whole = self._process([(texts[0], images)])
+        rows, endings = [], []
+        for family in families:
+            images = self._resized(family[0].images)
+            by_text: dict[str, tuple[int, list[int], list[int]]] = {}
+            for alike in map_reduce(family, self._head).values():
+                whole = self._process([alike[0].text], [images])
                 [first] = unpadded(whole)
-                if not (endings := self._endings(texts, first)):
+                if not (rests := self._endings(alike, first)):
                     return None
-                length = len(first) - len(endings[0])
-                for text, ending in zip(texts, endings, strict=True):
-                    placed[number, text] = first[:length] + ending, (len(starts), ending)
-                starts.append(self._start(_cut(whole, 0, length), images, family.repeats.get(texts[0], Repeats())))
-        found = [placed[number, text] for number, family in enumerate(families) for text in family.texts]
-        return Shared(starts, [row for row, _ in found], [ending for _, ending in found])
+                common = first[: -len(rests[0])]
+                by_text |= {each.text: (len(starts), common, rest) for each, rest in zip(alike, rests, strict=True)}
+                starts.append(self._start(_cut(whole, 0, len(common)), images, alike[0].repeats))
+            for prompt in family:
+                start, common, rest = by_text[prompt.text]
+                rows.append(common + rest)
+                endings.append((start, rest))
+        return Shared(starts, rows, endings)
 
-    def _endings(self, texts: Sequence[str], first: list[int]) -> list[list[int]] | None:
-        """Return what follows the texts' common tokens, if the processor leaves that as the tokenizer has it."""
-        [mark, *_], *unexpanded = self._tokens([self._mark, *map(self._marked, texts)])
-        common = _in_common([tokens[:-1] for tokens in unexpanded])
-        endings = [tokens[common:] for tokens in unexpanded]
+    def _endings(self, prompts: Sequence[Prompt], first: list[int]) -> list[list[int]] | None:
+        """Return what follows the prompts' common tokens, if the processor leaves that as the tokenizer has it."""
+        [mark, *_], *unexpanded = self._tokens([self.mark, *(self.marked(prompt.text) for prompt in prompts)])
+        common = list(longest_common_prefix(tokens[:-1] for tokens in unexpanded))
+        endings = [tokens[len(common) :] for tokens in unexpanded]
         is_plain = first[-len(endings[0]) :] == endings[0] and not any(mark in ending for ending in endings)
         return endings if is_plain else None
 
-    def _start(self, whole: dict[str, Any], images: Sequence[Image.Image], repeats: Repeats) -> Start:
+    def _start(self, whole: dict[str, Any], images: list[Image.Image], repeats: Repeats) -> Start:
         """Give each repeated image a part of its own, so that its features do not depend on its neighbours."""
         undivided = Start([Part(whole, bool(repeats.images) and all(repeats.images))])
         cuts = [place for place, pair in enumerate(pairwise(repeats.images), 1) if any(pair)]
         if not cuts:
             return undivided
         groups = [images[begin:end] for begin, end in pairwise([0, *cuts, len(images)])]
-        pictures = [self._process([(self._mark * len(group), group)]) for group in groups]
+        pictures = [self._process([self.mark * len(group)], [group]) for group in groups]
         counts = [int((picture["input_ids"] == self._image_token).sum()) for picture in pictures]
         [ids] = whole["input_ids"].tolist()
         places = [place for place, token in enumerate(ids) if token == self._image_token]
@@ -174,41 +200,31 @@ class Encoder:
         lead = cuts.index(repeats.lead) + 1
         return Start(parts, lead, (repeats.lead_key, tuple(ids[: ends[lead - 1]])))
 
-    def _marked(self, text: str) -> str:
-        """Put in the model's own image marks, unless a chat template has done so."""
-        return text if self._mark in text else text.replace(IMAGE_MARK, self._mark)
-
-    def _head(self, text: str) -> str:
+    def _head(self, prompt: Prompt) -> str:
         """Return the text up to its last image, with any space that could merge with what a processor puts there."""
-        found = re.match(rf"(?s).*{re.escape(self._mark)}\s*", self._marked(text))
-        return found[0] if found else text
+        found = re.match(rf"(?s).*{re.escape(self.mark)}\s*", self.marked(prompt.text))
+        return found[0] if found else prompt.text
 
-    def _process(self, prompts: Sequence[tuple[str, Sequence[Image.Image]]]) -> Any:
-        texts, images = [self._marked(text) for text, _ in prompts], [list(images) for _, images in prompts]
-        options: dict[str, Any] = {"images_kwargs": dict(self._options)}
-        if (start := self._tokenizer.bos_token) and all(text.startswith(start) for text in texts):
+    def _resized(self, images: Sequence[Image.Image]) -> list[Image.Image]:
+        lm = self._lm
+        decoded = (image.convert("RGB") if lm.rgb else image.copy() for image in images)  # a processor rereads them
+        return [resize_image(image, lm.image_width, lm.image_height, lm.image_max_side) for image in decoded]
+
+    def _process(self, texts: Sequence[str], images: Sequence[list[Image.Image]]) -> Any:
+        processor, texts = self._own_processor(), list(map(self.marked, texts))
+        options: dict[str, Any] = {"images_kwargs": dict(self.options)}
+        if (start := processor.tokenizer.bos_token) and all(text.startswith(start) for text in texts):
             options["add_special_tokens"] = False  # or Gemma would get a second <bos>
-        return self._processor(text=texts, images=images, padding=True, return_tensors="pt", **options)
+        return processor(text=texts, images=list(map(list, images)), padding=True, return_tensors="pt", **options)
 
-    def _tokens(self, texts: Sequence[str]) -> list[list[int]]:
-        tokens: list[list[int]] = self._tokenizer(list(texts), add_special_tokens=False)["input_ids"]
-        return tokens
+    def _tokens(self, texts: list[str]) -> list[list[int]]:
+        return list(self._own_processor().tokenizer(texts, add_special_tokens=False)["input_ids"])
 
-
-def _in_common(rows: Sequence[Sequence[int]]) -> int:
-    """Count the tokens that all the rows start with."""
-    agreements = [len(set(column)) == 1 for column in zip(*rows, strict=False)]
-    return [*agreements, False].index(False)
-
-
-def image_mark(processor: Any, default: str) -> str:
-    """Return the text that stands for an image in a prompt. Gemma 3's processor in version 4 names another."""
-    marks = [str(getattr(processor, name, default)) for name in ("image_token", "boi_token")]
-    return next((mark for mark in marks if mark in str(processor.chat_template)), marks[0])
-
-
-def _image_options(image_processor: Any) -> set[str]:
-    return set(getattr(image_processor, "valid_kwargs", ImagesKwargs).__annotations__)
+    def _own_processor(self) -> Any:
+        """Return this thread's own copy, since a tokenizer cannot serve two."""
+        if not hasattr(self._copies, "processor"):
+            self._copies.processor = deepcopy(self._original)
+        return self._copies.processor
 
 
 def of_tokens(inputs: Mapping[str, Any]) -> dict[str, Any]:

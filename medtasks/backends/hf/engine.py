@@ -1,7 +1,7 @@
 """Answers requests with a model that the harness has loaded, for `medtasks-hf` and the stock back ends alike."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from contextlib import nullcontext
 from functools import cache, cached_property
 from importlib.metadata import version
@@ -9,26 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from lm_eval.api.instance import Instance
-from lm_eval.models.hf_vlms import HFMultimodalLM
 from lm_eval.models.huggingface import HFLM
-from lm_eval.models.utils import resize_image
-from PIL import Image
 from tqdm import tqdm
 
-from medtasks.backends.hf.batching import Request, Size, answered, find_repeats, keyed, undivided
+from medtasks.backends.hf.batching import Jobs, Request, Size, keyed, mark_repeats
 from medtasks.backends.hf.cache import TensorCache
 from medtasks.backends.hf.decoding import Transcriber
-from medtasks.backends.hf.encoding import Encoder, image_mark
-from medtasks.backends.hf.jobs import Jobs
-from medtasks.backends.hf.precision import arithmetic, onednn_layers
-from medtasks.backends.hf.sharing import Check, Reader, Verdict
+from medtasks.backends.hf.encoding import Encoder, Repeats
+from medtasks.backends.hf.sharing import Check, Reader
 from medtasks.backends.lazy_image import refuse_surplus_images
-from medtasks.backends.patching import wrapped
-from medtasks.backends.tensors import input_device, weights_digest
-from medtasks.core.errors import OptionError
+from medtasks.backends.prompting import samples
+from medtasks.backends.tensors import arithmetic, onednn_layers, weights_digest
 from medtasks.core.folders import cache_folder
 from medtasks.core.hashing import digest
-from medtasks.core.item import IMAGE_MARK
 from medtasks.core.notices import notify
 from medtasks.core.store import Receive, ReplyStore, answer_missing
 
@@ -48,27 +41,13 @@ class Engine:
         keep_mb: float = 1024,
         image_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self.lm, self.model, self.keep_mb = lm, lm.model, keep_mb
+        self.lm, self.model, self._window = lm, lm.model, lm.max_length
         self.reply_store = cache_folder("replies") if reply_store is True else reply_store
-        self._takes_images = isinstance(lm, HFMultimodalLM)
-        self._processor = lm.processor if self._takes_images else lm.tokenizer
-        mark, options = getattr(lm, "image_token", IMAGE_MARK), dict(image_options or {})
-        if hasattr(lm, "image_token_id"):  # which it lacks where `image_string` gave the mark
-            mark = image_mark(self._processor, mark)
-        image_token = getattr(lm, "image_token_id", getattr(lm.config, "image_token_id", None))
-        self.encoder = Encoder(self._processor, mark, image_token, options, self._resized)
+        self.keep_mb, self._keeps_special_tokens = keep_mb, keep_special_tokens
+        self.encoder = Encoder(lm, image_options or {})
         self._transcriber = Transcriber(lm.tokenizer, keep_special_tokens, lm.think_end_token)
-        if not isinstance(lm.chat_template_args, dict):
-            raise OptionError("Give chat_template_args as a mapping, in --model_args '{\"chat_template_args\": {…}}'.")
-        for name in lm.chat_template_args:
-            if name not in str(self._processor.chat_template):
-                notify("backend", f"{name} changes nothing, because this model's chat template does not read it.")
-        self._check = Check(self.model, self.encoder, self._as_prompt, lm.mixed_precision_dtype)
-        self._may_share, self._verdict = share_prefix and self._takes_images, Verdict()
-        resizing = [getattr(lm, name, None) for name in ("image_width", "image_height", "image_max_side", "rgb")]
-        text_only = lm.add_bos_token, lm.prefix_token_id, lm.softmax_dtype
-        others = [keep_special_tokens, resizing, text_only, lm.max_length, lm.mixed_precision_dtype, lm.think_end_token]
-        self._settings: Callable[[bool], list[Any]] = lambda shares: [mark, options, shares, *others]
+        self._check = Check(self.model, self.encoder, lm.mixed_precision_dtype)
+        self._may_share = share_prefix and self.encoder.takes_images  # until its check fails
         self._counts = {"replies_made": 0, "replies_reused": 0}
         self._weights: str | None = None
 
@@ -77,45 +56,28 @@ class Engine:
     @cached_property
     def shares(self) -> bool:
         """Whether prompts may share their start."""
-        self._verdict = self._check.of_starts() if self._may_share else Verdict()
-        return self._may_share and _passes(self._verdict, "Each prompt runs in full")
+        self._may_share = self._may_share and self._check.of_starts()
+        return self._may_share
 
     @cached_property
     def reads_in_parts(self) -> bool:
-        return self.shares and _passes(self._check.of_parts(), "Examples are read anew for each prompt")
+        return self.shares and self._check.of_parts()
 
     @cached_property
     def reads_together(self) -> bool:
-        return self.shares and _passes(self._check.of_batches(), "Each image is read alone")
-
-    def apply_chat_template(self, chat_history: list[dict[str, str]], add_generation_prompt: bool = True) -> str:
-        """Render as the stock class does, but with `chat_template_args`, which the multimodal one leaves out."""
-        lm = self.lm
-        if not self._takes_images:
-            return str(HFLM.apply_chat_template(lm, chat_history, add_generation_prompt))
-
-        def with_arguments(render: Callable[..., str], *arguments: Any, **keywords: Any) -> str:
-            return render(*arguments, **keywords, **lm.chat_template_args)
-
-        was_applied = lm.chat_applied  # once set, the stock class puts no image marks into other tasks' prompts
-        try:
-            with wrapped(self._processor, "apply_chat_template", with_arguments):
-                return str(HFMultimodalLM.apply_chat_template(lm, chat_history, add_generation_prompt))
-        finally:
-            lm.chat_applied = was_applied
+        return self.shares and self._check.of_batches()
 
     def answer(self, instances: Sequence[Instance], disable_tqdm: bool = False) -> list[Any]:
         """Return a Reply for each request to generate, and (log-probability, is greedy) for each to score."""
         lm, requests = self.lm, keyed(instances)
         for request in requests:
             refuse_surplus_images(request.name, len(request.images), getattr(lm, "max_images", None))
-        sampled = {request.key for request in requests if request.is_sampled}
+        sampled = {request.key for request in requests if samples(request.generation)}
         self._weights = None
 
         def ask(missing: dict[str, Request], receive: Receive) -> None:
             size = Size(lm.max_batch_size if lm.batch_size == "auto" else lm.batch_size)
-            jobs = self._jobs(requests, size)
-            batches = answered(missing.values(), size, jobs, input_device(self.model).type == "cpu")
+            batches = self._jobs(requests, size).answered(missing, size)
             bar = tqdm(total=len(missing), desc="Running the model", disable=disable_tqdm or lm.rank != 0)
             layers = onednn_layers(self.model) if self.shares else nullcontext()  # the check has tried them too
             with bar, layers, arithmetic(self.model, lm.mixed_precision_dtype):
@@ -132,22 +94,22 @@ class Engine:
 
     def info(self) -> dict[str, Any]:
         """Return what the results file gains under `config`."""
-        shares = self._may_share and not self._verdict.fault
-        sharing = {"shares_prefix": shares, "sharing_difference": self._verdict.difference}
+        sharing = {"shares_prefix": self._may_share, "sharing_difference": self._check.difference}
         weights = self._weights or weights_digest(self.model)
         return {**sharing, **self._counts, **({"weights_hash": weights} if weights else {})}
 
     def _jobs(self, requests: Sequence[Request], size: Size) -> Jobs:
         """Plan from all requests, stored or not, so that a resumed run rounds as an unbroken one does."""
-        repeats = find_repeats(requests, self.encoder.between_images)
-        would_divide = any(len(found.images) > 1 and any(found.images) for found in repeats.values())
-        if not (would_divide and self.reads_in_parts):
-            repeats = {key: undivided(found) for key, found in repeats.items()}
-        unrepeated = {request.image_keys for request in requests if not all(repeats[request.key].images or [False])}
+        mark_repeats(requests, self.encoder)
+        with_several = [request for request in requests if len(request.images) > 1]
+        if not (any(any(request.repeats.images) for request in with_several) and self.reads_in_parts):
+            for request in with_several:  # all of its images are then read in one pass
+                request.repeats = Repeats()
+        unrepeated = {request.image_keys for request in requests if not all(request.repeats.images or [False])}
         together = size.families > 1 and len(unrepeated - {()}) > 1 and self.reads_together
         reader = Reader(self.model, TensorCache(self.keep_mb * 1e6), together)  # for one call: the weights may change
         shares = any(request.images for request in requests) and self.shares
-        return Jobs(self.lm, self.model, self.lm.max_length, self.encoder, self._transcriber, reader, shares, repeats)
+        return Jobs(self.lm, self.model, self._window, self.encoder, self._transcriber, reader, shares)
 
     def _store(self, keys: Set[str]) -> ReplyStore | None:
         """Open the store of the weights as they are now, which a training loop may have changed since the last call."""
@@ -157,46 +119,30 @@ class Engine:
         if not self._weights:
             notify("backend", "Replies are not stored: this model's weights are offloaded, sharded or packed.")
             return None
-
-        def opened(shares: bool) -> ReplyStore:
-            model = digest(self._weights, self._setup(shares), _software())
-            return ReplyStore(Path(str(self.reply_store)).expanduser(), model)
-
-        store = opened(self._may_share and not self._verdict.fault)
-        if self._may_share and self._verdict == Verdict() and len(store.read(keys)) < len(keys) and not self.shares:
-            return opened(False)
+        root = Path(str(self.reply_store)).expanduser()
+        store = ReplyStore(root, digest(self._weights, self._setup(), _software()))
+        is_unchecked = self._may_share and self._check.difference is None
+        if is_unchecked and len(store.read(keys)) < len(keys) and not self.shares:  # which changes the setup
+            return ReplyStore(root, digest(self._weights, self._setup(), _software()))
         return store
 
-    def _setup(self, shares: bool) -> str:
+    def _setup(self) -> str:
         """Describe the configuration that shapes a reply, whatever the model's files are called."""
-        model, tokenizer = self.model, self.lm.tokenizer
+        lm, model, encoder, tokenizer = self.lm, self.model, self.encoder, self.lm.tokenizer
+        ours = [encoder.mark, encoder.options, self._may_share, self._keeps_special_tokens]
+        resizing = [getattr(lm, name, None) for name in ("image_width", "image_height", "image_max_side", "rgb")]
+        text_only = lm.add_bos_token, lm.prefix_token_id, lm.softmax_dtype
         described = [
             _settings(model.config.to_dict()),
             _settings(model.generation_config.to_dict()),
             {name: _settings(adapter.to_dict()) for name, adapter in getattr(model, "peft_config", {}).items()},
             [type(model).__module__, model.config._attn_implementation, model.device.type],
-            _settings(self._processor.to_dict() if self._takes_images else {}),
+            _settings(encoder.processor.to_dict() if encoder.takes_images else {}),
             _settings(json.loads(tokenizer.backend_tokenizer.to_str()) if tokenizer.is_fast else tokenizer.get_vocab()),
             tokenizer.special_tokens_map,
-            self._settings(shares),
+            [*ours, resizing, text_only, self._window, lm.mixed_precision_dtype, lm.think_end_token],
         ]
         return json.dumps(described, default=lambda value: sorted(value) if isinstance(value, set) else str(value))
-
-    def _as_prompt(self, question: str) -> str:
-        turns = [{"role": "user", "content": question}]
-        return self.apply_chat_template(turns) if self._processor.chat_template else question
-
-    def _resized(self, image: Image.Image) -> Image.Image:
-        lm = self.lm
-        image = image.convert("RGB") if lm.rgb else image.copy()  # decoded once, since a processor reads it many times
-        resized: Image.Image = resize_image(image, lm.image_width, lm.image_height, lm.image_max_side)
-        return resized
-
-
-def _passes(verdict: Verdict, otherwise: str) -> bool:
-    if verdict.fault:
-        notify("backend", f"{otherwise}, since the faster way failed its check on this model: {verdict.fault}.")
-    return not verdict.fault
 
 
 def _settings(described: dict[str, Any]) -> list[tuple[str, Any]]:

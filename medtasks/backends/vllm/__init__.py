@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,19 +13,18 @@ from lm_eval.api.instance import Instance
 
 from medtasks.backends import VLLM
 from medtasks.backends.api import MedtasksAPI
-from medtasks.backends.api.calls import Call, Fields, Picture
+from medtasks.backends.api.calls import FROM_THE_HARNESS, ApiOptions, Call, Fields, Picture, nested
 from medtasks.backends.api.first_token import spelling
-from medtasks.backends.api.options import FROM_THE_HARNESS, ApiOptions
 from medtasks.backends.api.server import Server, ask
 from medtasks.backends.prompting import Prompter
 from medtasks.backends.vllm.process import ADDRESS, Process
 from medtasks.backends.vllm.weights import Files, merged
 from medtasks.chat.client import CallError, ChatClient, Turns
 from medtasks.chat.completion import Completion
-from medtasks.core.arguments import argument_role, without_keys
 from medtasks.core.errors import MedtasksError, OptionError, install_command, some
 from medtasks.core.hashing import digest
 from medtasks.core.item import Item
+from medtasks.core.options import argument_role, without_keys
 from medtasks.parsing.reasoning import thought_start
 
 _RIGHT = {"interleave_mm_strings": True, "generation_config": "vllm", "max_model_len": "auto"}
@@ -70,7 +69,7 @@ class MedtasksVLLM(MedtasksAPI):
         self._adapter = Files.of(str(peft), None) if peft else None
         self._trusts_code = bool(arguments.get("trust_remote_code"))
         self._gpu = str(arguments.get("device") or "")
-        engine = _nested(given)
+        engine = nested((_its_name(name), value) for name, value in given.items())
         ours = {name: engine.pop(name) for name in ApiOptions.model_fields if name in engine}
         self._is_quantized = bool(engine.get("quantization") or self._base.config.get("quantization_config"))
         if peft and self._base.config.get("quantization_config"):
@@ -133,9 +132,6 @@ class MedtasksVLLM(MedtasksAPI):
     def _weights(self) -> Sequence[object]:
         shaping = {name: value for name, value in self._engine.items() if argument_role(name) in ("replies", None)}
         return VLLM, self._hash, self._base.settings_hash, shaping, self._release
-
-    def _check_server(self, calls: Collection[Call]) -> None:
-        """Its flags keep images in their places, and it refuses a prompt that is too long."""
 
     def _fields(self, generation: Fields, answers: Sequence[str]) -> Fields:
         if answers:
@@ -221,6 +217,9 @@ class OwnServer(Server):
         log = (self.process and self.process.end_of_log()) or self._log
         return super().failure(f"{problem}\n\n{log}")
 
+    def require_whole_prompts(self, calls: Collection[Call]) -> None:
+        """Its flags keep images in their places, and it refuses a prompt that is too long."""
+
     def ask(self, client: ChatClient, call: Call, pictures: Sequence[Picture]) -> Completion:
         """Name an image that vLLM already has, which spares it decoding and hashing that again."""
         # Each copy of the model has its own prefix cache, so one copy gets all the labels of an image.
@@ -240,22 +239,10 @@ class OwnServer(Server):
         return completion
 
 
-def _nested(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Return arguments under vLLM's names, in which `a.b=1` and `a='{"b": 1}'` have become `a={"b": 1}`."""
-    nested: dict[str, Any] = {}
-    for name, value in arguments.items():
-        first, *rest = name.split(".")
-        *outer, last = *_SYNONYMS.get(first, first.replace("-", "_")).split("."), *rest
-        if isinstance(value, str) and value.startswith("{"):
-            try:
-                value = json.loads(value)
-            except ValueError as error:
-                raise OptionError(f"{name} is not JSON. Give each of its keys apart, as {name}.KEY=VALUE.") from error
-        inner = nested
-        for key in outer:
-            inner = inner.setdefault(key, {})
-        inner[last] = inner.get(last, {}) | value if isinstance(value, dict) else value
-    return nested
+def _its_name(name: str) -> str:
+    """Return an argument's name as vLLM has it."""
+    first, dot, rest = name.partition(".")
+    return _SYNONYMS.get(first, first.replace("-", "_")) + dot + rest
 
 
 def _flag(name: str, value: object) -> list[str]:
