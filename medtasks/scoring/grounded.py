@@ -261,7 +261,7 @@ class GroundedScorer(JudgedScorer[Grounded, GroundedAnswer], FittedBaselines[Gro
 
     def consult(self, items: Sequence[Item[Grounded]], replies: Sequence[str]) -> Statistics:
         columns = super().consult(items, replies)
-        scores = {self.judged: columns[self.judged]} if columns else {}
+        scores = {self.judged: np.where(columns["unscored"], 0, columns[self.judged])} if columns else {}
         return {**columns, **_by_topic(scores, [item.gold for item in items])}
 
     def external_names(self, golds: Sequence[Grounded]) -> Collection[str]:

@@ -12,8 +12,10 @@ from medtasks.core.folders import cache_folder
 from medtasks.core.item import Item
 from medtasks.scoring.choice import Choice
 from medtasks.scoring.closed_or_open import ClosedOrOpen, ClosedOrOpenScorer
+from medtasks.scoring.grounded import Grounded, GroundedScorer
 from medtasks.scoring.judge import GREETING, KEY_VARIABLES, JudgeOptions
 from medtasks.scoring.scored import Scored
+from medtasks.scoring.short_answer import ShortAnswer, ShortAnswerScorer
 from tests.support.servers import completion, error, ok, stub
 
 OPEN = ClosedOrOpen("What changed?", "It grew.")
@@ -67,6 +69,21 @@ def test_a_judge_that_skips_many_or_fails_the_references_gives_no_score(replies,
 def test_a_rare_gap_counts_as_0():
     with stub(second) as server:
         assert judged(server, ["9 9"] * 99 + ["?"]).values["open_judge"] == 99
+
+
+def test_a_rare_gap_counts_as_0_in_its_topic_too():
+    golds = [Grounded("open", "Where?", {}, "left", "", (), (1, 1), topic, "") for topic in ("size", "type")]
+    with stub(second) as server:
+        grounded = GroundedScorer({"judge_url": server.url, "judge_model": "stub"})
+        values = Scored.of(grounded, items(96, golds[0]) + items(4, golds[1]), ["9 9"] * 99 + ["?"]).values
+    assert [values[name] for name in ("ar_score", "ar_score_size", "ar_score_type")] == [99, 100, 75]
+
+
+def test_short_answers_say_why_the_judge_gave_no_score():
+    with stub(second) as server:
+        short = ShortAnswerScorer({"judge_url": server.url, "judge_model": "stub"})
+        result = Scored.of(short, items(2, ShortAnswer("Where?", "left", False)), ["9 9", "?"])
+    assert "no verdict on 1 of 2" in result.metrics["open_judge"].undefined
 
 
 def test_metric_names_do_not_depend_on_the_replies():
