@@ -7,7 +7,7 @@ from typing import Any
 
 from medtasks.core.errors import OptionError
 from medtasks.exchange.verification import open_runs
-from medtasks.harness.support import flag_readers as flag_readers
+from medtasks.harness.command_line import flag_readers as flag_readers
 from medtasks.protocol.catalog import is_yaml, select
 from medtasks.runs.run import Run, narrowed
 from medtasks.runs.storage import read_run

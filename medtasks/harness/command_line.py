@@ -1,4 +1,4 @@
-"""The `lm_eval` command, for `medtasks launch`: what its arguments mean, and running it."""
+"""The installed `lm_eval`: whether we support its release, what its arguments mean, and running it."""
 
 import argparse
 import io
@@ -6,9 +6,37 @@ import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import asdict
+from functools import cache
+from importlib import import_module
+from importlib.metadata import requires, version
+from types import ModuleType
 from typing import Any
 
-from medtasks.core.errors import OptionError
+from packaging.requirements import Requirement
+
+from medtasks.core.errors import MedtasksError, OptionError
+from medtasks.core.notices import notify
+
+TESTED_HARNESS = "0.4.13"
+
+
+def require_supported_harness() -> None:
+    wanted = next(r.specifier for r in map(Requirement, requires("medtasks") or ()) if r.name == "lm-eval")
+    installed = version("lm_eval")
+    if not wanted.contains(installed, prereleases=True):
+        raise MedtasksError(
+            f"lm-eval {installed} is installed, and this release supports {wanted}. "
+            f'Run `pip install "lm-eval{wanted}"`.'
+        )
+    if installed != TESTED_HARNESS:
+        notify("backend", f"This release was tested on lm-eval {TESTED_HARNESS}, and {installed} is installed.")
+
+
+@cache
+def flag_readers() -> ModuleType:
+    """Return the harness's own argparse actions, so that both commands take `--tasks` and `--metadata` alike."""
+    require_supported_harness()  # another release may lack them
+    return import_module("lm_eval._cli.utils")
 
 
 def read_arguments(arguments: Sequence[str]) -> dict[str, Any]:

@@ -24,8 +24,8 @@ from medtasks.core.notices import Notice, notify
 from medtasks.core.options import refuse_near_misses
 from medtasks.core.reply import Reply
 from medtasks.harness import discovery
+from medtasks.harness.command_line import require_supported_harness
 from medtasks.harness.methods import Backend, method_type
-from medtasks.harness.support import require_supported_harness
 from medtasks.protocol.catalog import declared_options, open_task, read_yaml, task_spec
 from medtasks.protocol.pipeline import Prepared
 from medtasks.runs.operating_points import threshold_options

@@ -421,6 +421,7 @@ def test_launch_merges_the_shards_of_a_served_model(root, items, place, tmp_path
     assert merged.config["replies_made"] == len(server.requests) == 6
 
 
+@pytest.mark.slow
 def test_auroc_comes_from_the_first_token_with_its_spellings_added(run, items, place):
     def share(position, label):
         return stable_random(position, label).uniform(0.05, 0.95)

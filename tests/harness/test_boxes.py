@@ -6,6 +6,7 @@ from tests.support.servers import stub
 from tests.support.tables import table_task
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "score"), [("Qwen/Qwen2.5-VL-7B-Instruct", pytest.approx(100, abs=1)), ("x", None)])
 def test_boxes_in_the_pixels_shown_are_read_by_the_model_s_family_or_have_no_score(tmp_path, model, score):
     text = 'image,box\nwide,"[[400, 100, 800, 300]]"\n'

@@ -8,7 +8,7 @@ from PIL import Image
 
 from medtasks.core.errors import MedtasksError, OptionError
 from medtasks.core.folders import TASKS
-from medtasks.harness import support
+from medtasks.harness import command_line
 from medtasks.protocol.pipeline import Pipeline
 from medtasks.runs.storage import read_run
 from tests.support.models import Scripted, oracle
@@ -86,13 +86,13 @@ def test_a_served_model_s_missing_reply_is_unparsed(root):
 
 
 def test_an_unsupported_harness_gets_one_message(root, monkeypatch):
-    monkeypatch.setattr(support, "version", lambda _: "0.4.9")
+    monkeypatch.setattr(command_line, "version", lambda _: "0.4.9")
     with pytest.raises(MedtasksError, match=r"lm-eval 0\.4\.9 is installed.*pip install"):
         evaluate(oracle(), [TASK], root)
 
 
 def test_a_later_harness_runs_with_one_warning(root, monkeypatch, caplog):
-    monkeypatch.setattr(support, "version", lambda _: "0.4.14.dev0")
+    monkeypatch.setattr(command_line, "version", lambda _: "0.4.14.dev0")
     evaluate(oracle(), [TASK], root, limit=2)
     assert caplog.text.count("tested on lm-eval 0.4.13") == 1
 
