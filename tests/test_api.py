@@ -180,7 +180,7 @@ def test_mistakes_are_named(root, model, keywords, cause):
 def test_a_run_reads_well_in_a_notebook_and_its_text_stays_text(root):
     items = medtasks.load_task(CHOICE, data_dir=root).items()
     run = medtasks.score(CHOICE, items[["id"]].assign(reply=items["target"]), data_dir=root, name="<b>mine")
-    assert "accuracy 100.0" in repr(run)
+    assert "accuracy 100.0%" in repr(run)
     assert "&lt;b&gt;mine" in run._repr_html_()
     assert "<td>accuracy</td>" in run._repr_html_()
 

@@ -13,11 +13,11 @@ from medtasks.metrics.intervals import Estimate
 from medtasks.metrics.label_table import PROBABILITIES, RANKS
 from medtasks.protocol.catalog import catalog
 from medtasks.protocol.spec import GroupSpec
-from medtasks.runs.assessment import Assessment, described, summary
+from medtasks.runs.assessment import Assessment, described
 from medtasks.runs.groups import group_estimate, group_weights
 from medtasks.runs.identity import differences
 from medtasks.runs.run import Run
-from medtasks.runs.task_run import TaskRun, estimates
+from medtasks.runs.task_run import TaskRun, declaration, estimates
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +46,7 @@ class Outcome:
 
     def metric(self, name: str) -> Metric:
         """Return the declaration of one of its values or counts."""
-        declared = (task.scored.metrics.get(name) for task in self.tasks.values())
-        return next(filter(None, declared), Metric.undeclared(name))
+        return declaration(name, self.tasks.values())
 
     @cached_property
     def stamps(self) -> tuple[str, ...]:
@@ -104,8 +103,10 @@ class Outcome:
 
     def summary(self) -> str:
         if self.group:
-            return described(f"{self.name}, a group", self.stamps, self.assessment, self.metrics, others=False)
-        return summary(self.tasks[self.name].setup, self.assessment, every_metric=True)
+            return described(
+                f"{self.name}, a group", self.stamps, self.assessment, list(map(self.metric, self.metrics))
+            )
+        return self.tasks[self.name].summary(every_metric=True)
 
     @cached_property
     def _over_all(self) -> dict[str, Estimate]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
+from medtasks.core.metric import Metric
 from medtasks.metrics.intervals import Interval
 
 Cell = str | int | float | None
@@ -15,6 +16,7 @@ class Table:
     caption: str
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]  # a last column called `notes` holds what qualifies a row
+    metrics: Sequence[Metric] = ()  # for the terminal: whose figures each row holds
 
     @classmethod
     def pivot(

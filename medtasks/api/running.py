@@ -17,7 +17,6 @@ from medtasks.cluster.launching import Launch, Plan
 from medtasks.core.errors import OptionError
 from medtasks.core.messages import say, silenced
 from medtasks.protocol.catalog import catalog, prepare_tasks
-from medtasks.runs.assessment import summary
 from medtasks.runs.run import Run, require_empty
 from medtasks.runs.storage import read_run
 from medtasks.sources.catalog import SOURCES
@@ -289,7 +288,7 @@ def demo(out: Place = "medtasks-demo", *, model: str | None = None, quiet: bool 
         loaded = in_process.loaded_once(model or SMOLVLM, in_process.Tasks([specs[0].name], {}), call)
         for number, spec in enumerate(specs, 1):
             part = evaluate(loaded, spec.name, limit=spec.demo_items, out=saved / spec.name, **settings)
-            headline = summary(part.tasks[spec.name].setup, part.assessments[spec.name]).splitlines()[1]
+            headline = part.tasks[spec.name].summary().splitlines()[1]
             say(f"[{number}/{len(specs)}] {spec.name}: {headline.strip()}")
         run = read_run(saved)
         return run, write_report(run, folder / "report.html", data_dir=data)[0]

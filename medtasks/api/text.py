@@ -177,14 +177,15 @@ def study(found: Study) -> Output:
 
 
 def _table_text(table: Table) -> str:
-    def shown(column: str, cell: Cell) -> str:
+    def shown(column: str, cell: Cell, metric: Metric) -> str:
         if isinstance(cell, float):
-            return f"{cell:.2g}" if column == "p_holm" else number(cell)
+            return f"{cell:.2g}" if column == "p_holm" else metric.with_unit(cell)
         return "-" if cell is None else str(cell)
 
     records = table.records()
     columns = [name for name in table.columns if name != "notes" and any(each[name] is not None for each in records)]
-    rows = aligned([columns, *([shown(name, each[name]) for name in columns] for each in records)])
+    pairs = zip(records, table.metrics, strict=True)
+    rows = aligned([columns, *([shown(name, row[name], metric) for name in columns] for row, metric in pairs)])
     notes = dict.fromkeys(each["notes"] for each in records if each.get("notes"))
     return "\n  ".join([table.caption, *rows, *_notes(notes)])
 

@@ -186,7 +186,10 @@ def summary(runs: Sequence[Run]) -> list[Table]:
         Table.pivot("low_data", f"Low data: {units}", points, [*whose, "condition", "zero_shot"], "share"),
         Table("cross_task", "Cross-task gain", [*whose, "zero_shot", "cross_task", "gain"], gains),
     ]
-    return [table for table in (*pivots, by_model) if table.rows]
+    metrics = {f"all {task}": metric for task, metric in _HEADLINES.items()}
+    metrics |= {name: _HEADLINES[target.task] for name, target in TRIPLETS.items()}
+    shown = (table for table in (*pivots, by_model) if table.rows)
+    return [replace(table, metrics=[metrics[row["target"]] for row in table.records()]) for table in shown]
 
 
 def tables(runs: Sequence[Run], shown: Callable[[str], str] = str) -> list[Table]:

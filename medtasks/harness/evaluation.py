@@ -29,9 +29,11 @@ from medtasks.core.options import as_mapping, without_keys
 from medtasks.harness.methods import Backend
 from medtasks.harness.saving import Saving
 from medtasks.harness.task import MedTask
-from medtasks.runs.assessment import described, summary
+from medtasks.runs.assessment import described
 from medtasks.runs.groups import assess_group, group_weights, groups_in
-from medtasks.runs.task_run import TaskRun
+from medtasks.runs.identity import Model
+from medtasks.runs.operating_points import require_same_model
+from medtasks.runs.task_run import TaskRun, declaration
 
 Call = dict[str, Any]  # the arguments that were given, by name
 
@@ -48,12 +50,13 @@ class Evaluation:
     def __init__(self, call: Call, close_with: Callable[[str], None] = say) -> None:
         self._given, self._close_with = call, close_with
         model = call.get("model", call.get("lm"))
-        config = {
-            "model": model if isinstance(model, str) else type(model).__name__,
+        of_an_object = getattr(getattr(model, "config", None), "_name_or_path", type(model).__name__)
+        self._config: dict[str, Any] = {  # as the harness will record it
+            "model": model if isinstance(model, str) else of_an_object,
             "model_args": as_mapping(call.get("model_args")),
             "gen_kwargs": call.get("gen_kwargs"),
         }
-        self._saving = Saving(call.get("evaluation_tracker"), config)
+        self._saving = Saving(call.get("evaluation_tracker"), self._config)
         self._ours: dict[str, MedTask] = {}
         self._loading = ExitStack()  # lasts until the model has loaded
 
@@ -129,6 +132,8 @@ class Evaluation:
             notify("backend", "--use_cache cannot tell models apart, so it serves only the other packages' tasks.")
         if backend.template_text is None and len(ours) == len(tasks):
             call["apply_chat_template"] = False
+        if validation := next(filter(None, (task.validation for task in ours.values())), None):
+            require_same_model(validation.identity, self._identity(backend))
         self._saving.watch(self._answered)
 
         def build(task: MedTask, build_requests: Callable[..., None], **arguments: Any) -> None:
@@ -162,6 +167,12 @@ class Evaluation:
             self._conclude(results)
         return results
 
+    def _identity(self, backend: Backend) -> Model:
+        """Return the model as the run will record it. A served one's `get_model_info` would end the run."""
+        facts = getattr(backend.lm, "model_facts", None) or getattr(backend.lm, "get_model_info", dict)
+        config = self._config | facts() | (backend.engine.info() if backend.engine else {})
+        return Model.from_harness({"config": config}, unnamed=config["model"])
+
     def _answered(self) -> dict[str, TaskRun]:
         """Return the tasks of which this process has all replies."""
         return {name: run for name, task in self._ours.items() if (run := task.recorder and task.recorder.unscored())}
@@ -170,12 +181,14 @@ class Evaluation:
         """Put standard errors over patients in place of "N/A", and close with a summary of each task and group."""
         runs = {name: run for name, task in self._ours.items() if (run := task.recorder and task.recorder.scored)}
         assessed = {name: run.assessment for name, run in runs.items()}
-        for name, run in runs.items():
-            self._close_with(summary(run.setup, assessed[name]))
+        for run in runs.values():
+            self._close_with(run.summary())
         for group in groups_in(runs, asked := results["results"]):
             if group.name in asked and any(group_weights(group, metric, runs) for metric in group.metrics):
                 whole = assessed[group.name] = assess_group(group, runs, assessed)
-                self._close_with(described(group.name, ["group"], whole, whole.values, others=False))
+                members = [runs[name] for name in group.tasks if name in runs]
+                metrics = [declaration(name, members) for name in whole.values]
+                self._close_with(described(group.name, ["group"], whole, metrics))
         for table in results["results"], results.get("groups", {}):
             for name in table.keys() & assessed.keys():
                 values = {key: value for key, value in table[name].items() if value != "N/A"}

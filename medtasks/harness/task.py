@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from time import time
 from typing import Any
@@ -110,6 +110,12 @@ class MedTask(Task):
         """Whether the items that were last built hold private or credentialed data."""
         return any(item.private or item.credentialed for item in (self._prepared[1].items if self._prepared else ()))
 
+    @cached_property
+    def validation(self) -> Run | None:
+        """The run that the option `thresholds_from` names."""
+        given = self._metadata.get("thresholds_from") or None
+        return given if isinstance(given, Run | None) else read_run(given)
+
     def build_all_requests(
         self,
         *,
@@ -135,8 +141,7 @@ class MedTask(Task):
         self.config.num_fewshot = prepared.setup.shots
         self._check(backend, prepared)
         setup = prepared.setup if backend.template else prepared.setup.with_notices(Notice.of("no_chat_template"))
-        if (validation := self._metadata.get("thresholds_from")) and not isinstance(validation, Run):
-            validation = read_run(Path(validation).expanduser())
+        validation = self.validation
         chosen = threshold_options(self._metadata, validation.tasks if validation else None, setup, prepared.items)
         setup = setup.with_options(chosen)
         self.recorder = Recorder(replace(prepared, setup=setup), self._predict_only, backend.family)

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, computed_field
@@ -10,7 +10,6 @@ from pydantic import BaseModel, ConfigDict, computed_field
 from medtasks.core.metric import Metric
 from medtasks.core.notices import Notice
 from medtasks.metrics.intervals import Estimate, Interval
-from medtasks.protocol.setup import Setup
 from medtasks.scoring.base import Rows
 
 MANY = 0.1  # the share of the items above which unread replies get a warning
@@ -116,27 +115,15 @@ def number(value: float | None) -> str:
     return Metric.undeclared("").text(value)
 
 
-def span(bounds: Interval) -> str:
-    return f"95% interval {number(bounds[0])} to {number(bounds[1])}"
-
-
-def summary(setup: Setup, assessment: Assessment, every_metric: bool = False) -> str:
-    """Return a task's main metrics. The harness lists the others in its own table."""
-    title = f"{setup.task.name} v{setup.task.version}"
-    main = [*(assessment.main or setup.task.metrics), *assessment.outside]
-    text = described(title, [*setup.part, setup.task.fidelity, *setup.stamps], assessment, main, every_metric)
-    thresholds = ", ".join(f"{label} {cut:.4g}" for label, cut in (setup.options.get("thresholds") or {}).items())
-    return text + f"\n  Thresholds: {thresholds}" * bool(thresholds)
-
-
-def described(title: str, about: Iterable[str], assessment: Assessment, main: Collection[str], others: bool) -> str:
+def described(
+    title: str, about: Iterable[str], assessment: Assessment, metrics: Sequence[Metric], others: Sequence[Metric] = ()
+) -> str:
+    """Return a task's or a group's `metrics` in full, the values of any `others`, and its notices."""
     size = _counted(assessment.items, "item"), _counted(assessment.patients, "patient")
     lines = [f"{title} ({', '.join([*size, *about])})"]
-    lines += [f"  {metric} {_in_full(metric, assessment)}" for metric in main if metric in assessment.values]
-    rest = [f"{metric}={number(value)}" for metric, value in assessment.values.items() if metric not in main]
-    rest += [f"{name}={count}" for name, count in assessment.counts.items()]
-    if others:
-        lines += textwrap.wrap(", ".join(rest), 100, initial_indent="  Also: ", subsequent_indent="    ")
+    lines += [f"  {each.name} {_in_full(each, assessment)}" for each in metrics if each.name in assessment.values]
+    rest = ", ".join(f"{each.name}={each.with_unit(assessment.metrics[each.name])}" for each in others)
+    lines += textwrap.wrap(rest, 100, initial_indent="  Also: ", subsequent_indent="    ")
     lines += [f"  Warning: {warning.message}" for warning in assessment.warnings]
     lines += [f"  Note: {note}" for note in assessment.notes]
     return "\n".join(lines)
@@ -146,15 +133,17 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def _in_full(metric: str, assessment: Assessment) -> str:
-    if metric in assessment.undefined:
-        return f"undefined: {assessment.undefined[metric]}"
-    parts = [number(assessment.values[metric])]
-    if bounds := assessment.intervals.get(metric):
-        counted = assessment.patients_counted.get(metric, assessment.patients)
-        parts.append(span(bounds) + (f" from {counted:,} patients" if counted < assessment.patients else ""))
-    if baseline := assessment.baseline(metric):
-        parts.append(f"baseline {number(baseline[1])} ({baseline[0]})")
-    if reason := assessment.no_interval.get(metric):
+def _in_full(metric: Metric, assessment: Assessment) -> str:
+    name, shown = metric.name, metric.with_unit
+    if name in assessment.undefined:
+        return f"undefined: {assessment.undefined[name]}"
+    parts = [shown(assessment.values[name])]
+    if bounds := assessment.intervals.get(name):
+        counted = assessment.patients_counted.get(name, assessment.patients)
+        whose = f" from {counted:,} patients" if counted < assessment.patients else ""
+        parts.append(f"95% interval {shown(bounds[0])} to {shown(bounds[1])}{whose}")
+    if baseline := assessment.baseline(name):
+        parts.append(f"baseline {shown(baseline[1])} ({baseline[0]})")
+    if reason := assessment.no_interval.get(name):
         parts.append(f"no interval: {reason}")
     return ", ".join(parts)

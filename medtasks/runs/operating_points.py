@@ -16,6 +16,7 @@ from medtasks.metrics.intervals import MIN_PATIENTS
 from medtasks.metrics.label_table import NAMES
 from medtasks.metrics.ranking import against_reader, threshold_at
 from medtasks.protocol.setup import Setup, scorer_type
+from medtasks.runs.identity import Model
 from medtasks.runs.rows import Rows, matches
 from medtasks.runs.task_run import TaskRun
 from medtasks.scoring.labels import LabelOptions
@@ -24,6 +25,7 @@ from medtasks.sources.rows import Row
 Tables = Sequence[Any]  # paths or DataFrames
 _CALLS = {"": np.nan} | dict.fromkeys(("1", "true", "yes", "y", "present", "positive"), 1.0)
 _CALLS |= dict.fromkeys(("0", "false", "no", "n", "absent", "negative"), 0.0)
+_SERVED = {"medtasks-api", "medtasks-vllm"}  # their hashes and commits are not of the kind that other back ends give
 
 
 class Reading(BaseModel):
@@ -140,6 +142,24 @@ def threshold_options(
     if not thresholds:
         raise OptionError("thresholds_from has no label with both positives and negatives. Validate on more items.")
     return {"at": rule, "thresholds": thresholds}
+
+
+def require_same_model(validation: Model, test: Model) -> None:
+    """Raise if thresholds come from a model that is known to be another. Its back end and dtype may differ."""
+    if not (validation.backend and test.backend):  # predictions do not say whose they are
+        return
+    if validation.weights_hash and validation.weights_hash == test.weights_hash:  # under whatever name or path
+        return
+    ignored = ["backend", "dtype"]
+    if validation.backend != test.backend and {validation.backend, test.backend} & _SERVED:
+        ignored += ["weights_hash", "commit"]
+    elif validation.dtype != test.dtype:
+        ignored += ["weights_hash"]
+    if unlike := validation.differences(test, but=ignored):
+        raise OptionError(
+            f"thresholds_from is a run of another model: the two differ in {', '.join(unlike)}. Run this model with "
+            "split=val, and give that run. To use another's thresholds on purpose, give them as `thresholds`."
+        )
 
 
 def _refuse_the_test(validation: TaskRun, setup: Setup, items: Sequence[Item[Any]]) -> None:

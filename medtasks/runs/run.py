@@ -21,12 +21,12 @@ from medtasks.core.options import as_mapping, refuse_unknown
 from medtasks.core.reply import Reply
 from medtasks.protocol.catalog import declared_options, select
 from medtasks.protocol.setup import scorer_type
-from medtasks.runs.assessment import Assessment, summary
+from medtasks.runs.assessment import Assessment
 from medtasks.runs.groups import assess_group, group_values, groups_in
 from medtasks.runs.identity import Model, RunRecord, settings_of
-from medtasks.runs.operating_points import Reading, readings_of, threshold_options, with_readers
+from medtasks.runs.operating_points import Reading, readings_of, require_same_model, threshold_options, with_readers
 from medtasks.runs.subgroups import attributes_of, subgroups, tasks_with
-from medtasks.runs.task_run import TaskRecord, TaskRun, carried, item_to_doc
+from medtasks.runs.task_run import TaskRecord, TaskRun, carried, declaration, item_to_doc
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -180,6 +180,8 @@ class Run:
                 )
         if not isinstance(validation := options.get("thresholds_from"), Run | None):
             raise OptionError("Here thresholds_from takes a Run. Open it with `medtasks.load_run`.")
+        if validation:
+            require_same_model(validation.identity, self.identity)
         tasks = {}
         for name, task in self.tasks.items():
             basis = task.scored.scorer.basis(task.scored.statistics) if validation else None
@@ -196,7 +198,7 @@ class Run:
         lines = [f"Run of {self.model}"]
         for name, task in self.tasks.items():
             is_shard = "shard" in task.setup.stamps
-            lines.append(f"{name} (a shard, with no scores)" if is_shard else summary(task.setup, task.assessment))
+            lines.append(f"{name} (a shard, with no scores)" if is_shard else task.summary())
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
@@ -210,7 +212,9 @@ class Run:
             for name, task in self.tasks.items()
             for warning in task.assessment.warnings
         )
-        table = rows.to_html(index=False, na_rep="", float_format="{:.3f}".format)
+        pairs = zip(rows["task"], rows["metric"], strict=True)
+        units = [" (%)" * declaration(metric, [self.tasks[name]]).is_percentage for name, metric in pairs]
+        table = rows.assign(metric=rows["metric"] + units).to_html(index=False, na_rep="", float_format="{:.3f}".format)
         return f"<p><b>Run of {escape(self.model)}</b></p>{table}<ul>{warnings}</ul>"
 
 

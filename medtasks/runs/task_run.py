@@ -16,13 +16,14 @@ from pydantic import AfterValidator, BaseModel, PlainSerializer, TypeAdapter
 
 from medtasks.core.errors import DataError, OptionError, some
 from medtasks.core.item import Item
+from medtasks.core.metric import Metric
 from medtasks.core.notices import Notice
 from medtasks.core.reply import Finish, Reply
 from medtasks.metrics.intervals import Estimate, Evidence, ExampleSets, resample, resample_patients
 from medtasks.protocol.pipeline import Prepared
 from medtasks.protocol.setup import Setup, scorer_type
 from medtasks.protocol.spec import TaskSpec, find_class
-from medtasks.runs.assessment import MANY, RAISE_THE_BUDGET, Assessment, baselines_of
+from medtasks.runs.assessment import MANY, RAISE_THE_BUDGET, Assessment, baselines_of, described
 from medtasks.scoring.base import Scorer, Statistics
 from medtasks.scoring.protocols import External, check_external, resampling
 from medtasks.scoring.scored import Scored
@@ -107,6 +108,17 @@ class TaskRun:
     def rows(self) -> list[tuple[str, str]]:
         """The (id, reply) rows, as `joined` takes them."""
         return [(item.id, reply) for item, reply in zip(self.items, self.replies, strict=True)]
+
+    def summary(self, every_metric: bool = False) -> str:
+        """Return its main metrics as text. The harness lists the others in its own table."""
+        setup, spec, found = self.setup, self.setup.task, self.assessment
+        main = [*(found.main or spec.metrics), *found.outside]
+        leading = [declaration(name, [self]) for name in main]
+        others = [declaration(name, [self]) for name in found.metrics if every_metric and name not in main]
+        about = [*setup.part, spec.fidelity, *setup.stamps]
+        text = described(f"{spec.name} v{spec.version}", about, found, leading, others)
+        thresholds = ", ".join(f"{label} {cut:.4g}" for label, cut in (setup.options.get("thresholds") or {}).items())
+        return text + f"\n  Thresholds: {thresholds}" * bool(thresholds)
 
     def with_notices(self, *notices: Notice) -> Self:
         """Return the task with further notices. Its replies are not scored again."""
@@ -203,6 +215,16 @@ def _changes(then: Scores, now: Scores, names: Iterable[str], digits: int) -> It
         pair = np.array([then.get(name), now.get(name)], dtype=float)
         if not np.isclose(pair[0], pair[1], rtol=1e-6, atol=1e-9, equal_nan=True):
             yield name, *("undefined" if math.isnan(value) else f"{value:.{digits}g}" for value in pair)
+
+
+def declaration(metric: str, tasks: Iterable[TaskRun]) -> Metric:
+    """Return a value's or a count's declaration, from the first task that has it. With no Scorer, none does."""
+    for task in tasks:
+        if task.setup.has_scorer and metric in task.scored.metrics:
+            return task.scored.metrics[metric]
+        if not task.setup.has_scorer and metric in task.assessment.counts:
+            return Metric.count(metric, metric)
+    return Metric.undeclared(metric)
 
 
 def estimates(run: TaskRun, metrics: Collection[str], kept: np.ndarray | None = None) -> dict[str, Estimate]:

@@ -1,10 +1,10 @@
+import re
 from dataclasses import replace
 
 import pytest
 
-from medtasks.runs.assessment import summary
 from medtasks.scoring.labels import Labels
-from tests.support.results import made_task, quiz
+from tests.support.results import made_task, quiz, run_of
 
 
 def findings(positives):
@@ -23,13 +23,20 @@ def test_a_good_score_has_an_interval_a_baseline_and_no_warning():
     assert (assessment.items, assessment.patients, assessment.warnings) == (100, 50, ())
     assert assessment.intervals["accuracy"][0] < 80 < assessment.intervals["accuracy"][1]
     assert assessment == task.assessment
-    assert "accuracy 80.0, 95% interval" in summary(task.setup, assessment)
-    assert "baseline 25.0" in summary(task.setup, assessment)
+    assert "accuracy 80.0%, 95% interval" in task.summary()
+    assert "baseline 25.0%" in task.summary()
+
+
+def test_a_percentage_below_one_cannot_be_read_as_a_fraction():
+    run = run_of(quiz([number < 2 for number in range(250)]))
+    assert re.search(r"accuracy 0\.8%, 95% interval 0\.\d% to \d\.\d%", repr(run))
+    assert "accuracy (%)" in run._repr_html_()
+    assert re.search(r"auroc 0\.\d{3}, 95% interval 0\.\d{3} to", findings({"Mass": 80}).summary())
 
 
 def test_too_few_patients_is_said():
     task = quiz([True] * 100, [number % 3 for number in range(100)])
-    assert "no interval: too few patients count towards it (3," in summary(task.setup, task.assessment)
+    assert "no interval: too few patients count towards it (3," in task.summary()
 
 
 @pytest.mark.parametrize(

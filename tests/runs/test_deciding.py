@@ -2,6 +2,8 @@
 
 import json
 import re
+from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from sklearn import metrics
 import medtasks
 from medtasks import MedtasksError
 from medtasks.metrics.ranking import against_reader
+from medtasks.runs.identity import Model
 from tests.support.running import command
 from tests.support.tables import cohort
 
@@ -120,8 +123,49 @@ def test_the_harness_takes_the_split_and_the_thresholds(tmp_path):
     for given in val, tmp_path / "val":
         test = medtasks.evaluate(model, task, thresholds_from=given, at="f1", data_dir=tmp_path)
         assert test.tasks["mine"].setup.options["thresholds"] == {"Mass": cut}
-    with pytest.raises(MedtasksError, match="the test's patients"):
-        medtasks.evaluate(lambda *_: pytest.fail("asked"), task, thresholds_from=test, data_dir=tmp_path)
+    for name, run, said in ("model", test, "the test's patients"), ("other", val, "name .model against other"):
+        with pytest.raises(MedtasksError, match=said):
+            medtasks.evaluate(lambda *_: pytest.fail("asked"), task, name=name, thresholds_from=run, data_dir=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("other", "said"),
+    [
+        ({"name": "org/other", "weights_hash": "b"}, "name .org/model against org/other"),
+        ({"adapter": "tuned", "weights_hash": "b"}, "adapter"),
+        ({"weights_hash": "b"}, "weights_hash"),  # the same folder, trained further
+        ({"backend": "hf-multimodal", "weights_hash": "b"}, "weights_hash"),
+        ({"commit": "c2", "dtype": "bfloat16", "weights_hash": "b"}, "commit"),
+        ({"name": "./a copy", "commit": None}, None),
+        ({"dtype": "bfloat16", "weights_hash": "b"}, None),
+        ({"backend": "medtasks-api", "commit": "org/model", "weights_hash": None}, None),
+        ({"name": "test.csv", "backend": None, "weights_hash": None}, None),
+    ],
+)
+def test_thresholds_of_a_model_that_is_known_to_be_another_are_refused(study, other, said):
+    def by(run, **changes):
+        loaded = {"backend": "medtasks-hf", "dtype": "float32", "weights_hash": "a"}
+        model = Model(**{"name": "org/model", "commit": "c1", "adapter": "", **loaded, **changes})
+        return replace(run, record=run.record.model_copy(update={"model": model}))
+
+    _, _, val, test = study
+    with pytest.raises(MedtasksError, match=f"another model.*{said}") if said else nullcontext():
+        assert by(test, **other).rescore(thresholds_from=by(val)).results == test.rescore(thresholds_from=val).results
+
+
+@pytest.mark.slow
+def test_changed_weights_get_no_thresholds_from_before_the_change(tmp_path, tiny_model):
+    from transformers import AutoModelForImageTextToText, AutoProcessor
+
+    _, task = cohort(tmp_path, 16, ["Mass"])
+    task.write_text(task.read_text().replace("medtasks:\n", "medtasks:\n  method: likelihood\n"))
+    model = AutoModelForImageTextToText.from_pretrained(tiny_model)
+    given = {"processor": AutoProcessor.from_pretrained(tiny_model), "data_dir": tmp_path}
+    val = medtasks.evaluate(model, task, split="val", **given)
+    assert medtasks.evaluate(model, task, thresholds_from=val, **given).tasks["mine"].setup.options["thresholds"]
+    model.lm_head.weight.data *= 2
+    with pytest.raises(MedtasksError, match=r"another model.*weights_hash"):
+        medtasks.evaluate(model, task, thresholds_from=val, **given)
 
 
 def test_the_command_prints_rates_by_subgroup_and_readers(tmp_path, capsys):

@@ -96,6 +96,10 @@ class MedtasksAPI(LM):
         """Return what the harness saves in the results file, under `config`. It asks once the run is scored."""
         while self._unfinished:
             shutil.rmtree(self._unfinished.pop(), ignore_errors=True)
+        return self.model_facts()
+
+    def model_facts(self) -> dict[str, Any]:
+        """Return the same at any time, and leave the run as it is."""
         given = self.options.model_dump(mode="json", exclude_defaults=True)
         notices = {task: [each.model_dump() for each in of_task] for task, of_task in self._notices.items() if of_task}
         learnt = {"served_model": self.server.model, "sent": self._sent, "first_tokens": self._first_tokens}

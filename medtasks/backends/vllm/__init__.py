@@ -104,9 +104,12 @@ class MedtasksVLLM(MedtasksAPI):
     def get_model_info(self) -> dict[str, Any]:
         """Return what the harness saves under `config`, and end the server, since the run is over."""
         self.server.close()
+        return super().get_model_info()
+
+    def model_facts(self) -> dict[str, Any]:
         config, dtype = self._base.config, self._engine.get("dtype", "auto")
         saved = config.get("dtype") or config.get("torch_dtype")
-        return super().get_model_info() | {
+        return super().model_facts() | {
             "model": VLLM,
             "model_args": {name: value for name, value in self._given.items() if value is not None},
             "served_model": None,

@@ -37,7 +37,7 @@ def test_conditions_curve_and_gain_stand_against_the_zero_shot_score(tuned, untu
     [curve] = low_data.records()
     assert [curve[name] for name in ("condition", "zero_shot", "10%", "50%", "100%")] == ["related", 50, 0, 50, 100]
     assert [each["gain"] for each in cross_task.records()] == [50]
-    assert f"{GRADE} trained 50.0 50.0 100.0 0.000 100.0" in " ".join(text.study(study).lines[0].split())
+    assert f"{GRADE} trained 50.0% 50.0% 100.0% 0.0% 100.0%" in " ".join(text.study(study).lines[0].split())
 
 
 def test_the_drop_has_the_verdict_of_compare(tuned):
