@@ -1,5 +1,6 @@
 """The commands. Each parses, calls the public function of its name, and prints."""
 
+import atexit
 import gc
 import logging
 import sys
@@ -21,6 +22,7 @@ _SPLITS = {"choices": ["test", "train", "val"], "default": "test"}
 def main(arguments: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="%(message)s")
     gc.set_threshold(100_000)  # a run is millions of objects with no cycles, which the default would scan many times
+    atexit.register(gc.freeze)  # and once more on the way out
     try:
         parsed = parse(arguments)
         return int(parsed.command.run(parsed))

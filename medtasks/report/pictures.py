@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 from enum import Enum
 from functools import cache
 from pathlib import Path
@@ -79,7 +78,7 @@ class Pictures:
 
     def _filed(self, name: str, content: bytes | Path) -> str:
         if isinstance(content, Path):
-            (self.folder / name).symlink_to(content)
+            os.symlink(content, f"{self.folder}/{name}")  # noqa: PTH211 (quicker than pathlib)
         else:
             (self.folder / name).write_bytes(content)
         return f"{quote(self.folder.name)}/{name}"
@@ -102,12 +101,12 @@ class Pictures:
             files.append(found)
         if ref.parameters and _is_absurd(ref.parameters):
             return Omission.UNDRAWABLE
-        own = replace(ref, files=tuple(files))
+        own = ImageRef(ref.picture, tuple(files), ref.parameters)
         # Without a hash, only a release's names are known to mean the same files under every root.
-        is_same = own == ref or _is_released(result)
-        contents = None if trusts_names and own == ref and _is_released(result) else contents
+        is_unmoved, is_released = own.files == ref.files, _is_released(result)
+        is_hashed = contents and files and not (trusts_names and is_unmoved and is_released)
         try:
-            is_same = own.files_digest() == contents if contents and files else is_same
+            is_same = own.files_digest() == contents if is_hashed else is_unmoved or is_released
         except OSError:
             return Omission.UNDRAWABLE
         return own if is_same else Omission.OTHER_FILE
@@ -149,7 +148,7 @@ class Pictures:
 
 
 def _is_there(root: Path, parts: Sequence[str]) -> bool:
-    return ".." not in parts and os.path.exists("/".join([str(root), *parts]))  # noqa: PTH110 (twice as quick)
+    return ".." not in parts and os.path.exists("/".join([str(root), *parts]))  # noqa: PTH110 (quicker than pathlib)
 
 
 def _is_absurd(parameters: Mapping[str, Any]) -> bool:

@@ -113,7 +113,7 @@ class Scored:
         return self._over_all(None, len(self.items))
 
     def part(self, kept: np.ndarray) -> Self:
-        """Return some of the items with the statistics that they have in the whole, whose ceiling they keep too."""
+        """Return some of the items with the statistics, the ceiling and the metrics that they have in the whole."""
 
         def rows(statistics: Statistics) -> Statistics:
             return {name: column[kept] for name, column in statistics.items()}
@@ -121,7 +121,7 @@ class Scored:
         items, replies = list(compress(self.items, kept)), list(compress(self.replies, kept))
         columns = map(rows, (self.statistics, self.consulted, self.outside))
         part = type(self)(self.scorer, items, replies, list(compress(self.answers, kept)), *columns)
-        vars(part)["ceiling"] = self.ceiling
+        vars(part).update(ceiling=self.ceiling, metrics=self.metrics)
         return part
 
     @property
