@@ -95,7 +95,7 @@ def subgroups_chart(splits: Sequence[Split], results: Sequence[Result]) -> Chart
     for split in splits:
         series = []
         for entry, own in split.items():
-            named = {f"{name} (n={each.patients:,})": each for name, each in own.scores.items()}
+            named = {f"{words(name)} (n={each.patients:,})": each for name, each in own.scores.items()}
             points = [Point(name, each.value, each.interval) for name, each in named.items() if each.value is not None]
             series.append(Series(entry.label, points, number=entry.number))
         top = 100 if own.metric.is_percentage else 1

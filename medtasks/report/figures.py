@@ -78,10 +78,11 @@ def drawn(chart: Chart, kinds: Sequence[str]) -> dict[str, bytes]:
         notes = textwrap.fill(printable(" ".join(chart.notes)), int(20 * sheet.get_figwidth()))
         sheet.supxlabel(notes, fontsize=6, color="#444444")
         sheet.set_figheight(sheet.get_figheight() + 0.11 * _most_lines([notes]))
-        ConstrainedLayoutEngine(wspace=0.05).execute(sheet)  # once, where saving would do it for each kind
+        ConstrainedLayoutEngine(wspace=0.05).execute(sheet)
         sheet.set_layout_engine("none")
+        bounds = sheet.get_tightbbox().padded(0.04)  # a title may be wider than its panel
         for kind in kinds:
-            sheet.savefig(file := io.BytesIO(), format=kind, metadata=_UNDATED[kind])
+            sheet.savefig(file := io.BytesIO(), format=kind, metadata=_UNDATED[kind], bbox_inches=bounds)
             files[kind] = file.getvalue()
     return files
 

@@ -1,7 +1,6 @@
 """All that a report says of one task or group, with the models side by side."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from medtasks.analysis.differences import Place
@@ -23,8 +22,7 @@ class Standings(NamedTuple):
     notes: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
-class Detail:
+class Detail(NamedTuple):
     """One of the Scorer's tables, such as each finding's counts: the fields of each row, for each model."""
 
     heading: str

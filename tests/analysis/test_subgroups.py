@@ -63,7 +63,7 @@ def test_the_command_and_the_frame(tmp_path, capsys):
     write_run(run := described(RIGHT, sex=SEX), tmp_path)
     text = command(capsys, "score", tmp_path, "--by", "sex").out
     assert "the subgroup is too small (4 of the 10 patients needed)" in text
-    assert "-20.0 (" in text
+    assert "-20.0 points (" in text
     [saved] = json.loads(command(capsys, "score", tmp_path, "--by", "sex", "--json").out)["subgroups"]
     assert [group["value"] for group in saved["subgroups"]] == [70, 90, 100]
     frame = run.scores(by="sex").query("metric == 'accuracy'")

@@ -108,6 +108,7 @@ def test_the_terms_are_those_of_the_readers_source(root):
     assert (drawn(root, ref), drawn(root, ref, restricted=True)) == (Omission.RESTRICTED, True)
 
 
+@pytest.mark.slow
 def test_a_cached_picture_is_drawn_only_if_the_readers_parquet_files_hold_it(root):
     rows = [{"question": "Is it?", "answer": "no", "image": {"bytes": png(0)}}]
     parquet.write_table(pyarrow.Table.from_pylist(rows), root / "vqa_rad/test.parquet")
@@ -129,6 +130,7 @@ def test_the_images_in_a_users_parquet_file_are_shown(report, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_mmmu_s_pictures_are_shown(report, sample):
     run = run_of(answered(prepare("medevalkit_mmmu_med", sample("mmmu"), limit=2), lambda item: "A"))
     assert report(run, data_dir=sample("mmmu")).page.count("image/webp") == 2
