@@ -11,9 +11,8 @@ from medtasks.analysis.differences import ComparisonTable, Difference, Pair, how
 from medtasks.analysis.outcomes import Outcome, outcomes
 from medtasks.core.errors import DataError, OptionError, did_you_mean
 from medtasks.core.metric import Metric
-from medtasks.runs.frames import frame
-from medtasks.runs.run import Run
-from medtasks.runs.task_run import RESCORED, TaskRun
+from medtasks.runs.run import Run, frame
+from medtasks.runs.task_run import TaskRun
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -228,7 +227,7 @@ def _notes(first: Outcome, second: Outcome, found: Sequence[Difference], table: 
     if outside := [each.metric for each in found if each.metric in first.assessment.outside]:
         yield f"Outside scores, which medtasks did not compute: {', '.join(outside)}."
     for each in dict.fromkeys((first, second)):
-        earlier = (warning for warning in each.assessment.warnings if warning.kind in RESCORED)
+        earlier = (warning for warning in each.assessment.warnings if warning.kind == "earlier_release")
         yield from (f"{each.run.origin}: {warning.message} This comparison uses the latter." for warning in earlier)
     compared = {each.metric: each for each in found}
     for metric in first.metrics:

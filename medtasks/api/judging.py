@@ -16,7 +16,7 @@ from medtasks.core.options import refuse_unknown
 from medtasks.metrics.arrays import Floats, weighted_mean
 from medtasks.metrics.confusion import quadratic_kappa
 from medtasks.metrics.intervals import Estimate, Evidence, resample
-from medtasks.runs.frames import frame
+from medtasks.runs.run import frame
 from medtasks.scoring.judge import Brief, JudgeClient, JudgeOptions
 from medtasks.scoring.published import judged_right
 from medtasks.scoring.short_answer import ShortAnswer, ShortAnswerScorer

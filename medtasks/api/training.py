@@ -13,8 +13,8 @@ from medtasks.core.files import read_json, read_json_lines, read_text, write_tex
 from medtasks.core.hashing import file_digest
 from medtasks.core.messages import say, silenced
 from medtasks.core.notices import notify
-from medtasks.exchange.export_record import ITEMS
 from medtasks.exchange.exporting import VALIDATION_CHATS
+from medtasks.exchange.rebuild import ITEMS
 from medtasks.media import load_image
 from medtasks.protocol.manifest import MANIFEST, Manifest, manifest_file, read_manifest
 

@@ -9,10 +9,9 @@ from medtasks.benchmarks.common import grouped
 from medtasks.core.errors import DataError, MedtasksError, MissingSourceError, some
 from medtasks.core.item import Item
 from medtasks.core.messages import progress
-from medtasks.protocol.builder import Checked, ItemBuilder
 from medtasks.protocol.catalog import catalog, open_task, select
 from medtasks.protocol.hooks import Case, Order
-from medtasks.protocol.pipeline import Pipeline
+from medtasks.protocol.pipeline import Checked, ItemBuilder, Pipeline
 from medtasks.protocol.setup import fingerprint
 from medtasks.scoring.protocols import candidates, display
 from medtasks.sources.catalog import SOURCES

@@ -43,26 +43,15 @@ MODEL_NAME = r"^\w[\w.+@:() -]{0,99}(/\w[\w.+@:-]{0,99})?$"  # holds no absolute
 MOST_SUBGROUPS = 12
 
 _FOLDERS = re.compile(r"(?<![\w.:/…])(?:~|\.{1,2})?/(?:[^\s/]+/)+")
-_AS_THEY_ARE = (
-    *(
-        "headline",
-        "main",
-        "undefined",
-        "counts",
-        "items",
-        "patients",
-        "no_interval",
-        "patients_counted",
-        "items_counted",
-    ),
-    *("lower_is_better", "basis", "outside"),
-)
+# The fields of an assessment that leave as they are.
+_WORDS = {"headline", "main", "undefined", "no_interval", "lower_is_better", "basis", "outside"}
+_COUNTS = {"counts", "items", "patients", "patients_counted", "items_counted"}
 # The notices whose messages hold only figures and what a task declares. Of any other, the kind's sentence is shown.
 _QUOTE_NO_DATA = frozenset(
     """
     sample limited partial control data unofficial_count training_overlap patient_overlap unread_replies
     unclosed_reasoning truncated refused missing_probabilities unjudged_replies scoring
-    baseline_not_beaten near_baseline earlier_release scores_changed other_split
+    baseline_not_beaten near_baseline earlier_release other_split
     """.split()  # noqa: SIM905
 )
 
@@ -83,7 +72,7 @@ class PublicResult(Outcome):
     def assessment(self) -> Assessment:
         whole = self.run.group_assessments[self.name] if self.group else self.run.tasks[self.name].assessment
         return Assessment(
-            **{name: getattr(whole, name) for name in _AS_THEY_ARE},
+            **whole.model_dump(include=_WORDS | _COUNTS),
             values={name: self.rounded(name, value) for name, value in whole.values.items()},
             intervals={name: self._ends(name, interval) for name, interval in whole.intervals.items()},
             floors={m: {name: self.rounded(m, v) for name, v in each.items()} for m, each in whole.floors.items()},
@@ -129,7 +118,7 @@ class PublicResult(Outcome):
     @property
     def versions(self) -> set[tuple[str, str]]:
         """The libraries that made it, each with its version."""
-        releases = (("medtasks", task.saved.release) for task in self.tasks.values() if task.saved)
+        releases = (("medtasks", task.saved.medtasks_version) for task in self.tasks.values() if task.saved)
         return {*self.run.record.versions.items(), *releases}
 
     @property
@@ -219,11 +208,10 @@ class PublicResult(Outcome):
         gaps, scores = {gap.subgroup: gap for gap in each.gaps if has_reference}, {}
         for group in shown:
             gap = gaps.get(group.name)
+            interval = None if group.why_no_interval(metric) else group.estimates[metric].interval
             scores[group.name] = SubgroupScore(
                 value=self.rounded(metric, group.values[metric]),
-                interval=None
-                if group.why_no_interval(metric)
-                else self._ends(metric, group.estimates[metric].interval),
+                interval=self._ends(metric, interval),
                 items=group.items,
                 patients=group.patients,
                 gap=self.rounded(metric, gap and gap.difference),

@@ -29,7 +29,6 @@ from medtasks.scoring.protocols import External, check_external, resampling
 from medtasks.scoring.scored import Scored
 
 RELEASE = version("medtasks")
-RESCORED = ("earlier_release",)
 RUN_FORMAT = 3
 CARRIER = "replies"  # the metric whose value in a sample log is a `ReplyRecord`; its aggregate is their number
 
@@ -308,10 +307,6 @@ class TaskRecord(BaseModel):
     consulted: Columns | None = None  # the external scores
     item_scores: Columns | None = None  # format 1 did not record them
     outside_scores: Columns = {}
-
-    @property
-    def release(self) -> str:
-        return self.medtasks_version
 
     @classmethod
     def of(cls, run: TaskRun) -> "TaskRecord":

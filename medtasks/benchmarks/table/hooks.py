@@ -19,9 +19,8 @@ from medtasks.benchmarks.table.views import Scan, ScanFinder
 from medtasks.core.errors import DataError, MissingSourceError, OptionError, did_you_mean, some
 from medtasks.core.item import Attributes
 from medtasks.protocol.hooks import Case, Context, Hooks, LabelPrompt, Order, Question, Split
-from medtasks.protocol.settings import SPLITS
 from medtasks.protocol.setup import scorer_type
-from medtasks.protocol.spec import TaskSpec, named_class
+from medtasks.protocol.spec import SPLITS, TaskSpec, named_class
 from medtasks.scoring.base import Scorer
 from medtasks.scoring.short_answer import ShortAnswer
 from medtasks.sources import layout
