@@ -55,7 +55,9 @@ class Pictures:
         """Return each picture's address, or why it is left out. Each comes with the run's hash of its files."""
         self._clear()
         are_many = len({ref for ref, _, _ in wanted}) > MOST_IN_THE_PAGE
-        found = [self._own_ref(*each, trusts_names=are_many) for each in wanted]
+        copies = [self._own_ref(ref, result) for ref, result, _ in wanted]
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            found = list(progress(pool.map(_if_same, copies, wanted), "Checking pictures", len(wanted)))
         refs = {ref: result for ref, (_, result, _) in zip(found, wanted, strict=True) if isinstance(ref, ImageRef)}
         if are_many and refs:
             self.folder.mkdir(0o700 if self._restricted else 0o777, parents=True, exist_ok=True)
@@ -90,10 +92,8 @@ class Pictures:
         with suppress(OSError):
             self.folder.rmdir()
 
-    def _own_ref(
-        self, ref: ImageRef, result: PublicResult, contents: str | None, trusts_names: bool
-    ) -> ImageRef | Omission:
-        """Return a picture as drawn from the reader's files. `trusts_names` skips hashing a release that is unmoved."""
+    def _own_ref(self, ref: ImageRef, result: PublicResult) -> ImageRef | Omission:
+        """Return a picture as drawn from the reader's files."""
         files = []
         for path in ref.files:
             if isinstance(found := self._own_copy(path, result), Omission):
@@ -101,15 +101,7 @@ class Pictures:
             files.append(found)
         if ref.parameters and _is_absurd(ref.parameters):
             return Omission.UNDRAWABLE
-        own = ImageRef(ref.picture, tuple(files), ref.parameters)
-        # Without a hash, only a release's names are known to mean the same files under every root.
-        is_unmoved, is_released = own.files == ref.files, _is_released(result)
-        is_hashed = contents and files and not (trusts_names and is_unmoved and is_released)
-        try:
-            is_same = own.files_digest() == contents if is_hashed else is_unmoved or is_released
-        except OSError:
-            return Omission.UNDRAWABLE
-        return own if is_same else Omission.OTHER_FILE
+        return ImageRef(ref.picture, tuple(files), ref.parameters)
 
     def _own_copy(self, path: Path, result: PublicResult) -> Path | Omission:
         if self._root.path is None:
@@ -145,6 +137,19 @@ class Pictures:
             while name not in found and (copy := next(rest, None)):
                 found[copy.name] = copy
         return found.get(name)
+
+
+def _if_same(own: ImageRef | Omission, wanted: tuple[ImageRef, PublicResult, str | None]) -> ImageRef | Omission:
+    """Return the reader's copy of a picture, unless its files may differ from those that the model saw."""
+    ref, result, contents = wanted
+    if isinstance(own, Omission):
+        return own
+    if not (contents and own.files):  # Without a hash, only a release's names mean the same files under every root.
+        return own if own.files == ref.files or _is_released(result) else Omission.OTHER_FILE
+    try:
+        return own if own.files_digest() == contents else Omission.OTHER_FILE
+    except OSError:
+        return Omission.UNDRAWABLE
 
 
 def _is_there(root: Path, parts: Sequence[str]) -> bool:

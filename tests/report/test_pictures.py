@@ -85,11 +85,12 @@ def test_another_file_of_the_same_name_is_left_out(tmp_path, control):
         assert page.read_text().count("data:image/webp") == pictures
 
 
-def test_a_release_s_other_file_is_left_out_among_many_pictures_too(root, monkeypatch):
+@pytest.mark.parametrize("read_under", ["theirs", "own"])
+def test_a_release_s_other_file_is_left_out_among_many_pictures_too(root, monkeypatch, read_under):
     monkeypatch.setattr("medtasks.report.pictures.MOST_IN_THE_PAGE", 0)
     theirs, own = film(root.parent / "theirs/vqa_rad/a.png"), film(root / "vqa_rad/a.png")
-    pictures = Pictures(DataRoot(root), False, root / "pictures")
-    same, other = pictures.addresses([(theirs, SETUP, own.files_digest()), (theirs, SETUP, "another file's")])
+    pictures, read = Pictures(DataRoot(root), False, root / "pictures"), {"theirs": theirs, "own": own}[read_under]
+    same, other = pictures.addresses([(read, SETUP, own.files_digest()), (read, SETUP, "another file's")])
     assert (isinstance(same, Omission), isinstance(other, Omission)) == (False, True)
 
 
