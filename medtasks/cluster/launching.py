@@ -45,11 +45,9 @@ class Plan:
     """A run for each seed, each in `count` shards. Runs are known by their sub-folder, which is "" without seeds."""
 
     def __init__(self, evaluation: Evaluation, count: int, seeds: Sequence[int], out: Path) -> None:
-        self.out = out.resolve()
-        if "%" in str(self.out):
-            raise OptionError(
-                f"{self.out} has a % in it, which would be read as a pattern for a job's id. Change --out."
-            )
+        self.out = out = out.resolve()
+        if "%" in str(out):
+            raise OptionError(f"{out} has a % in it, which would be read as a pattern for a job's id. Change --out.")
         if count * max(len(seeds), 1) > MAX_SHARDS:
             raise OptionError(f"One launch takes at most {MAX_SHARDS:,} jobs. Give fewer --shards or --seeds.")
         self._work = self.out / "launch"
@@ -57,13 +55,7 @@ class Plan:
         self._settings = evaluation.settings
         self._identity = evaluation.identity() | {"shards": count, "seeds": sorted(set(seeds))}
         self._runs = {f"seed_{seed}": evaluation.seeded(seed) for seed in seeds} or {"": evaluation}
-        self._shards: dict[str, list[Shard]] = {run: [] for run in self._runs}
-        for run, seeded in self._runs.items():
-            for index in range(count):
-                name = f"shard {index}/{count}" + (f" of {run}" if run else "")
-                self._shards[run].append(
-                    Shard(name, seeded.of_shard(index, count), self._work / run / f"shard_{index}")
-                )
+        self._shards = {run: list(self._sharded(run, count)) for run in self._runs}
         self._all = [shard for shards in self._shards.values() for shard in shards]
         self._refuse_another()
 
@@ -83,6 +75,11 @@ class Plan:
             write_text(self._file, json.dumps(self._identity, indent=2))
             self._run(wholes, runner)
             return Launch(where, commands, finished, [self._merged(run, whole) for run, whole in wholes.items()])
+
+    def _sharded(self, run: str, count: int) -> Iterator[Shard]:
+        for index in range(count):
+            name = f"shard {index}/{count}" + (f" of {run}" if run else "")
+            yield Shard(name, self._runs[run].of_shard(index, count), self._work / run / f"shard_{index}")
 
     def _refuse_another(self) -> None:
         """Raise unless the folder is new, or this very launch's."""
