@@ -182,7 +182,7 @@ def test_a_run_reads_well_in_a_notebook_and_its_text_stays_text(root):
     run = medtasks.score(CHOICE, items[["id"]].assign(reply=items["target"]), data_dir=root, name="<b>mine")
     assert "accuracy 100.0%" in repr(run)
     assert "&lt;b&gt;mine" in run._repr_html_()
-    assert "<td>accuracy</td>" in run._repr_html_()
+    assert "<td>accuracy (%)</td>" in run._repr_html_()
 
 
 def test_keys_reach_no_saved_file(root):

@@ -28,6 +28,7 @@ def effects(task, root, control, reply, limit=24, **options):
         ("gemex_single", ["gemex", "mimic_cxr"], {}),
     ],
 )
+@pytest.mark.slow
 def test_rotation_moves_every_answer_of_a_letter_and_none_of_a_reader(sample, task, sources, options):
     def changed(reply):
         return effects(task, sample(*sources), "rotate", reply, **options)["changed"][1]

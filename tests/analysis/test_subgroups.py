@@ -48,6 +48,7 @@ def test_gaps_are_corrected_over_all_attributes_and_ages_are_banded():
     assert by_sex.gaps[0].p_holm == pytest.approx(4 * by_sex.gaps[0].p)
 
 
+@pytest.mark.slow
 def test_gaps_that_are_only_chance_are_seldom_called():
     draws = np.random.default_rng(0).random((100, 60)) < 0.7
     p_values = [breakdowns(described(row, sex=list("FM") * 30), ["sex"])[0].gaps[0].p for row in draws]

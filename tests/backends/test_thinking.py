@@ -176,6 +176,7 @@ def test_an_answer_follows_its_prompt_as_the_template_has_it(name, ending, answe
     assert (context[-len(ending) :], continuation) == (ending, answer)
 
 
+@pytest.mark.slow
 def test_other_tasks_get_from_the_stock_back_end_what_they_got_before(load, run):
     lm = load(HFMultimodalLM, "qwen3_6", [*MUSING, "</think>", WORDS[3]])
     request = to_generate(chat(lm, "<image>Mass?"), [noise(0)])

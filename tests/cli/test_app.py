@@ -13,6 +13,7 @@ TASK = "motor_diagnosis_chestxray14"
 
 
 @pytest.mark.parametrize("argument", ["--help", "list"])
+@pytest.mark.slow
 def test_help_and_list_import_nothing_heavy(cli, argument):
     done = cli(argument, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}

@@ -203,6 +203,7 @@ def test_given_archives_are_checked_added_and_never_replace_a_file(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("wget"), reason="wget is not installed")
+@pytest.mark.slow
 def test_mimic_gives_its_tables_and_then_only_the_tasks_images(server, sample, tmp_path, monkeypatch):
     files = contents(sample("mimic_cxr") / "mimic_cxr")
     reports = {name: body for name, body in files.items() if name.endswith(".txt")}

@@ -132,6 +132,7 @@ def test_a_target_s_items_share_sixteen_sets_of_examples_and_in_version_1_none(r
     assert 8 < sets() <= 16 < 40 < sets(item_version=1)
 
 
+@pytest.mark.slow
 def test_items_have_their_source_s_names_and_attributes(plain):
     for item in plain.items:
         assert item.source_id.lower() in str(item.images[0].files[0]).lower()

@@ -9,6 +9,7 @@ from tests.support.crossmed import CHEXPERT, SIIM, TARGETS
 from tests.support.running import answered
 
 
+@pytest.mark.slow
 def test_five_targets_score_as_one_run_with_the_same_replies(whole, tuned, tmp_path):
     def reply(item):
         return item.target if item.id < "8" else "B"
