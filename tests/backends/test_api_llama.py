@@ -7,7 +7,6 @@ import sys
 
 import pytest
 from sklearn.metrics import roc_auc_score
-from transformers import AutoModelForImageTextToText
 
 import medtasks
 from tests.support.servers import started
@@ -18,16 +17,12 @@ TASK = "motor_diagnosis_chestxray14"
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("llama-server"), reason="llama-server is not on the PATH")
 def test_llama_server_gives_replies_and_an_auroc(shared, laid_out, smolvlm, tmp_path):
-    model = AutoModelForImageTextToText.from_pretrained(smolvlm)
-    del model.model.vision_model.encoder.layers[1:]  # with all twelve, the server takes half a minute for an image
-    model.config.vision_config.num_hidden_layers = 1
-    model.save_pretrained(folder := shutil.copytree(smolvlm, tmp_path / "model"))
-    subprocess.run([sys.executable, shared / "tools/smolvlm_to_gguf.py", folder, tmp_path], check=True)
+    subprocess.run([sys.executable, shared / "tools/smolvlm_to_gguf.py", smolvlm, tmp_path], check=True)
     command = ["llama-server", "-m", tmp_path / "model.gguf", "--mmproj", tmp_path / "mmproj.gguf", "--alias", "smol"]
-    command += ["-c", 4096, "-np", 1, "--threads", 1, "-fa", "off", "--offline", "--no-warmup"]
+    command += ["-c", 4096, "-np", 1, "-fa", "off", "--offline", "--no-warmup"]
     with started(command, tmp_path / "server.log") as url:
-        asking = {"model_args": {"base_url": url, "concurrency": 1}, "gen_kwargs": {"max_gen_toks": 8}}
-        served = medtasks.evaluate("asked-for", [TASK, f"{TASK}_ll"], limit=2, data_dir=laid_out, **asking)
+        model_args = {"base_url": url, "concurrency": 1}
+        served = medtasks.evaluate("asked-for", [TASK, f"{TASK}_ll"], model_args=model_args, limit=2, data_dir=laid_out)
 
     assert served.identity.commit == "smol"
     assert all(r.strip() and r.finish != "unknown" and r.prompt_tokens > 64 for r in served.tasks[TASK].replies)
