@@ -112,7 +112,7 @@ def against_offline(given, films, folder):
     first_token, lengths = {"max_tokens": 1, "logprob_token_ids": tokens}, []
     lm, times, error, same = MedtasksVLLM(model, vllm=given.vllm, reply_store=folder, **engine), ([], []), 0, 0
     with offline(Path(given.vllm).with_name("python"), engine | {"model": model}) as theirs:
-        warm_up = weighing([next(films)])
+        warm_up = weighing([next(films) for _ in range(given.images)])  # as large as a round, for the same shapes
         try:
             timed(lm, warm_up)
             theirs(warm_up, first_token)
@@ -186,7 +186,7 @@ def main(folder):
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--gpu", action="store_true")
     given = parser.parse_args()
-    needed = max(FILMS, 1 + 2 * given.images * given.rounds)
+    needed = max(FILMS, given.images * (1 + 2 * given.rounds))
     for number in range(0 if given.films else needed):
         radiograph(str(number), size=1024).image.save(folder / f"{number}.png")
     films = sorted((given.films or folder).glob("*.png"))[:needed]
