@@ -24,13 +24,16 @@ from lm_eval.api.instance import Instance
 
 from medtasks.core.images import ImageRef
 from medtasks.media import load_image
-from medtasks.sources.radiographs import NIH_LABELS
 
 HERE = Path(__file__).resolve().parents[2]
 sys.path.append(str(HERE))
 
 TOKENS, FILMS = 64, 40
-WEIGHED = [f"Does this chest radiograph show {label.lower()}? Answer Yes or No." for label in NIH_LABELS]
+LABELS = (  # ChestX-ray14's. This file also runs under release 0.2, which keeps them in another module.
+    *("atelectasis", "cardiomegaly", "effusion", "infiltration", "mass", "nodule", "pneumonia", "pneumothorax"),
+    *("consolidation", "edema", "emphysema", "fibrosis", "pleural thickening", "hernia"),
+)
+WEIGHED = [f"Does this chest radiograph show {label}? Answer Yes or No." for label in LABELS]
 ASKED = ["Describe this image in detail.", "What kind of image is this?", "Is the heart enlarged?"]
 LOCAL = {"VLLM_NO_USAGE_STATS": "1", "HF_HUB_OFFLINE": "1", "VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
 ON_A_CPU = {"VLLM_CPU_KVCACHE_SPACE": "1", "VLLM_CPU_OMP_THREADS_BIND": f"0-{os.cpu_count() - 1}"}
@@ -134,7 +137,7 @@ def against_offline(given, films, folder):
     return [
         given.gpu or (error < 1e-3 and same == len(lengths)),
         compared(f"generation of {min(lengths)} to {max(lengths)} tokens", times[1], 0.95),
-        compared(f"{len(NIH_LABELS)} likelihoods an image", times[0], 0.95),
+        compared(f"{len(LABELS)} likelihoods an image", times[0], 0.95),
     ]
 
 
