@@ -147,11 +147,11 @@ def test_a_long_reply_moves_its_cache_only_now_and_then(backend):
 
     def note_place(_, __, output):
         cache = output.get("cache") or output["past_key_values"]
-        places.append(cache.layers[0].keys.data_ptr())
+        places.append(cache.layers[0].keys)  # kept alive, so that no later tensor gets its address
 
     lm.model.register_forward_hook(note_place)
     assert lm.generate_until([request]) == [expected]
-    assert sum(a != b for a, b in pairwise(places)) == 3
+    assert sum(a.data_ptr() != b.data_ptr() for a, b in pairwise(places)) == 3
 
 
 def forget_deepstack(monkeypatch):
