@@ -161,3 +161,29 @@ def test_an_item_that_gemini_filters_counts_as_refused(sample):
 def test_replies_that_are_cut_before_any_answer_get_no_rank(sample, text, barred):
     run = answered(prepare(BREAST, sample("medmnist")), lambda _: medtasks.Reply(text, "length"))
     assert ("unanswered" in {notice.kind for notice in run.assessment.notices}) == barred
+
+
+@pytest.mark.parametrize(("refused", "cut", "barred"), [(8, 8, True), (8, 0, False), (0, 8, False), (5, 5, False)])
+def test_refused_and_cut_replies_count_together(sample, refused, cut, barred):
+    ends = iter([medtasks.Reply("", "refused")] * refused + [medtasks.Reply("First, the", "length")] * cut)
+    task = prepare(BREAST, sample("medmnist"))
+    items = [replace(task.items[0], id=f"{n:016x}", patient=str(n)) for n in range(100)]
+    run = answered(replace(task, items=items), lambda _: next(ends, "A"))
+    assert ("unanswered" in {notice.kind for notice in run.assessment.notices}) == barred
+
+
+@pytest.mark.parametrize(
+    ("task", "source", "metric"),
+    [("multimed_vqa_rad", "vqa_rad", "open_judge"), ("medevalkit_vqa_rad", "vqa_rad", "accuracy")],
+)
+def test_the_text_of_a_refused_reply_earns_nothing_from_a_judge(sample, task, source, metric):
+    items = medtasks.load_task(task, data_dir=sample(source)).items()
+    predictions = items[["id"]].assign(reply=items["target"], finish="refused")
+    with stub(lambda prompt: "<judge>0</judge>" if "<judge>" in prompt else "9 9") as judge:
+        run = medtasks.score(task, predictions, data_dir=sample(source), judge_url=judge.url, judge_model="j")
+    assert (run.results[task][metric], judge.requests) == (0, [])
+
+
+def test_nor_from_a_program(sample):
+    task = prepare("motor_report_iu_xray", sample("iu_xray"))
+    assert not answered(task, lambda item: medtasks.Reply(item.target, "refused")).values.get("meteor")

@@ -26,6 +26,7 @@ from medtasks.benchmarks import studies
 from medtasks.core.errors import OptionError
 from medtasks.core.files import write_text
 from medtasks.core.messages import silenced
+from medtasks.core.notices import barring_kinds
 from medtasks.exchange.predictions import score_predictions, with_item_scores, write_pairs
 from medtasks.exchange.submission import MAX_BYTES, Submission, submission_of
 from medtasks.exchange.verification import Verifier
@@ -362,7 +363,8 @@ def submit(
     if len(text.encode()) > MAX_BYTES:
         raise OptionError(f"The submission exceeds the limit of {MAX_BYTES // 2**20} MB. Split it with --tasks.")
     write_text(file, text, public=True)
-    return Submitted(submission, {name: t.setup.stamps for name, t in saved.tasks.items() if t.setup.stamps})
+    reasons = {name: barring_kinds(each.notices) for name, each in saved.assessments.items()}
+    return Submitted(submission, {name: kinds for name, kinds in reasons.items() if kinds})
 
 
 def verify(submission: Place, *, tasks: Names | None = None, quiet: bool = False, **options: Any) -> Run:

@@ -48,6 +48,7 @@ WORDS = r"^[\w+=,() -][\w+=,.() -]{0,199}$"  # holds no absolute path or address
 Words = Annotated[str, Field(pattern=WORDS)]
 ModelName = Annotated[str, Field(pattern=MODEL_NAME)]
 Setting = bool | int | float | Words | Annotated[list[Words | int | float], Field(max_length=1000)] | None
+OfABackend = Literal["unanswered", "missing_probabilities"]  # the notices by which it can bar a run from ranking
 Wording = Literal["instruction", "prompt_template"]
 Prompt = Annotated[str, Field(max_length=MAX_PROMPT_CHARS)]
 Scores = Annotated[dict[Name, float | None], Field(max_length=1000)]
@@ -124,6 +125,7 @@ class SubmittedTask(_Part, Recipe):
         "scores are rounded",
     )
     hides_answers: bool = Field(False, description="whether the items are a challenge's, ordered by its secret seed")
+    barred_by: list[OfABackend] = Field([], max_length=2, description="what the back end knew, and replies do not show")
     selected: int = Field(gt=0, description="the number of items within --limit, with those skipped")
     skipped: list[Digest] = Field(fail_fast=True)
     fingerprint: Digest = Field(description="of all the items' fingerprints")
@@ -390,6 +392,7 @@ def _task(run: Run, name: str) -> dict[str, Any]:
         "training": {"sets": sets, "stamps": stamps} if (sets := setup.facts.get("training")) else None,
         "settings": settings and public_settings(settings),
         "hides_answers": setup.challenge is not None,
+        "barred_by": [stamp for stamp in setup.stamps if stamp in get_args(OfABackend)],
         "selected": len(task.items) + len(setup.skipped),
         "fingerprint": setup.fingerprint,
         **_replies(task),

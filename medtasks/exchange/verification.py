@@ -39,7 +39,7 @@ from medtasks.runs.identity import RunRecord
 from medtasks.runs.run import Run
 from medtasks.runs.storage import read_run, with_secret_seed_hidden
 from medtasks.runs.task_run import RELEASE, TaskRun, both_figures, estimates, refuse_edits
-from medtasks.scoring.judge import REFERENCE, REPLY, JudgedScorer, JudgeOptions
+from medtasks.scoring.judge import AsksJudge, JudgeOptions
 
 _SEALED = TypeAdapter[tuple[str, dict[str, float] | None]](Json[tuple[str, dict[str, float] | None]])
 _OF_A_PROGRAM = "meteor"  # needs Java, which either side may lack
@@ -138,7 +138,7 @@ def _rebuilt(spec: TaskSpec, submitted: SubmittedTask, metadata: Mapping[str, An
         )
     if submitted.skipped:
         prepared = replace(prepared, setup=_with_skipped(prepared.setup, submitted))
-    task = TaskRun.joined(prepared, replies, place)
+    task = TaskRun.joined(prepared.with_notices(*map(Notice.of, submitted.barred_by)), replies, place)
     task = with_secret_seed_hidden(task) if submitted.settings is None else task
     return _with_verdicts(task, submitted.judge, alias, place) if submitted.judge else task
 
@@ -212,19 +212,20 @@ def _with_skipped(setup: Setup, submitted: SubmittedTask) -> Setup:
 
 def _with_verdicts(task: TaskRun, judging: Judging, alias: Callable[[str], str], place: str) -> TaskRun:
     """Return the task as its submitter says it was judged. A verdict can add a score, and never replace one."""
-    if not isinstance(scorer := task.setup.scorer(), JudgedScorer):
+    options = {"judge_url": _NO_ADDRESS, "judge_model": judging.model, "judge_both_orders": judging.both_orders}
+    setup = task.setup.with_options(options)
+    if not isinstance(scorer := setup.scorer(), AsksJudge):
         raise DataError(f"{place} names a judge, but the task has no judged score.")
-    by_topic = {name for name in judging.verdicts if name.startswith(f"{scorer.judged}_")}
+    allowed = set(scorer.external_names([item.gold for item in task.items]))
     if (
-        judging.verdicts.keys() - by_topic != {scorer.judged, REPLY, REFERENCE, "unscored"}
+        not {scorer.judged, *scorer.beside_judged} <= judging.verdicts.keys() <= allowed
         or any(len(column) != len(task.items) for column in judging.verdicts.values())
-        or not set(judging.verdicts["unscored"]) <= {0, 1}
+        or not set(judging.verdicts[scorer.beside_judged[-1]]) <= {0, 1}
     ):
         raise DataError(f"{place}: its verdicts are not those that a judge gives these items. {_SUBMIT_AGAIN}")
     rows = np.argsort([alias(item.id) for item in task.items]).argsort()  # each item's place among the aliases
     verdicts = {name: np.array(column, dtype=float)[rows] for name, column in judging.verdicts.items()}
-    options = {"judge_url": _NO_ADDRESS, "judge_model": judging.model, "judge_both_orders": judging.both_orders}
-    return replace(task, setup=task.setup.with_options(options), consulted=verdicts)
+    return replace(task, setup=setup, consulted=verdicts)
 
 
 def _with_scores_checked(task: TaskRun, submitted: SubmittedTask, release: str, place: str) -> TaskRun:
@@ -248,13 +249,13 @@ def _with_scores_checked(task: TaskRun, submitted: SubmittedTask, release: str, 
 
 def _confirmed(task: TaskRun, judging: Judging, metadata: Mapping[str, Any], place: str) -> TaskRun:
     """Return the task under the verifier's own judge or, with none, marked as resting on the submitter's word."""
-    assert isinstance(task.scored.scorer, JudgedScorer)
+    assert isinstance(task.scored.scorer, AsksJudge)
     metric, values = task.scored.scorer.judged, task.scored.values
     own = {name: value for name, value in metadata.items() if name in _JUDGE}
     if not own.get("judge_url"):
         headline = next((name for name in task.setup.task.metrics if not np.isnan(values.get(name, np.nan))), None)
         remedy = "To check them, pass --metadata judge_url=URL judge_model=NAME."
-        kind = "unconfirmed verdicts" if headline == metric else "scoring"
+        kind = "unconfirmed verdicts" if headline in judging.verdicts else "scoring"
         return task.with_notices(Notice.of(kind, f"{metric} rests on the submitter's verdicts. {remedy}"))
     if public_name(str(own.get("judge_model"))) != judging.model:
         raise OptionError(f"{place} was judged by {judging.model}. Give that as judge_model, or name no judge.")

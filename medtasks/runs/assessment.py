@@ -12,8 +12,8 @@ from medtasks.core.notices import Notice
 from medtasks.metrics.intervals import Estimate, Interval
 from medtasks.scoring.base import Rows
 
-MANY = 0.1  # the share of the items above which unread replies get a warning
-RAISE_THE_BUDGET = "Raise --gen_kwargs max_gen_toks=N."
+MANY = 0.1  # the share of the items above which unread replies get a warning, and unanswered ones bar ranking
+_RAISE_THE_BUDGET = "Raise --gen_kwargs max_gen_toks=N."
 
 
 class Assessment(BaseModel):
@@ -86,13 +86,11 @@ class Assessment(BaseModel):
         if (unparsed := counts.get("unparsed", 0)) > MANY * self.items:
             yield "unread_replies", f"{unparsed:,} of {self.items:,} replies could not be read, and count as wrong."
         if unclosed := counts.get("unclosed_reasoning"):
-            yield "unclosed_reasoning", f"{unclosed:,} replies ended while still reasoning. {RAISE_THE_BUDGET}"
+            yield "unclosed_reasoning", f"{unclosed:,} replies ended while still reasoning. {_RAISE_THE_BUDGET}"
         if truncated := counts.get("truncated"):
-            yield "truncated", f"{truncated:,} of {self.items:,} replies were cut at their budget. {RAISE_THE_BUDGET}"
+            yield "truncated", f"{truncated:,} of {self.items:,} replies were cut at their budget. {_RAISE_THE_BUDGET}"
         if refused := counts.get("refused"):
             yield "refused", f"The server refused {refused:,} of {self.items:,} items, which count as wrong."
-        if (unanswered := (unclosed or 0) + (refused or 0)) > MANY * self.items:
-            yield "unanswered", f"{unanswered:,} of {self.items:,} replies were refused, or cut in a thought."
 
 
 def strongest_baseline(

@@ -23,7 +23,7 @@ from medtasks.metrics.intervals import Estimate, Evidence, ExampleSets, resample
 from medtasks.protocol.pipeline import Prepared
 from medtasks.protocol.setup import Setup, scorer_type
 from medtasks.protocol.spec import TaskSpec, find_class
-from medtasks.runs.assessment import MANY, RAISE_THE_BUDGET, Assessment, baselines_of, described
+from medtasks.runs.assessment import MANY, Assessment, baselines_of, described
 from medtasks.scoring.base import Scorer, Statistics
 from medtasks.scoring.protocols import External, check_external, resampling
 from medtasks.scoring.scored import Scored
@@ -162,10 +162,8 @@ class TaskRun:
         if self.outside:
             names = ", ".join(self.outside)
             notes.append(Notice.of("scoring", f"Outside scores, which medtasks did not compute: {names}."))
-        pairs = zip(map(Reply.of, self.replies), scored.answers, strict=True)
-        cut = sum(reply.finish == "length" and answer is None for reply, answer in pairs)
-        if cut > MANY * len(self.items) >= scored.counts["unclosed_reasoning"]:  # else it is said of the thoughts
-            said = f"{cut:,} of {len(self.items):,} replies were cut before any answer. {RAISE_THE_BUDGET}"
+        if (unanswered := scored.unanswered) > MANY * len(self.items):
+            said = f"{unanswered:,} of {len(self.items):,} replies were refused, or cut before any answer."
             notes.append(Notice.of("unanswered", said))
         bare = Assessment(
             headline=next((name for name in main if name in defined), main[0]),

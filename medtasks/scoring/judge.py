@@ -273,6 +273,10 @@ class AsksJudge(Scorer[G, A], External[G]):
     options: JudgeOptions
     options_type: ClassVar[type[JudgeOptions]] = JudgeOptions
     consult_options = tuple(JudgeOptions.model_fields)
+    judged: ClassVar[str]
+    """The chief metric that rests on the verdicts."""
+    beside_judged: ClassVar[tuple[str, ...]]
+    """The other columns that `consult` always gives. The last is 1 where a reply got no verdict, and else 0."""
 
     @abstractmethod
     def prompts(self, gold: G, reply: str) -> list[str] | None:
@@ -284,6 +288,9 @@ class AsksJudge(Scorer[G, A], External[G]):
         if any(item.credentialed or item.private for item, own in zip(items, asked, strict=True) if own is not None):
             self.options.require_trust()
         return asked
+
+    def external_names(self, golds: Sequence[G]) -> Collection[str]:
+        return (self.judged, *self.beside_judged) if self.options.judge_url else ()
 
     def check(self, items: Sequence[Item[G]]) -> None:
         if self.options.judge_url and any(own is not None for own in self.asked(items, [""] * len(items))):
@@ -327,10 +334,9 @@ JUDGE_METRICS = (
 
 
 class JudgedScorer(AsksJudge[G, A], Display[G, A]):
-    """Has the judge rate the reply and the reference from 1 to 10."""
+    """Has the judge rate the reply and the reference from 1 to 10. `judged` is the mean of reply / reference × 100."""
 
-    judged: ClassVar[str]
-    """The name of the mean of reply / reference × 100."""
+    beside_judged = (REPLY, REFERENCE, "unscored")
 
     @abstractmethod
     def brief(self, gold: G) -> Brief | None:
@@ -350,9 +356,6 @@ class JudgedScorer(AsksJudge[G, A], Display[G, A]):
             REFERENCE: reference,
             "unscored": 1.0 * (np.isnan(reply) & np.array([prompts is not None for prompts in asked], bool)),
         }
-
-    def external_names(self, golds: Sequence[G]) -> Collection[str]:
-        return (self.judged, REPLY, REFERENCE, "unscored") if self.options.judge_url else ()
 
     def aggregate(self, statistics: Statistics, weights: Floats) -> dict[str, Floats]:
         if REPLY not in statistics:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple
 import numpy as np
 
 from medtasks.core.item import Item
+from medtasks.core.reply import Reply
 from medtasks.metrics.arrays import Floats, Indices
 from medtasks.metrics.intervals import Aggregate, Correction, for_items
 from medtasks.parsing.boxes import Box
@@ -180,4 +181,9 @@ def candidates(scorer: Scorer[Any, Any], gold: Any) -> Sequence[str]:
 def check_external(scorer: Scorer[Any, Any], items: Sequence[Item[Any]], replies: Sequence[str] | None = None) -> None:
     """Raise whatever would stop a Scorer's judge or program, on these replies or on any."""
     if isinstance(scorer, External):
-        scorer.check(items) if replies is None else scorer.check_replies(items, replies)
+        scorer.check(items) if replies is None else scorer.check_replies(items, without_refusals(replies))
+
+
+def without_refusals(replies: Sequence[str]) -> list[str]:
+    """Return the replies as a judge or a program gets them. A refused one is blank, so that its text earns nothing."""
+    return ["" if Reply.of(reply).finish == "refused" else reply for reply in replies]

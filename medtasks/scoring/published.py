@@ -4,7 +4,7 @@ import math
 import re
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
@@ -184,6 +184,8 @@ class MedEvalKitScorer(AsksJudge[Reference, str], ProtocolScorer):
     """VQA-RAD and PathVQA: a rule for yes or no, and for the rest exact match, which a judge replaces."""
 
     marked = "unjudged_accuracy"
+    judged = "accuracy"
+    beside_judged = ("closed_accuracy", "open_accuracy", "no_verdict")
     metrics = (
         percent(
             "accuracy",
@@ -232,9 +234,6 @@ class MedEvalKitScorer(AsksJudge[Reference, str], ProtocolScorer):
         if lacking.sum() > MOST_UNSCORED * was_asked.sum():
             right[:] = np.nan
         return accuracies(right, np.array([gold.closed for gold in golds])) | {"no_verdict": 1.0 * lacking}
-
-    def external_names(self, golds: Sequence[Reference]) -> Collection[str]:
-        return ("accuracy", "closed_accuracy", "open_accuracy", "no_verdict") if self.options.judge_url else ()
 
     def verdict(self, gold: Reference, answer: str | None) -> Verdict:
         return "graded" if answer and self.options.judge_url and self.is_judged(gold) else super().verdict(gold, answer)

@@ -17,7 +17,7 @@ from medtasks.metrics.arrays import Floats, Indices, first_values, weighted_mean
 from medtasks.metrics.intervals import Aggregate, for_items
 from medtasks.parsing import reasoning_is_unclosed
 from medtasks.scoring.base import Scorer, Statistics
-from medtasks.scoring.protocols import Display, External, FittedBaselines, display, resampling
+from medtasks.scoring.protocols import Display, External, FittedBaselines, display, resampling, without_refusals
 
 UNREAD = ("unparsed", "unclosed_reasoning")
 ENDINGS = {"truncated": "length", "refused": "refused"}  # the count of each finish
@@ -57,7 +57,7 @@ class Scored:
         answers = [None if _finish(reply) == "refused" else scorer.parse(reply, gold) for reply, gold in pairs]
         own = scorer.statistics(golds, answers)
         if consulted is None:
-            consulted = scorer.consult(items, replies) if isinstance(scorer, External) else {}
+            consulted = scorer.consult(items, without_refusals(replies)) if isinstance(scorer, External) else {}
         elif consulted:
             _check_external(scorer, golds, consulted)
         scored = cls(scorer, items, replies, answers, {**own, **consulted}, consulted)
@@ -140,6 +140,15 @@ class Scored:
         chances = [sorted(r.probabilities.values()) for r in self.replies if isinstance(r, Reply) and r.probabilities]
         ties = {"ties": sum(each[-2:-1] == each[-1:] for each in chances)} if chances else {}
         return dict(zip(UNREAD, unread, strict=True)) | endings | ties | totals
+
+    @property
+    def unanswered(self) -> int:
+        """How many replies were refused, ended in a thought, or were cut before any answer."""
+        pairs = zip(self.replies, self.answers, strict=True)
+        return sum(
+            reasoning_is_unclosed(reply) or (answer is None and _finish(reply) in ENDINGS.values())
+            for reply, answer in pairs
+        )
 
     @cached_property
     def ceiling(self) -> dict[str, float]:

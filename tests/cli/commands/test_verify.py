@@ -4,12 +4,15 @@ import shutil
 import pytest
 from PIL import Image
 
+import medtasks
 from medtasks.cli.app import main
+from medtasks.core.notices import Notice, barring_kinds
+from medtasks.core.reply import Reply
 from medtasks.protocol.catalog import catalog
 from medtasks.runs.storage import read_run
 from medtasks.sources.root import SAMPLE_MARK
-from tests.support.results import saved_run
-from tests.support.running import command
+from tests.support.results import run_of, saved_run
+from tests.support.running import answered, command, prepare
 from tests.support.servers import stub
 
 TASK, SOURCE = "motor_diagnosis_chestxray14", "nih_chestxray14"
@@ -120,6 +123,33 @@ def test_verdicts_are_confirmed_only_by_the_verifiers_judge(sample, tmp_path, ca
     assert confirmed["unrankable"][task] == ["sample"]
     smuggled = edited(path, tmp_path, lambda t: t["judge"]["verdicts"].update(v_score=[100] * t["selected"]), task)
     assert "not those that a judge gives" in verify(capsys, smuggled, root).err
+
+
+@pytest.mark.slow
+def test_medevalkit_s_verdicts_are_confirmed_likewise(sample, tmp_path, capsys):
+    task, root = "medevalkit_slake", sample("slake")
+    with stub(lambda _: "<judge>0</judge>") as judge, stub(lambda _: "<judge>1</judge>") as harsh:
+        path = submitted(tmp_path, root, [task], share=1, judge_url=judge.url, judge_model="j")
+        confirmed = json.loads(verify(capsys, path, root, f"judge_url={judge.url}", "judge_model=j").out)
+        assert "edited verdicts" in verify(capsys, path, root, f"judge_url={harsh.url}", "judge_model=j").err
+    unconfirmed = json.loads(verify(capsys, path, root).out)
+    assert unconfirmed["results"][task]["accuracy"] == confirmed["results"][task]["accuracy"] == 100
+    assert unconfirmed["unrankable"][task] == ["sample", "unconfirmed verdicts"]
+    assert confirmed["unrankable"][task] == ["sample"]
+    forged = {"unjudged_accuracy": [100] * len(read_run(tmp_path / "run").tasks[task].items)}
+    smuggled = edited(path, tmp_path, lambda t: t["judge"]["verdicts"].update(forged), task)
+    assert "not those that a judge gives" in verify(capsys, smuggled, root).err
+
+
+@pytest.mark.parametrize("whose", ["the replies", "the back end"])
+def test_a_run_that_gets_no_rank_gets_none_as_a_submission(root, tmp_path, whose):
+    reply = Reply("", "refused") if whose == "the replies" else Reply("None", "length")
+    task = answered(prepare(TASK, root), lambda _: reply)
+    run = run_of(task if whose == "the replies" else task.with_notices(Notice.of("unanswered")))
+    assert medtasks.submit(run, tmp_path / "s.json").unrankable == {TASK: ("unanswered",)}
+    assert barring_kinds(medtasks.verify(tmp_path / "s.json", data_dir=root).assessments[TASK].notices) == (
+        "unanswered",
+    )
 
 
 @pytest.mark.slow
