@@ -90,6 +90,12 @@ def cli():
     return run
 
 
+@pytest.fixture
+def no_survey(monkeypatch):
+    """After each run the harness starts pip and the compilers, to record their versions. This spares a test that."""
+    monkeypatch.setattr("lm_eval.evaluator.add_env_info", lambda _: None)
+
+
 @pytest.fixture(autouse=True)
 def _isolated(monkeypatch, tmp_path_factory):
     """No test sees the user's data or caches, or another test's warnings."""

@@ -25,9 +25,8 @@ VQA, CHOICE, LABELS = "multimed_vqa", "multimed_breast_cancer", "motor_diagnosis
 
 
 @pytest.fixture(autouse=True)
-def root(sample, tmp_path, monkeypatch):
+def root(sample, tmp_path, monkeypatch, no_survey):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("lm_eval.evaluator.add_env_info", lambda results: None)  # it starts pip and the compilers
     return sample("vqa_rad", "slake", "path_vqa", "medmnist", "nih_chestxray14")
 
 

@@ -17,6 +17,7 @@ from medtasks.cluster.launching import Launch, Plan
 from medtasks.core.errors import OptionError
 from medtasks.core.messages import say, silenced
 from medtasks.protocol.catalog import catalog, prepare_tasks
+from medtasks.runs.assessment import in_full
 from medtasks.runs.run import Run, require_empty
 from medtasks.runs.storage import read_run
 from medtasks.sources.catalog import SOURCES
@@ -92,8 +93,19 @@ def evaluate(
     """
     from medtasks.harness import in_process
 
-    loading = name, processor, backend, model_args, device, batch_size
-    call = in_process.Call(limit, num_fewshot, *loading, gen_kwargs, system_instruction, apply_chat_template)
+    call = in_process.Call(
+        limit=limit,
+        num_fewshot=num_fewshot,
+        name=name,
+        processor=processor,
+        backend=backend,
+        model_args=model_args,
+        device=device,
+        batch_size=batch_size,
+        gen_kwargs=gen_kwargs,
+        system_instruction=system_instruction,
+        apply_chat_template=apply_chat_template,
+    )
     with silenced(quiet):
         built = in_process.Tasks(as_names(tasks), as_options(options))
         return in_process.evaluate(model, built, call, as_path(out) if out else None)
@@ -288,7 +300,8 @@ def demo(out: Place = "medtasks-demo", *, model: str | None = None, quiet: bool 
         loaded = in_process.loaded_once(model or SMOLVLM, in_process.Tasks([specs[0].name], {}), call)
         for number, spec in enumerate(specs, 1):
             part = evaluate(loaded, spec.name, limit=spec.demo_items, out=saved / spec.name, **settings)
-            headline = part.tasks[spec.name].summary().splitlines()[1]
-            say(f"[{number}/{len(specs)}] {spec.name}: {headline.strip()}")
+            [task] = part.tasks.values()
+            headline = task.scored.metrics[task.assessment.headline]
+            say(f"[{number}/{len(specs)}] {spec.name}: {in_full(headline, task.assessment)}")
         run = read_run(saved)
         return run, write_report(run, folder / "report.html", data_dir=data)[0]

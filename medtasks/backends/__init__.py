@@ -1,11 +1,9 @@
-"""The back ends, which answer a task's requests: their names, and the wrapper with which they adapt other code."""
+"""The back ends, which answer a task's requests, and the wrapper with which they adapt other code."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
 from typing import Any
-
-STOCK, HF, CLIP, API, VLLM = "hf-multimodal", "medtasks-hf", "medtasks-clip", "medtasks-api", "medtasks-vllm"
 
 
 @contextmanager

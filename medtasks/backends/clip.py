@@ -13,12 +13,12 @@ from more_itertools import chunked
 from PIL import Image
 from transformers import AutoModel, AutoProcessor
 
-from medtasks.backends import CLIP, HF
 from medtasks.backends.lazy_image import image_digests
 from medtasks.backends.tensors import prepared_ahead, weights_digest
 from medtasks.core.errors import OptionError, require
 from medtasks.core.messages import progress
 from medtasks.core.notices import notify
+from medtasks.core.options import CLIP, HF
 
 _OPEN_CLIP_SCHEMES = ("hf-hub:", "local-dir:")
 

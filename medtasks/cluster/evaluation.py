@@ -13,7 +13,7 @@ from typing import Any, Self
 from medtasks.core.errors import OptionError, some
 from medtasks.core.hashing import digest
 from medtasks.core.item import Item
-from medtasks.core.options import refuse_near_misses, without_keys
+from medtasks.core.options import argument_role, refuse_near_misses, without_keys
 from medtasks.core.reply import Reply
 from medtasks.harness.command_line import read_arguments
 from medtasks.protocol.catalog import declared_options, prepare_tasks, select
@@ -28,7 +28,6 @@ _REFUSED = {
     "samples": "Use --limit.",
     "predict_only": "A shard saves replies and no scores in any case.",
 }
-_PACE = ("concurrency", "attempts", "timeout", "stop_after", "recheck")  # of a served model; a rerun may change them
 _MODEL_FOLDERS = ("pretrained", "peft", "delta")
 
 USED_SHARE = 0.75  # of a job's time limit; the rest is for error in the estimate
@@ -96,14 +95,11 @@ class Evaluation:
         return count if count > 1 else None
 
     def identity(self) -> dict[str, Any]:
-        """Return what a rerun must not change, as JSON values. The flags' order and the keys may change."""
+        """Return what a rerun must not change, as JSON values. The flags' order, the keys and the pace may change."""
         model_args = self.settings["model_args"]
         folders = [Path(str(model_args[name])) for name in _MODEL_FOLDERS if model_args.get(name)]
         files = [(str(file.resolve()), file.stat()) for top in folders for file in top.glob("*") if file.is_file()]
-        identity: dict[str, Any] = json.loads(json.dumps(without_keys(self.settings), default=str))
-        for name in _PACE:
-            identity["model_args"].pop(name, None)
-            identity["metadata"].pop(name, None)
+        identity = without_pace(json.loads(json.dumps(without_keys(self.settings), default=str)))
         return identity | {
             "the data root": str(DataRoot.named(self.metadata.get("data_dir")).path),
             "the model's files": digest(sorted((name, status.st_size, status.st_mtime_ns) for name, status in files)),
@@ -118,6 +114,15 @@ class Evaluation:
         if cache := self.settings["use_cache"]:  # SQLite cannot be shared among nodes
             added += ["--use_cache", f"{cache}_seed{self.metadata.get('seed')}_shard{index}"]
         return (*self.arguments, *added)
+
+
+def without_pace(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return settings without the arguments of the role `machine`. A `seed` stays, since the tasks read it too."""
+    return {
+        name: without_pace(value) if name in ("model_args", "metadata") and isinstance(value, dict) else value
+        for name, value in settings.items()
+        if name == "seed" or argument_role(name) != "machine"
+    }
 
 
 @dataclass(frozen=True)

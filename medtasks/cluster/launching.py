@@ -13,7 +13,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
-from medtasks.cluster.evaluation import Evaluation, Whole
+from medtasks.cluster.evaluation import Evaluation, Whole, without_pace
 from medtasks.cluster.jobs import Local, Shard, Slurm
 from medtasks.core.errors import DataError, MedtasksError, OptionError, some
 from medtasks.core.files import make_private_folder, read_json, validated, write_text
@@ -84,7 +84,7 @@ class Plan:
     def _refuse_another(self) -> None:
         """Raise unless the folder is new, or this very launch's."""
         if self._file.exists():
-            saved = validated(TypeAdapter(dict[str, Any]), read_json(self._file), str(self._file))
+            saved = without_pace(validated(TypeAdapter(dict[str, Any]), read_json(self._file), str(self._file)))
             if changed := [name for name, value in self._identity.items() if saved.get(name) != value]:
                 raise OptionError(
                     f"{self.out} belongs to a launch that differs in: {some(changed)}. "

@@ -24,6 +24,7 @@ ROLES: dict[Role, str] = {
 
 HIDDEN = "<hidden>"
 
+STOCK, HF, CLIP, API, VLLM = "hf-multimodal", "medtasks-hf", "medtasks-clip", "medtasks-api", "medtasks-vllm"
 MODEL_NAMES = ("pretrained", "model", "path", "engine")  # the first that is given names the model
 ADAPTERS = ("peft", "delta", "lora_local_path")
 

@@ -4,7 +4,7 @@ import gc
 import logging
 import subprocess
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from datetime import datetime
 from functools import partial
@@ -20,12 +20,12 @@ from lm_eval.defaults import DEFAULT_OTHER_SEED
 from lm_eval.loggers.utils import get_commit_from_path
 from more_itertools import map_reduce
 
-from medtasks.backends import HF, STOCK, wrapped
+from medtasks.backends import wrapped
 from medtasks.core.errors import NoItemsError, OptionError, some
 from medtasks.core.folders import cache_folder
 from medtasks.core.messages import say
 from medtasks.core.notices import notify
-from medtasks.core.options import as_mapping, without_keys
+from medtasks.core.options import HF, STOCK, as_mapping, without_keys
 from medtasks.harness.methods import Backend
 from medtasks.harness.saving import Saving
 from medtasks.harness.task import MedTask
@@ -103,9 +103,7 @@ class Evaluation:
         keeps_samples = self._saving.is_on and not (call.get("log_samples", True) or call.get("predict_only"))
         with ExitStack() as stack, wrapped(evaluator, "get_git_commit_hash", _git_commit):
             stack.callback(running.reset, running.set(self))
-            for logger in map(logging.getLogger, ("lm_eval.evaluator", "lm_eval.models.huggingface")):
-                logger.addFilter(_is_needed)
-                stack.callback(logger.removeFilter, _is_needed)
+            stack.enter_context(without_needless_warnings())
             results = original(**call | ({"log_samples": True} if keeps_samples else {}))
         if results is None:
             return None
@@ -241,6 +239,15 @@ def _remove_if_empty(folder: Path) -> None:
         folder.rmdir()
 
 
-def _is_needed(record: logging.LogRecord) -> bool:
-    """Whether this is no warning of what is normal for our tasks, or for every vision-language model."""
-    return not str(record.msg).startswith(_NEEDLESS)
+@contextmanager
+def without_needless_warnings() -> Iterator[None]:
+    """Hide the harness's warnings of what is normal for our tasks, or for every vision-language model."""
+
+    def is_needed(record: logging.LogRecord) -> bool:
+        return not str(record.msg).startswith(_NEEDLESS)
+
+    with ExitStack() as stack:
+        for logger in map(logging.getLogger, ("lm_eval.evaluator", "lm_eval.models.huggingface")):
+            logger.addFilter(is_needed)
+            stack.callback(logger.removeFilter, is_needed)
+        yield

@@ -17,12 +17,12 @@ from lm_eval.api.registry import get_model, model_registry
 from lm_eval.loggers import EvaluationTracker
 from lm_eval.tasks import TaskManager
 
-from medtasks.backends import API, CLIP, HF
 from medtasks.backends.function import FunctionBackend
 from medtasks.core.errors import OptionError
 from medtasks.core.folders import TASKS, cache_folder
-from medtasks.core.options import refuse_unknown
+from medtasks.core.options import API, CLIP, HF, refuse_unknown
 from medtasks.harness.discovery import extend_now
+from medtasks.harness.evaluation import without_needless_warnings
 from medtasks.harness.saving import require_writable
 from medtasks.protocol.catalog import declared_options, is_yaml, select
 from medtasks.runs.run import Run
@@ -32,7 +32,7 @@ UNFINISHED = "unfinished"  # the folder that marks a run that is not yet whole, 
 _SAVING = "saving"  # a file in it, once the run's own files are being written
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Call:
     """How to load a model and ask it: the keywords of `medtasks.evaluate` that are not the tasks' options."""
 
@@ -93,7 +93,8 @@ def loaded_once(model: Any, tasks: Tasks, call: Call) -> Any:
         return model
     given = _by_name(model, call, tasks.default_backend)
     place = {name: given[name] for name in ("device", "batch_size")}
-    return Loaded(get_model(given["model"]).create_from_arg_obj(dict(given["model_args"]), place), given)
+    with without_needless_warnings():
+        return Loaded(get_model(given["model"]).create_from_arg_obj(dict(given["model_args"]), place), given)
 
 
 def evaluate(model: Any, tasks: Tasks, call: Call, out: Path | None = None) -> Run:

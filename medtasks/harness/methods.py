@@ -11,7 +11,6 @@ import numpy as np
 from lm_eval.api.model import LM
 from lm_eval.models.api_models import JsonChatStr
 
-from medtasks.backends import API, CLIP, HF, STOCK
 from medtasks.backends.lazy_image import LazyImage
 from medtasks.backends.prompting import (
     FITS_WINDOW,
@@ -29,6 +28,7 @@ from medtasks.core.errors import OptionError
 from medtasks.core.hashing import stable_random
 from medtasks.core.item import Item
 from medtasks.core.notices import notify
+from medtasks.core.options import API, CLIP, HF, STOCK
 from medtasks.core.reply import Reply
 from medtasks.protocol.pipeline import Pipeline
 from medtasks.protocol.setup import scorer_type

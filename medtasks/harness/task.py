@@ -14,14 +14,13 @@ from lm_eval.filters import build_filter_ensemble
 from lm_eval.models.api_models import TemplateAPI
 from lm_eval.utils import hash_string
 
-from medtasks.backends import CLIP, HF
 from medtasks.backends.lazy_image import refuse_surplus_images
 from medtasks.backends.prompting import DefaultBudget, Prompter
 from medtasks.core.errors import NoItemsError, OptionError
 from medtasks.core.folders import TASKS
 from medtasks.core.item import Item
 from medtasks.core.notices import Notice, notify
-from medtasks.core.options import refuse_near_misses
+from medtasks.core.options import CLIP, HF, refuse_near_misses
 from medtasks.core.reply import Reply
 from medtasks.harness import discovery
 from medtasks.harness.command_line import require_supported_harness

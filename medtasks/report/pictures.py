@@ -5,13 +5,13 @@ import io
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from enum import Enum
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 from medtasks.core.errors import MedtasksError
@@ -22,6 +22,8 @@ from medtasks.media import load_image, render
 from medtasks.sources.catalog import SOURCES
 from medtasks.sources.root import DataRoot
 from medtasks.sources.tables import embedded_images
+
+T = TypeVar("T")
 
 MOST_IN_THE_PAGE = 300
 SIDES = (1024, 704)  # a grainy picture takes the second, or it would fill the room of several items
@@ -43,6 +45,9 @@ class Omission(Enum):
     UNDRAWABLE = "the file is faulty, or this release cannot draw it"
 
 
+Addresses = dict[ImageRef, str | Omission]
+
+
 class Pictures:
     """Up to `MOST_IN_THE_PAGE` pictures go into the page. More than that all go into `folder`, beside it."""
 
@@ -54,36 +59,28 @@ class Pictures:
     def addresses(self, wanted: Sequence[tuple[ImageRef, PublicResult, str | None]]) -> list[str | Omission]:
         """Return each picture's address, or why it is left out. Each comes with the run's hash of its files."""
         self._clear()
-        are_many = len({ref for ref, _, _ in wanted}) > MOST_IN_THE_PAGE
         copies = [self._own_ref(ref, result) for ref, result, _ in wanted]
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            found = list(progress(pool.map(_if_same, copies, wanted), "Checking pictures", len(wanted)))
+        found = list(_in_threads("Checking pictures", _if_same, copies, wanted))
         refs = {ref: result for ref, (_, result, _) in zip(found, wanted, strict=True) if isinstance(ref, ImageRef)}
-        if are_many and refs:
-            self.folder.mkdir(0o700 if self._restricted else 0o777, parents=True, exist_ok=True)
-            self.folder.chmod(self.folder.stat().st_mode & (0o700 if self._restricted else 0o777))
-        made: dict[ImageRef | Omission, str | Omission] = {each: each for each in Omission}
-        for ref, result in refs.items():  # A release's own file is linked, if a browser shows it as the model saw it.
-            if are_many and _is_released(result) and (suffix := _browser_suffix(ref)):
-                made[ref] = self._filed(f"picture-{len(made)}{suffix}", ref.files[0].absolute())
-        others = [ref for ref in refs if ref not in made]
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            drawn = progress(pool.map(_encoded, others), "Drawing pictures", len(others))
-            for ref, encoded in zip(others, drawn, strict=True):
-                if isinstance(encoded, Omission):
-                    made[ref] = encoded
-                elif are_many:
-                    made[ref] = self._filed(f"picture-{len(made)}.webp", encoded)
-                else:
-                    made[ref] = f"data:image/webp;base64,{base64.b64encode(encoded).decode()}"
-        return [made[each] for each in found]
+        are_many = len({ref for ref, _, _ in wanted}) > MOST_IN_THE_PAGE
+        made = self._beside_the_page(refs) if are_many and refs else _within_the_page(list(refs))
+        return [made[each] if isinstance(each, ImageRef) else each for each in found]
 
-    def _filed(self, name: str, content: bytes | Path) -> str:
-        if isinstance(content, Path):
-            os.symlink(content, f"{self.folder}/{name}")  # noqa: PTH211 (quicker than pathlib)
-        else:
-            (self.folder / name).write_bytes(content)
-        return f"{quote(self.folder.name)}/{name}"
+    def _beside_the_page(self, refs: Mapping[ImageRef, PublicResult]) -> Addresses:
+        """Fill the folder. A release's own file is linked, if a browser shows it as the model saw it."""
+        self.folder.mkdir(0o700 if self._restricted else 0o777, parents=True, exist_ok=True)
+        self.folder.chmod(self.folder.stat().st_mode & (0o700 if self._restricted else 0o777))
+        made, address = Addresses(), quote(self.folder.name)
+        for ref, result in refs.items():
+            if _is_released(result) and (suffix := _browser_suffix(ref)):
+                name = f"picture-{len(made)}{suffix}"
+                os.symlink(ref.files[0].absolute(), f"{self.folder}/{name}")  # noqa: PTH211 (quicker than pathlib)
+                made[ref] = f"{address}/{name}"
+        for ref, encoded in _drawn([ref for ref in refs if ref not in made]):
+            if isinstance(encoded, bytes):
+                (self.folder / (name := f"picture-{len(made)}.webp")).write_bytes(encoded)
+            made[ref] = encoded if isinstance(encoded, Omission) else f"{address}/{name}"
+        return made
 
     def _clear(self) -> None:
         """Remove an earlier report's pictures, which this one's readers may not be meant to see."""
@@ -137,6 +134,22 @@ class Pictures:
             while name not in found and (copy := next(rest, None)):
                 found[copy.name] = copy
         return found.get(name)
+
+
+def _within_the_page(refs: Sequence[ImageRef]) -> Addresses:
+    return {
+        ref: each if isinstance(each, Omission) else f"data:image/webp;base64,{base64.b64encode(each).decode()}"
+        for ref, each in _drawn(refs)
+    }
+
+
+def _drawn(refs: Sequence[ImageRef]) -> Iterator[tuple[ImageRef, bytes | Omission]]:
+    return zip(refs, _in_threads("Drawing pictures", _encoded, refs), strict=True)
+
+
+def _in_threads(doing: str, work: Callable[..., T], *columns: Sequence[Any]) -> Iterator[T]:
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        yield from progress(pool.map(work, *columns), doing, len(columns[0]))
 
 
 def _if_same(own: ImageRef | Omission, wanted: tuple[ImageRef, PublicResult, str | None]) -> ImageRef | Omission:

@@ -119,7 +119,7 @@ def described(
     """Return a task's or a group's `metrics` in full, the values of any `others`, and its notices."""
     size = _counted(assessment.items, "item"), _counted(assessment.patients, "patient")
     lines = [f"{title} ({', '.join([*size, *about])})"]
-    lines += [f"  {each.name} {_in_full(each, assessment)}" for each in metrics if each.name in assessment.values]
+    lines += [f"  {in_full(each, assessment)}" for each in metrics if each.name in assessment.values]
     rest = ", ".join(f"{each.name}={each.with_unit(assessment.metrics[each.name])}" for each in others)
     lines += textwrap.wrap(rest, 100, initial_indent="  Also: ", subsequent_indent="    ")
     lines += [f"  Warning: {warning.message}" for warning in assessment.warnings]
@@ -131,11 +131,12 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def _in_full(metric: Metric, assessment: Assessment) -> str:
+def in_full(metric: Metric, assessment: Assessment) -> str:
+    """Return a metric's name and value, with its interval and its baseline."""
     name, shown = metric.name, metric.with_unit
     if name in assessment.undefined:
-        return f"undefined: {assessment.undefined[name]}"
-    parts = [shown(assessment.values[name])]
+        return f"{name} undefined: {assessment.undefined[name]}"
+    parts = [f"{name} {shown(assessment.values[name])}"]
     if bounds := assessment.intervals.get(name):
         counted = assessment.patients_counted.get(name, assessment.patients)
         whose = f" from {counted:,} patients" if counted < assessment.patients else ""

@@ -11,6 +11,7 @@ from pydantic import BaseModel, TypeAdapter
 from medtasks.core.errors import DataError, OptionError, some
 from medtasks.core.files import validated
 from medtasks.core.item import Item
+from medtasks.core.options import API, VLLM
 from medtasks.metrics.arrays import Floats
 from medtasks.metrics.intervals import MIN_PATIENTS
 from medtasks.metrics.label_table import NAMES
@@ -25,7 +26,7 @@ from medtasks.sources.rows import Row
 Tables = Sequence[Any]  # paths or DataFrames
 _CALLS = {"": np.nan} | dict.fromkeys(("1", "true", "yes", "y", "present", "positive"), 1.0)
 _CALLS |= dict.fromkeys(("0", "false", "no", "n", "absent", "negative"), 0.0)
-_SERVED = {"medtasks-api", "medtasks-vllm"}  # their hashes and commits are not of the kind that other back ends give
+_SERVED = {API, VLLM}  # their hashes and commits are not of the kind that other back ends give
 
 
 class Reading(BaseModel):

@@ -64,10 +64,9 @@ def test_a_control_that_changes_no_item_gets_no_row(sample):
 
 
 @pytest.mark.slow
-def test_stress_loads_once_and_the_report_has_its_table(sample, tiny_model, tmp_path, capsys, monkeypatch):
+def test_stress_loads_once_and_the_report_has_its_table(sample, tiny_model, tmp_path, capsys, monkeypatch, no_survey):
     loads, load = [], MedtasksHF.__init__
     monkeypatch.setattr(MedtasksHF, "__init__", lambda *given, **named: loads.append(load(*given, **named)))
-    monkeypatch.setattr("lm_eval.evaluator.add_env_info", lambda results: None)
     task = "--tasks", f"{CHOICE}_ll", "--limit", 12, "--metadata", f"data_dir={sample('medmnist')}"
     done = command(capsys, "stress", "--model", tiny_model, *task, "--out", tmp_path / "runs", "--json", "--quiet")
     rows = json.loads(done.out)["rows"]

@@ -21,9 +21,8 @@ BEST = f"eval_{CHOICE}_ll_accuracy"
 
 
 @pytest.fixture
-def tune(sample, tiny_model, tmp_path, monkeypatch):
+def tune(sample, tiny_model, tmp_path, no_survey):
     """`tune("name")` tunes on six rows of no image, one or two, validated on rows with the opposite answer."""
-    monkeypatch.setattr("lm_eval.evaluator.add_env_info", lambda results: None)
     for split, answer in ("train", "A"), ("val", "B"):
         medtasks.export(CHOICE, tmp_path / split, split=split, limit=6, data_dir=sample("medmnist"))
         chats = read_rows(tmp_path / split / f"{split}.jsonl")

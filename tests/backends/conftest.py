@@ -32,6 +32,5 @@ def _no_hub(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def _no_survey_of_the_machine(monkeypatch):
-    """The harness starts pip and the compilers after each run, to record their versions."""
-    monkeypatch.setattr("lm_eval.evaluator.add_env_info", lambda _: None)
+def _no_survey(no_survey):
+    """No test of a back end reads the versions."""

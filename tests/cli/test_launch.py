@@ -108,6 +108,16 @@ def test_other_arguments_weights_or_data_are_refused_before_any_job(launch, jobs
     assert jobs.ran == ["0/2", "1/2"]
 
 
+def test_a_shard_that_ran_out_of_memory_can_be_run_again_with_less(launch, jobs):
+    jobs.failing = {"1/2"}
+    launch("--model_args", "model=m,gpu_memory_utilization=0.9", "--batch_size", 8)
+    jobs.failing = set()
+    assert "differs in: model_args" in launch("--model_args", "model=m,dtype=float16").err
+    assert "differs in: model_args" in launch("--model_args", "model=m,seed=1").err
+    assert launch("--model_args", "model=m,max_num_seqs=4", "--batch_size", 2).code == 0
+    assert jobs.ran == ["0/2", "1/2", "1/2"]
+
+
 def test_arguments_can_be_corrected_when_every_shard_failed(launch, jobs):
     jobs.failing = {"0/2", "1/2"}
     assert launch("--model_args", "pretrained=tpyo").code == 1

@@ -2,7 +2,7 @@
 
 import json
 
-from medtasks.backends import CLIP, HF
+from medtasks.core.options import CLIP, HF
 from tests.support.models import Scripted, oracle
 
 

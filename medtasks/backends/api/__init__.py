@@ -12,7 +12,6 @@ from lm_eval.api.model import LM
 from lm_eval.models.api_models import JsonChatStr
 from more_itertools import map_reduce
 
-from medtasks.backends import API
 from medtasks.backends.api import first_token
 from medtasks.backends.api.calls import ApiOptions, Call, Fields, as_turns, calls_of, is_guarded
 from medtasks.backends.api.server import Server, tallied
@@ -25,6 +24,7 @@ from medtasks.core.folders import cache_folder
 from medtasks.core.hashing import digest
 from medtasks.core.item import Item
 from medtasks.core.notices import Notice, notify
+from medtasks.core.options import API
 from medtasks.core.store import Receive, ReplyStore, answer_missing
 from medtasks.parsing.reasoning import thought_start
 

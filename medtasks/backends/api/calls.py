@@ -16,7 +16,6 @@ from lm_eval.models.api_models import JsonChatStr
 from lm_eval.models.utils import resize_image
 from pydantic import ValidationError, field_validator
 
-from medtasks.backends import API
 from medtasks.backends.prompting import THINKING, DefaultBudget, split_budget
 from medtasks.backends.served import Messages, Part, as_png, image_part
 from medtasks.chat.client import Turns, check_address
@@ -25,7 +24,7 @@ from medtasks.core.files import faults
 from medtasks.core.hashing import digest
 from medtasks.core.images import ImageRef
 from medtasks.core.messages import progress
-from medtasks.core.options import HIDDEN, Options, option, refuse_unknown, without_keys
+from medtasks.core.options import API, HIDDEN, Options, option, refuse_unknown, without_keys
 from medtasks.media import plain_png, render, store_key
 
 Fields = Mapping[str, Any]

@@ -10,10 +10,11 @@ from lm_eval.models.hf_vlms import HFMultimodalLM
 from transformers import PretrainedConfig
 from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
 
-from medtasks.backends import HF, wrapped
+from medtasks.backends import wrapped
 from medtasks.backends.hf.engine import Engine
 from medtasks.backends.tensors import input_device
 from medtasks.core.errors import OptionError, require
+from medtasks.core.options import HF
 
 # These were published with code of their own, which no release of transformers has taken in.
 _CONVERSIONS = {

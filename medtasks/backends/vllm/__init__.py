@@ -11,7 +11,6 @@ from typing import Any
 
 from lm_eval.api.instance import Instance
 
-from medtasks.backends import VLLM
 from medtasks.backends.api import MedtasksAPI
 from medtasks.backends.api.calls import FROM_THE_HARNESS, ApiOptions, Call, Fields, Picture, nested
 from medtasks.backends.api.first_token import spelling
@@ -24,7 +23,7 @@ from medtasks.chat.completion import Completion
 from medtasks.core.errors import MedtasksError, OptionError, install_command, some
 from medtasks.core.hashing import digest
 from medtasks.core.item import Item
-from medtasks.core.options import argument_role, without_keys
+from medtasks.core.options import VLLM, argument_role, without_keys
 from medtasks.parsing.reasoning import thought_start
 
 _RIGHT = {"interleave_mm_strings": True, "generation_config": "vllm", "max_model_len": "auto"}
