@@ -50,24 +50,17 @@ class Outcome:
 
     @cached_property
     def stamps(self) -> tuple[str, ...]:
-        """The kinds of warning, such as "limited", that its tasks' items bear."""
-        stamps = {stamp for task in self.tasks.values() for stamp in task.setup.stamps}
-        lacks_tasks = self.group and not self.run.tasks.keys() >= set(self.group.tasks)
-        return tuple(sorted(stamps | ({"partial"} if lacks_tasks else set())))
+        """The kinds of the warnings that bar it from ranking, such as "limited". A group bears those of its tasks."""
+        return barring_kinds(self.assessment.notices)
 
     @property
     def warnings(self) -> list[Notice]:
         return list(self.assessment.warnings)
 
     @property
-    def barred_by(self) -> tuple[str, ...]:
-        """The kinds of the warnings that bar it from ranking. A group is barred by those of its tasks."""
-        return barring_kinds(self.assessment.notices)
-
-    @property
     def why_unranked(self) -> tuple[str, ...]:
-        """Those kinds, and "undefined" if its headline is."""
-        return self.barred_by + (("undefined",) if self.assessment.values[self.assessment.headline] is None else ())
+        """Its stamps, and "undefined" if its headline is."""
+        return self.stamps + (("undefined",) if self.assessment.values[self.assessment.headline] is None else ())
 
     @property
     def basis(self) -> str | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args, overload
 
 from medtasks.analysis import comparison
+from medtasks.analysis.outcomes import Outcome
 from medtasks.analysis.replicates import Replicates, group_replicates
 from medtasks.analysis.tables import Table
 from medtasks.api.arguments import (
@@ -26,7 +27,6 @@ from medtasks.benchmarks import studies
 from medtasks.core.errors import OptionError
 from medtasks.core.files import write_text
 from medtasks.core.messages import silenced
-from medtasks.core.notices import barring_kinds
 from medtasks.exchange.predictions import score_predictions, with_item_scores, write_pairs
 from medtasks.exchange.submission import MAX_BYTES, Submission, submission_of
 from medtasks.exchange.verification import Verifier
@@ -363,8 +363,7 @@ def submit(
     if len(text.encode()) > MAX_BYTES:
         raise OptionError(f"The submission exceeds the limit of {MAX_BYTES // 2**20} MB. Split it with --tasks.")
     write_text(file, text, public=True)
-    reasons = {name: barring_kinds(each.notices) for name, each in saved.assessments.items()}
-    return Submitted(submission, {name: kinds for name, kinds in reasons.items() if kinds})
+    return Submitted(submission, {name: stamps for name in saved.tasks if (stamps := Outcome(saved, name).stamps)})
 
 
 def verify(submission: Place, *, tasks: Names | None = None, quiet: bool = False, **options: Any) -> Run:

@@ -147,7 +147,7 @@ def _reader_lines(rows: Sequence[Row]) -> Iterator[str]:
 
 def verified(run: Run) -> Output:
     found = outcomes(run).items()
-    unrankable = {name: each.barred_by for name, each in found if each.barred_by}
+    unrankable = {name: each.stamps for name, each in found if each.stamps}
     notes = {name: each.assessment.notes for name, each in found}
     warnings = {name: [warning.model_dump() for warning in each.assessment.warnings] for name, each in found}
     lines = [each.summary() for _, each in found]

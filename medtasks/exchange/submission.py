@@ -125,7 +125,7 @@ class SubmittedTask(_Part, Recipe):
         "scores are rounded",
     )
     hides_answers: bool = Field(False, description="whether the items are a challenge's, ordered by its secret seed")
-    barred_by: list[OfABackend] = Field([], max_length=2, description="what the back end knew, and replies do not show")
+    backend_stamps: list[OfABackend] = Field([], max_length=2, description="why its back end barred it from ranking")
     selected: int = Field(gt=0, description="the number of items within --limit, with those skipped")
     skipped: list[Digest] = Field(fail_fast=True)
     fingerprint: Digest = Field(description="of all the items' fingerprints")
@@ -392,7 +392,7 @@ def _task(run: Run, name: str) -> dict[str, Any]:
         "training": {"sets": sets, "stamps": stamps} if (sets := setup.facts.get("training")) else None,
         "settings": settings and public_settings(settings),
         "hides_answers": setup.challenge is not None,
-        "barred_by": [stamp for stamp in setup.stamps if stamp in get_args(OfABackend)],
+        "backend_stamps": [stamp for stamp in setup.stamps if stamp in get_args(OfABackend)],
         "selected": len(task.items) + len(setup.skipped),
         "fingerprint": setup.fingerprint,
         **_replies(task),

@@ -138,7 +138,7 @@ def _rebuilt(spec: TaskSpec, submitted: SubmittedTask, metadata: Mapping[str, An
         )
     if submitted.skipped:
         prepared = replace(prepared, setup=_with_skipped(prepared.setup, submitted))
-    task = TaskRun.joined(prepared.with_notices(*map(Notice.of, submitted.barred_by)), replies, place)
+    task = TaskRun.joined(prepared.with_notices(*map(Notice.of, submitted.backend_stamps)), replies, place)
     task = with_secret_seed_hidden(task) if submitted.settings is None else task
     return _with_verdicts(task, submitted.judge, alias, place) if submitted.judge else task
 

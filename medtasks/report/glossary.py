@@ -89,9 +89,9 @@ def apart_from(board: Board, others: Sequence[Board]) -> dict[str, str]:
 
 def cautions_of(outcome: Outcome) -> list[str]:
     """Return a sentence for each kind of warning on a result, but for those that its baseline shows."""
-    kinds = dict.fromkeys([*outcome.barred_by, *(warning.kind for warning in outcome.warnings)])
+    kinds = dict.fromkeys([*outcome.stamps, *(warning.kind for warning in outcome.warnings)])
     return [
-        f"{declared_kind(kind).sentence.removesuffix('.')}{'; not ranked' * (kind in outcome.barred_by)}."
+        f"{declared_kind(kind).sentence.removesuffix('.')}{'; not ranked' * (kind in outcome.stamps)}."
         for kind in kinds
         if kind not in ABOUT_THE_BASELINE
     ]

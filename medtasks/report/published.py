@@ -25,8 +25,8 @@ class _Table(BaseModel, extra="forbid"):
 
     def objections(self, outcome: PublicResult, metric: str) -> Iterator[str]:
         """Yield each way in which a result is not of this table's protocol on the whole test."""
-        if outcome.barred_by or outcome.stamps:
-            yield f"the result is not of the whole test ({some(sorted({*outcome.barred_by, *outcome.stamps}))})"
+        if outcome.stamps:
+            yield f"the result is not of the whole test ({some(outcome.stamps)})"
         if outcome.assessment.values.get(metric) is None:
             yield "they are judged, and the result is not"
         for name, spec in outcome.specs.items():

@@ -1,4 +1,5 @@
 import io
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -34,6 +35,12 @@ def test_pairing_finds_a_small_steady_gain_but_not_one_of_five_patients():
     assert gap(12).separated
     assert not gap(5).separated
     assert gap(5).p == pytest.approx(stats.binomtest(5, 5).pvalue)
+
+
+def test_a_comparison_names_whatever_bars_a_run_from_ranking():
+    whole = quiz(GOOD)
+    cut = replace(whole, replies=[medtasks.Reply("First, the", "length")] * 30 + whole.replies[30:])
+    assert "marked unanswered" in compared(whole, cut).notes
 
 
 def test_conditions_pair_on_ids_and_their_tests_are_corrected_together():

@@ -67,6 +67,12 @@ def test_unequal_sets_other_items_and_repeats_are_said(tuned):
     assert all(words in found[0]["notes"] for words in ("differ in size", "different items", "is left out"))
 
 
+def test_a_condition_whose_replies_were_cut_is_marked(tuned):
+    cut = tuned(GRADE, lambda _: medtasks.Reply("First, the", "length"), "zero_overlap")
+    for table in studies.tables([tuned(GRADE), cut]):
+        assert KINDS["unanswered"].sentence in table.records()[0]["notes"]
+
+
 def test_likelihood_and_generation_never_share_a_table(tuned):
     run = tuned(GRADE, condition="zero_overlap")
     [(name, task)] = run.tasks.items()
