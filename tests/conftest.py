@@ -1,8 +1,10 @@
+import gc
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from tempfile import mkdtemp
 
 import pytest
 import submitit  # noqa: F401  Importing it closes all log handlers, and under `capsys` absl's would close pytest's stream.
@@ -17,6 +19,10 @@ from medtasks.sources.samples import write_sample
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection scans all of torch and transformers
 
 
 @pytest.fixture(scope="session")
@@ -96,11 +102,17 @@ def no_survey(monkeypatch):
     monkeypatch.setattr("lm_eval.evaluator.add_env_info", lambda _: None)
 
 
+@pytest.fixture(scope="session")
+def _caches(tmp_path_factory):
+    """The home of each test's cache. `mktemp` would list all the earlier ones for each test."""
+    return tmp_path_factory.mktemp("caches")
+
+
 @pytest.fixture(autouse=True)
-def _isolated(monkeypatch, tmp_path_factory):
+def _isolated(monkeypatch, _caches):
     """No test sees the user's data or caches, or another test's warnings."""
     monkeypatch.delenv("MEDTASKS_DATA", raising=False)
-    monkeypatch.setenv("MEDTASKS_CACHE", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("MEDTASKS_CACHE", mkdtemp(dir=_caches))
     notify.cache_clear()
 
 
