@@ -16,7 +16,7 @@ class Table:
     caption: str
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]  # a last column called `notes` holds what qualifies a row
-    metrics: Sequence[Metric] = ()  # for the terminal: whose figures each row holds
+    metrics: Sequence[Metric] = ()  # of a table that is printed: whose figures each row holds
 
     @classmethod
     def pivot(

@@ -28,6 +28,9 @@ from medtasks.scoring.mask import CIOU, TOP1
 GRADES = LungInvolvement.grades  # classes whose order the items do not record
 _OF_THE_LEARNING = ("target", "fraction", "regime", "shots", "example_sets", "examples_as_turns")
 _HEADLINES = {"classification": TOP1, "segmentation": CIOU}
+_METRICS = {f"all {task}": metric for task, metric in _HEADLINES.items()}  # of a table's row, by its `target`
+_METRICS |= {name: _HEADLINES[target.task] for name, target in TRIPLETS.items()}
+_UNITS = "top-1 accuracy (%) for classification, cIoU for segmentation"
 _VERDICTS = {"separated": "a paired test agrees", "not separated": "this may be chance", "not tested": "not tested"}
 _FIGURES = {
     "crossmed_conditions": ("CrossMed: each target's score by what the model learned from", "Condition"),
@@ -170,7 +173,7 @@ def summary(runs: Sequence[Run]) -> list[Table]:
     scores, by_model = tables(runs)
     if not (records := scores.records()):
         raise OptionError("These runs have no conditions to compare: they are controls, or declare no training set.")
-    whose, units = ["model", "target", "learning"], "top-1 accuracy (%) for classification, cIoU for segmentation"
+    whose = ["model", "target", "learning"]
     whole = [each for each in records if each["fraction"] == 1]
     curve = itemgetter(*whose, "condition")
     curves = {curve(each) for each in records if each["fraction"] < 1}
@@ -182,20 +185,17 @@ def summary(runs: Sequence[Run]) -> list[Table]:
         if each["condition"] == "cross_task" and each["zero_shot"] is not None
     ]
     pivots = [
-        Table.pivot("conditions", f"Conditions: {units}", whole, [*whose, "chance", "zero_shot"], "condition"),
-        Table.pivot("low_data", f"Low data: {units}", points, [*whose, "condition", "zero_shot"], "share"),
+        Table.pivot("conditions", f"Conditions: {_UNITS}", whole, [*whose, "chance", "zero_shot"], "condition"),
+        Table.pivot("low_data", f"Low data: {_UNITS}", points, [*whose, "condition", "zero_shot"], "share"),
         Table("cross_task", "Cross-task gain", [*whose, "zero_shot", "cross_task", "gain"], gains),
     ]
-    metrics = {f"all {task}": metric for task, metric in _HEADLINES.items()}
-    metrics |= {name: _HEADLINES[target.task] for name, target in TRIPLETS.items()}
-    shown = (table for table in (*pivots, by_model) if table.rows)
-    return [replace(table, metrics=[metrics[row["target"]] for row in table.records()]) for table in shown]
+    return [_with_metrics(table) for table in (*pivots, by_model) if table.rows]
 
 
 def tables(runs: Sequence[Run], shown: Callable[[str], str] = str) -> list[Table]:
     """Return the scores, and the models' comparison. Either may have no rows. `shown` turns a name into a cell."""
     families = _families(runs)
-    return [_score_table(families, shown), _model_table(families, shown)]
+    return list(map(_with_metrics, (_score_table(families, shown), _model_table(families, shown))))
 
 
 def _score_table(families: Sequence[_Family], shown: Callable[[str], str]) -> Table:
@@ -209,7 +209,7 @@ def _score_table(families: Sequence[_Family], shown: Callable[[str], str]) -> Ta
             notes.append("Add the untuned model's run of crossmed_zero_shot, with the same settings.")
         about = {"model": shown(family.name), "notes": " ".join(dict.fromkeys(notes))}
         rows += [each | about | {"zero_shot": untuned.get(each["target"])} for each in scores[False]]
-    return _table("crossmed", "CrossMed by target and condition", columns, rows)
+    return _table("crossmed", f"CrossMed by target and condition: {_UNITS}", columns, rows)
 
 
 def _model_table(families: Sequence[_Family], shown: Callable[[str], str]) -> Table:
@@ -285,7 +285,7 @@ def findings(made: Sequence[Table]) -> list[str]:
 
 
 def _drop(row: Mapping[str, Any]) -> str:
-    metric, sign = TOP1 if row["metric"] == TOP1.name else CIOU, -1 if row["drop"] < 0 else 1
+    metric, sign = _METRICS[row["target"]], -1 if row["drop"] < 0 else 1
     ends = sorted(sign * row[end] for end in ("low", "high") if row[end] is not None)
     span = f"95% interval {' to '.join(map(metric.text, ends))}; " * bool(ends)
     size = metric.text(abs(row["drop"])) + " points" * metric.is_percentage
@@ -361,6 +361,10 @@ def _replies(result: Outcome) -> dict[_ItemKey, str]:
 
 def _table(name: str, caption: str, columns: str, records: Iterable[Mapping[str, Cell]]) -> Table:
     return Table(name, caption, columns.split(), [tuple(map(each.get, columns.split())) for each in records])
+
+
+def _with_metrics(table: Table) -> Table:
+    return replace(table, metrics=[_METRICS[row["target"]] for row in table.records()])
 
 
 def _order(training: TrainingCondition) -> tuple[str, int, float]:

@@ -33,7 +33,6 @@ from medtasks.protocol.catalog import catalog, declared_options, is_yaml, option
 from medtasks.protocol.pipeline import Pipeline, Prepared
 from medtasks.protocol.setup import Setup
 from medtasks.protocol.spec import TaskSpec
-from medtasks.runs.assessment import number
 from medtasks.runs.groups import group_values
 from medtasks.runs.identity import RunRecord
 from medtasks.runs.run import Run
@@ -251,6 +250,7 @@ def _confirmed(task: TaskRun, judging: Judging, metadata: Mapping[str, Any], pla
     """Return the task under the verifier's own judge or, with none, marked as resting on the submitter's word."""
     assert isinstance(task.scored.scorer, AsksJudge)
     metric, values = task.scored.scorer.judged, task.scored.values
+    shown = task.scored.metrics[metric].with_unit
     own = {name: value for name, value in metadata.items() if name in _JUDGE}
     if not own.get("judge_url"):
         headline = next((name for name in task.setup.task.metrics if not np.isnan(values.get(name, np.nan))), None)
@@ -268,8 +268,8 @@ def _confirmed(task: TaskRun, judging: Judging, metadata: Mapping[str, Any], pla
         p = (theirs - ours).p_value
         if p is None or p < _DISAGREEMENT:
             raise DataError(
-                f"{place} has edited verdicts or another judge: it claims {metric} {number(theirs.value)}, and your "
-                f"judge gives {number(ours.value)}."
+                f"{place} has edited verdicts or another judge: it claims {metric} {shown(theirs.value)}, and your "
+                f"judge gives {shown(ours.value)}."
             )
-    note = f"{metric} is from the verifier's judge. The submission claims {number(values[metric])}."
+    note = f"{metric} is from the verifier's judge. The submission claims {shown(values[metric])}."
     return replace(again, consulted=again.scored.consulted).with_notices(Notice.of("scoring", note))

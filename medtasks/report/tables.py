@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from medtasks.analysis import tables
+from medtasks.analysis.comparison import CHANGED
 from medtasks.analysis.outcomes import Outcome
 from medtasks.analysis.tables import Table
 from medtasks.core.errors import OptionError, some
+from medtasks.core.metric import Metric
 from medtasks.core.notices import KINDS, declared_kind
 from medtasks.exchange.public import public_texts
 from medtasks.report.contents import Contents
@@ -17,7 +19,8 @@ from medtasks.runs.run import Run
 
 FORMATS = ("latex", "markdown", "csv")
 
-_Rows = Iterator[Sequence[tables.Cell]]
+_Row = Sequence[tables.Cell | Metric]
+_Rows = Iterator[_Row]
 
 _RELEASED_FLAGS = {
     "near_baseline": "near floor",
@@ -27,6 +30,7 @@ _RELEASED_FLAGS = {
 _BY_FLAG = {_RELEASED_FLAGS.get(name, kind.title): kind for name, kind in KINDS.items()}
 _HEADINGS = {"floor": "baseline", "stamps": "not ranked", "flags": "warnings", "p_holm": "corrected p"}
 _HEADINGS |= {"low": "95% low", "high": "95% high"}
+_NO_SCORES = {"changed": CHANGED} | dict.fromkeys(("p_holm", "fraction"), Metric("share", "", scale="fraction"))
 _ALWAYS_STATED = ("method", "regime", "shots", "judge_model")
 _NO_INTERVAL = (None, None)
 _SCORES = "run task metric value low high floor items patients fidelity stamps flags"
@@ -104,7 +108,8 @@ def _by_model(overview: Overview) -> Table:
 def in_plain_words(table: Table) -> Printed:
     """Return a table for print. Each warning gets its title, with its sentence in the notes, and empty columns go."""
     records, notes = table.records(), list[str]()
-    for record in records:
+    for record, metric in zip(records, table.metrics, strict=True):
+        record |= {"metric": metric.heading} if "metric" in record else {}
         notes += (record.pop("notes", None) or "").splitlines()
         for name in filter(record.get, ("stamps", "flags")):
             kinds = [_BY_FLAG.get(each) or declared_kind(each) for each in record[name].split(", ")]
@@ -113,13 +118,16 @@ def in_plain_words(table: Table) -> Printed:
     kept = [name for name in records[0] if any(each[name] not in (None, "") for each in records)]
     alignment = "".join("l" if any(isinstance(each[name], str) for each in records) else "r" for name in kept)
     head = [[Span(_HEADINGS.get(name, words(name)))] for name in kept]
-    body = [[[Span(_shown(name, each[name]))] for name in kept] for each in records]
+    rows = zip(records, table.metrics, strict=True)
+    body = [[[Span(_shown(name, each[name], metric))] for name in kept] for each, metric in rows]
     keys = min(4, f"{alignment}r".index("r"))
     return Printed(table.caption, alignment, head, body, notes=[[Span(n)] for n in dict.fromkeys(notes)], keys=keys)
 
 
-def _shown(column: str, cell: tables.Cell) -> str:
-    return "< 0.001" if column == "p_holm" and isinstance(cell, float) and cell < 0.001 else cell_text(cell)
+def _shown(column: str, cell: tables.Cell, metric: Metric) -> str:
+    if not isinstance(cell, float):
+        return cell_text(cell)
+    return "< 0.001" if column == "p_holm" and cell < 0.001 else _NO_SCORES.get(column, metric).text(cell)
 
 
 def for_people(contents: Contents) -> list[Table]:
@@ -148,7 +156,11 @@ def for_programs(contents: Contents, tasks: Iterable[TaskView]) -> list[Table]:
 
 
 def _table(name: str, columns: str, rows: _Rows, caption: str = "") -> Table:
-    return Table(name, caption, columns.split(), list(rows))
+    """Return a table of rows in which a `Metric` stands for its name."""
+    listed = list(rows)
+    metrics = [cell for row in listed for cell in row if isinstance(cell, Metric)]
+    cells = [[cell.name if isinstance(cell, Metric) else cell for cell in row] for row in listed]
+    return Table(name, caption, columns.split(), cells, metrics)
 
 
 def _scores(contents: Contents, metrics: Callable[[Outcome], Iterable[str]]) -> _Rows:
@@ -164,7 +176,7 @@ def _scores(contents: Contents, metrics: Callable[[Outcome], Iterable[str]]) -> 
 
 
 def _places(contents: Contents) -> _Rows:
-    def about(outcome: Outcome, ties: Sequence[Outcome] = ()) -> Sequence[tables.Cell]:
+    def about(outcome: Outcome, ties: Sequence[Outcome] = ()) -> _Row:
         entry, tied = contents.entry(outcome.run), "; ".join(contents.entry(each.run).label for each in ties)
         seen = {source: entry.seen.get(source, "unknown") for source in entry.outcomes[outcome.name].sources}
         return entry.label, *_figures(outcome, outcome.assessment.headline), tied, _listed(seen)
@@ -186,14 +198,15 @@ def _control_gains(contents: Contents) -> _Rows:
         outcome, gain, label = each.run, each.gain, contents.entry(each.run.run).label
         scores = each.change.second, each.change.first, gain.difference, *(gain.interval or _NO_INTERVAL)
         found = ", ".join(outcome.stamps), gain.p_holm, each.changed, each.meaning
-        yield label, outcome.name, gain.metric, each.control, *scores, *found
+        yield label, outcome.name, outcome.metric(gain.metric), each.control, *scores, *found
 
 
 def _joint_gains(contents: Contents) -> _Rows:
     for each in contents.comparisons.joint_gains():
         gain, label = each.gain, contents.entry(each.both.run).label
         scores = gain.first, gain.second, gain.difference, *(gain.interval or _NO_INTERVAL), gain.p_holm
-        yield label, each.both.name, gain.metric, each.better_input, *scores, ", ".join(each.both.stamps)
+        about = label, each.both.name, each.both.metric(gain.metric), each.better_input
+        yield *about, *scores, ", ".join(each.both.stamps)
 
 
 def _spreads(contents: Contents) -> _Rows:
@@ -203,8 +216,8 @@ def _spreads(contents: Contents) -> _Rows:
         for name, spreads in replicates.spreads.items():
             outcome = entries[0].outcomes[name]
             for metric in main_metrics(outcome):
-                spread = spreads[metric]
-                yield labels, replicates.kind, name, metric, spread.mean, spread.sd, ", ".join(outcome.stamps)
+                figures = outcome.metric(metric), spreads[metric].mean, spreads[metric].sd
+                yield labels, replicates.kind, name, *figures, ", ".join(outcome.stamps)
 
 
 def _subgroups(tasks: Iterable[TaskView]) -> _Rows:
@@ -222,8 +235,9 @@ def _items(contents: Contents) -> _Rows:
         yield entry.label, row.task, row.id, row.verdict, scores, *texts, shown.source_id if shown else None
 
 
-def _figures(outcome: Outcome, metric: str) -> Sequence[tables.Cell]:
-    return metric, outcome.assessment.metrics.get(metric), *outcome.assessment.intervals.get(metric, _NO_INTERVAL)
+def _figures(outcome: Outcome, metric: str) -> _Row:
+    found = outcome.assessment
+    return outcome.metric(metric), found.metrics.get(metric), *found.intervals.get(metric, _NO_INTERVAL)
 
 
 def _listed(values: Mapping[str, str]) -> str:

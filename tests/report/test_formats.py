@@ -4,12 +4,15 @@ import io
 import pytest
 
 from medtasks.analysis.tables import Table
+from medtasks.core.metric import Metric
 from medtasks.report.formats import Printed, Span, as_csv, as_latex, as_markdown
 from medtasks.report.tables import in_plain_words
 
+PLAIN = Metric.undeclared("value")
+
 
 def table(*cells):
-    return Table("t", "A caption", [f"c_{n}" for n in range(len(cells))], [cells])
+    return Table("t", "A caption", [f"c_{n}" for n in range(len(cells))], [cells], [PLAIN])
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t1", "\r=1", "\n=1", "＝1"])
@@ -41,6 +44,6 @@ def test_a_papers_row_is_only_in_the_floats_where_it_has_a_figure():
 
 
 def test_notes_are_printed_once_below_their_table():
-    noted = Table("t", "A caption", ["name", "notes"], [["a", "Few items."], ["b", "Few items."]])
+    noted = Table("t", "A caption", ["name", "notes"], [["a", "Few items."], ["b", "Few items."]], [PLAIN] * 2)
     texts = as_markdown(in_plain_words(noted)), as_latex([in_plain_words(noted)]), as_csv(noted)
     assert [text.count("Few items.") for text in texts] == [1, 1, 2]

@@ -10,6 +10,9 @@ import pytest
 
 from medtasks.core.errors import OptionError
 from medtasks.report import paper_table
+from medtasks.report.contents import Contents
+from medtasks.report.formats import as_markdown
+from medtasks.report.tables import for_people, in_plain_words
 from tests.support.report import erring, on_tasks, scoring
 from tests.support.results import quiz, run_of
 
@@ -112,6 +115,11 @@ def test_a_models_name_stays_text():
     run = scoring(50, "=a|b <i>")
     assert "'=a|b <i>" in rows(run)
     assert "| =a\\|b &lt;i&gt; |" in paper_table([run])
+
+
+def test_a_printed_table_gives_a_small_percentage_its_unit_and_digits():
+    [scores, *_] = for_people(Contents([run_of(quiz([1] + [0] * 124))]))
+    assert "| Accuracy (%) | 0.8 |" in as_markdown(in_plain_words(scores))
 
 
 @pytest.mark.slow

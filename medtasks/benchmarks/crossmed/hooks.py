@@ -58,7 +58,7 @@ class CrossMedOptions(Options):
 
     @property
     def adapter_manifest(self) -> Path | None:
-        """The manifest that scripts/finetune.py left beside the adapter that the model runs with."""
+        """The manifest that `medtasks finetune` left beside the adapter that the model runs with."""
         path = Path(str(self._adapter), MANIFEST).expanduser()
         return path if self._adapter and path.is_file() else None
 
