@@ -125,7 +125,9 @@ class SubmittedTask(_Part, Recipe):
         "scores are rounded",
     )
     hides_answers: bool = Field(False, description="whether the items are a challenge's, ordered by its secret seed")
-    backend_stamps: list[OfABackend] = Field([], max_length=2, description="why its back end barred it from ranking")
+    backend_stamps: list[OfABackend] = Field(
+        [], max_length=2, exclude_if=lambda stamps: not stamps, description="why its back end barred it from ranking"
+    )
     selected: int = Field(gt=0, description="the number of items within --limit, with those skipped")
     skipped: list[Digest] = Field(fail_fast=True)
     fingerprint: Digest = Field(description="of all the items' fingerprints")
