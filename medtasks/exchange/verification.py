@@ -217,9 +217,9 @@ def _with_verdicts(task: TaskRun, judging: Judging, alias: Callable[[str], str],
         raise DataError(f"{place} names a judge, but the task has no judged score.")
     allowed = set(scorer.external_names([item.gold for item in task.items]))
     if (
-        not {scorer.judged, *scorer.beside_judged} <= judging.verdicts.keys() <= allowed
+        not {scorer.judged, scorer.unjudged, *scorer.columns} <= judging.verdicts.keys() <= allowed
         or any(len(column) != len(task.items) for column in judging.verdicts.values())
-        or not set(judging.verdicts[scorer.beside_judged[-1]]) <= {0, 1}
+        or not set(judging.verdicts[scorer.unjudged]) <= {0, 1}
     ):
         raise DataError(f"{place}: its verdicts are not those that a judge gives these items. {_SUBMIT_AGAIN}")
     rows = np.argsort([alias(item.id) for item in task.items]).argsort()  # each item's place among the aliases

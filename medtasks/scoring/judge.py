@@ -275,8 +275,10 @@ class AsksJudge(Scorer[G, A], External[G]):
     consult_options = tuple(JudgeOptions.model_fields)
     judged: ClassVar[str]
     """The chief metric that rests on the verdicts."""
-    beside_judged: ClassVar[tuple[str, ...]]
-    """The other columns that `consult` always gives. The last is 1 where a reply got no verdict, and else 0."""
+    unjudged: ClassVar[str]
+    """The count of the replies that got no verdict."""
+    columns: ClassVar[tuple[str, ...]]
+    """The other columns that `consult` always gives."""
 
     @abstractmethod
     def prompts(self, gold: G, reply: str) -> list[str] | None:
@@ -290,7 +292,7 @@ class AsksJudge(Scorer[G, A], External[G]):
         return asked
 
     def external_names(self, golds: Sequence[G]) -> Collection[str]:
-        return (self.judged, *self.beside_judged) if self.options.judge_url else ()
+        return (self.judged, self.unjudged, *self.columns) if self.options.judge_url else ()
 
     def check(self, items: Sequence[Item[G]]) -> None:
         if self.options.judge_url and any(own is not None for own in self.asked(items, [""] * len(items))):
@@ -336,7 +338,8 @@ JUDGE_METRICS = (
 class JudgedScorer(AsksJudge[G, A], Display[G, A]):
     """Has the judge rate the reply and the reference from 1 to 10. `judged` is the mean of reply / reference × 100."""
 
-    beside_judged = (REPLY, REFERENCE, "unscored")
+    unjudged = "unscored"
+    columns = (REPLY, REFERENCE)
 
     @abstractmethod
     def brief(self, gold: G) -> Brief | None:

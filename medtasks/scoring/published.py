@@ -185,7 +185,8 @@ class MedEvalKitScorer(AsksJudge[Reference, str], ProtocolScorer):
 
     marked = "unjudged_accuracy"
     judged = "accuracy"
-    beside_judged = ("closed_accuracy", "open_accuracy", "no_verdict")
+    unjudged = "no_verdict"
+    columns = ("closed_accuracy", "open_accuracy")
     metrics = (
         percent(
             "accuracy",
