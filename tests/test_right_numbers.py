@@ -13,6 +13,7 @@ from sklearn import metrics
 import medtasks
 from medtasks.core.errors import MedtasksError
 from medtasks.core.item import Example
+from medtasks.scoring.programs import why_no_meteor
 from medtasks.sources import gemex
 from tests.support.results import quiz, run_of
 from tests.support.running import answered, prepare, write_rows
@@ -184,6 +185,7 @@ def test_the_text_of_a_refused_reply_earns_nothing_from_a_judge(sample, task, so
     assert (run.results[task][metric], judge.requests) == (0, [])
 
 
+@pytest.mark.skipif(bool(why_no_meteor()), reason="needs METEOR")
 def test_nor_from_a_program(sample):
     task = prepare("motor_report_iu_xray", sample("iu_xray"))
-    assert not answered(task, lambda item: medtasks.Reply(item.target, "refused")).values.get("meteor")
+    assert answered(task, lambda item: medtasks.Reply(item.target, "refused")).values["meteor"] == 0

@@ -189,7 +189,7 @@ def summary(runs: Sequence[Run]) -> list[Table]:
         Table.pivot("low_data", f"Low data: {_UNITS}", points, [*whose, "condition", "zero_shot"], "share"),
         Table("cross_task", "Cross-task gain", [*whose, "zero_shot", "cross_task", "gain"], gains),
     ]
-    return [_with_metrics(table) for table in (*pivots, by_model) if table.rows]
+    return [table for table in (*map(_with_metrics, pivots), by_model) if table.rows]
 
 
 def tables(runs: Sequence[Run], shown: Callable[[str], str] = str) -> list[Table]:

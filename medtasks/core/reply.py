@@ -38,3 +38,8 @@ class Reply(str):
 
     def with_text(self, text: str) -> "Reply":
         return Reply(text, **vars(self))
+
+
+def finish_of(reply: str) -> Finish:
+    """Return why a reply ended, which plain text does not say."""
+    return reply.finish if isinstance(reply, Reply) else "unknown"

@@ -14,7 +14,7 @@ from medtasks.analysis.tables import Point
 from medtasks.core.images import ImageRef
 from medtasks.core.item import Attributes, Item
 from medtasks.core.metric import Metric
-from medtasks.core.reply import Finish, Reply
+from medtasks.core.reply import Finish, finish_of
 from medtasks.exchange.hiding import Seal, declared_classes
 from medtasks.metrics.arrays import Floats
 from medtasks.metrics.intervals import MIN_PATIENTS, Interval
@@ -91,7 +91,7 @@ class Row:
 
     @property
     def finish(self) -> Finish:
-        return "unknown" if self._alias else Reply.of(self._run.replies[self._position]).finish
+        return "unknown" if self._alias else finish_of(self._run.replies[self._position])
 
     @property
     def scores(self) -> Mapping[str, float]:

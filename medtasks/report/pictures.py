@@ -77,9 +77,12 @@ class Pictures:
                 os.symlink(ref.files[0].absolute(), f"{self.folder}/{name}")  # noqa: PTH211 (quicker than pathlib)
                 made[ref] = f"{address}/{name}"
         for ref, encoded in _drawn([ref for ref in refs if ref not in made]):
-            if isinstance(encoded, bytes):
-                (self.folder / (name := f"picture-{len(made)}.webp")).write_bytes(encoded)
-            made[ref] = encoded if isinstance(encoded, Omission) else f"{address}/{name}"
+            if isinstance(encoded, Omission):
+                made[ref] = encoded
+            else:
+                name = f"picture-{len(made)}.webp"
+                (self.folder / name).write_bytes(encoded)
+                made[ref] = f"{address}/{name}"
         return made
 
     def _clear(self) -> None:

@@ -30,7 +30,6 @@ _RELEASED_FLAGS = {
 _BY_FLAG = {_RELEASED_FLAGS.get(name, kind.title): kind for name, kind in KINDS.items()}
 _HEADINGS = {"floor": "baseline", "stamps": "not ranked", "flags": "warnings", "p_holm": "corrected p"}
 _HEADINGS |= {"low": "95% low", "high": "95% high"}
-_NO_SCORES = {"changed": CHANGED} | dict.fromkeys(("p_holm", "fraction"), Metric("share", "", scale="fraction"))
 _ALWAYS_STATED = ("method", "regime", "shots", "judge_model")
 _NO_INTERVAL = (None, None)
 _SCORES = "run task metric value low high floor items patients fidelity stamps flags"
@@ -125,9 +124,9 @@ def in_plain_words(table: Table) -> Printed:
 
 
 def _shown(column: str, cell: tables.Cell, metric: Metric) -> str:
-    if not isinstance(cell, float):
-        return cell_text(cell)
-    return "< 0.001" if column == "p_holm" and cell < 0.001 else _NO_SCORES.get(column, metric).text(cell)
+    if isinstance(cell, float) and column not in ("p_holm", "fraction"):
+        return (CHANGED if column == CHANGED.name else metric).text(cell)
+    return "< 0.001" if column == "p_holm" and isinstance(cell, float) and cell < 0.001 else cell_text(cell)
 
 
 def for_people(contents: Contents) -> list[Table]:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple
 import numpy as np
 
 from medtasks.core.item import Item
-from medtasks.core.reply import Reply
+from medtasks.core.reply import finish_of
 from medtasks.metrics.arrays import Floats, Indices
 from medtasks.metrics.intervals import Aggregate, Correction, for_items
 from medtasks.parsing.boxes import Box
@@ -186,4 +186,4 @@ def check_external(scorer: Scorer[Any, Any], items: Sequence[Item[Any]], replies
 
 def without_refusals(replies: Sequence[str]) -> list[str]:
     """Return the replies as a judge or a program gets them. A refused one is blank, so that its text earns nothing."""
-    return ["" if Reply.of(reply).finish == "refused" else reply for reply in replies]
+    return ["" if finish_of(reply) == "refused" else reply for reply in replies]

@@ -12,7 +12,7 @@ import numpy as np
 from medtasks.core.errors import DataError, OptionError, some
 from medtasks.core.item import Item
 from medtasks.core.metric import Metric
-from medtasks.core.reply import Reply
+from medtasks.core.reply import Finish, Reply, finish_of
 from medtasks.metrics.arrays import Floats, Indices, first_values, weighted_mean
 from medtasks.metrics.intervals import Aggregate, for_items
 from medtasks.parsing import reasoning_is_unclosed
@@ -20,7 +20,7 @@ from medtasks.scoring.base import Scorer, Statistics
 from medtasks.scoring.protocols import Display, External, FittedBaselines, display, resampling, without_refusals
 
 UNREAD = ("unparsed", "unclosed_reasoning")
-ENDINGS = {"truncated": "length", "refused": "refused"}  # the count of each finish
+ENDINGS: dict[str, Finish] = {"truncated": "length", "refused": "refused"}  # the count of each finish
 _OUTSIDE = "an outside score, which medtasks did not compute"
 UNPARSED = Metric.count("unparsed", "Unread", "replies in which no answer could be found; they count as wrong")
 COUNTS = (
@@ -54,7 +54,7 @@ class Scored:
         """Score a reply for each item. Given `consulted`, as a saved run holds it, no judge or program is called."""
         golds = [item.gold for item in items]
         pairs = zip(replies, golds, strict=True)
-        answers = [None if _finish(reply) == "refused" else scorer.parse(reply, gold) for reply, gold in pairs]
+        answers = [None if finish_of(reply) == "refused" else scorer.parse(reply, gold) for reply, gold in pairs]
         own = scorer.statistics(golds, answers)
         if consulted is None:
             consulted = scorer.consult(items, without_refusals(replies)) if isinstance(scorer, External) else {}
@@ -133,7 +133,7 @@ class Scored:
     @cached_property
     def counts(self) -> dict[str, int]:
         """The replies that were unread, cut short and so on. Those by finish are left out where none is known."""
-        finishes = Counter(map(_finish, self.replies))
+        finishes = Counter(map(finish_of, self.replies))
         endings = {} if finishes.keys() <= {"unknown"} else {name: finishes[end] for name, end in ENDINGS.items()}
         unread = sum(answer is None for answer in self.answers), sum(map(reasoning_is_unclosed, self.replies))
         totals = {name: int(np.nansum(self.statistics[name])) for name in self._totals if name in self.statistics}
@@ -146,7 +146,7 @@ class Scored:
         """How many replies were refused, ended in a thought, or were cut before any answer."""
         pairs = zip(self.replies, self.answers, strict=True)
         return sum(
-            reasoning_is_unclosed(reply) or (answer is None and _finish(reply) in ENDINGS.values())
+            reasoning_is_unclosed(reply) or (answer is None and finish_of(reply) in ENDINGS.values())
             for reply, answer in pairs
         )
 
@@ -190,10 +190,6 @@ class Scored:
         from_items = scorer.item_baselines(self.items) if isinstance(scorer, FittedBaselines) else {}
         answers = {**scorer.baselines(self.golds), **from_items, **fitted}
         return {name: scorer.statistics(self.golds, given) for name, given in answers.items()}
-
-
-def _finish(reply: str) -> str:
-    return reply.finish if isinstance(reply, Reply) else "unknown"
 
 
 def _check_external(scorer: Scorer[Any, Any], golds: Sequence[Any], external: Statistics) -> None:
