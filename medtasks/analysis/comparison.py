@@ -227,8 +227,11 @@ def _notes(first: Outcome, second: Outcome, found: Sequence[Difference], table: 
     if outside := [each.metric for each in found if each.metric in first.assessment.outside]:
         yield f"Outside scores, which medtasks did not compute: {', '.join(outside)}."
     for each in dict.fromkeys((first, second)):
-        earlier = (warning for warning in each.assessment.warnings if warning.kind == "earlier_release")
-        yield from (f"{each.run.origin}: {warning.message} This comparison uses the latter." for warning in earlier)
+        for warning in each.assessment.warnings:
+            if warning.kind == "earlier_release":
+                yield f"{each.run.origin}: {warning.message} This comparison uses the latter."
+            elif warning.kind == "claimed_verdicts":
+                yield f"{each.run.origin}: {warning.message}"
     compared = {each.metric: each for each in found}
     for metric in first.metrics:
         counts = [_counted(each, metric) for each in (first, second)]

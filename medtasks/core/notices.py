@@ -58,6 +58,7 @@ KINDS = {
     "unconfirmed verdicts": Kind(
         "unconfirmed verdicts", "The score rests on the submitter's own judge.", bars_ranking=True
     ),
+    "claimed_verdicts": Kind("claimed verdicts", "The judged scores rest on the submitter's own judge."),
     # Commands
     "unused_input": Kind("unused input", "Part of a file or a flag was passed over."),
 }

@@ -51,7 +51,7 @@ _QUOTE_NO_DATA = frozenset(
     """
     sample limited partial control data unofficial_count training_overlap patient_overlap unread_replies
     unclosed_reasoning truncated refused missing_probabilities unjudged_replies scoring
-    baseline_not_beaten near_baseline earlier_release other_split
+    baseline_not_beaten near_baseline earlier_release other_split claimed_verdicts
     """.split()  # noqa: SIM905
 )
 

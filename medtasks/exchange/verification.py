@@ -255,7 +255,7 @@ def _confirmed(task: TaskRun, judging: Judging, metadata: Mapping[str, Any], pla
     if not own.get("judge_url"):
         headline = next((name for name in task.setup.task.metrics if not np.isnan(values.get(name, np.nan))), None)
         remedy = "To check them, pass --metadata judge_url=URL judge_model=NAME."
-        kind = "unconfirmed verdicts" if headline in judging.verdicts else "scoring"
+        kind = "unconfirmed verdicts" if headline in judging.verdicts else "claimed_verdicts"
         return task.with_notices(Notice.of(kind, f"{metric} rests on the submitter's verdicts. {remedy}"))
     if public_name(str(own.get("judge_model"))) != judging.model:
         raise OptionError(f"{place} was judged by {judging.model}. Give that as judge_model, or name no judge.")

@@ -158,3 +158,18 @@ def test_every_task_verifies(sample, tmp_path, capsys):
     result = verify(capsys, path, sample())
     assert result.code == 0, result.err
     assert json.loads(result.out)["results"] == read_run(tmp_path / "run").results
+
+
+@pytest.mark.slow
+def test_a_judged_score_beside_the_headline_is_marked_until_confirmed(sample, tmp_path):
+    task, root, mark = "multimed_vqa", sample("vqa_rad"), "the submitter's own judge"
+    with stub(lambda _: "8 4") as judge:
+        options = {"judge_url": judge.url, "judge_model": "j"}
+        path = submitted(tmp_path, root, [task], share=1, **options)
+        confirmed = medtasks.verify(path, data_dir=root, **options)
+    claimed = medtasks.verify(path, data_dir=root)
+    assert mark in medtasks.table(claimed, metrics="open_judge")
+    assert mark not in medtasks.table(confirmed, metrics="open_judge")
+    assert "submitter's verdicts" in medtasks.compare(claimed, confirmed)["notes"][0]
+    assert "submitter's verdicts" not in medtasks.compare(confirmed, confirmed)["notes"][0]
+    assert "unconfirmed verdicts" not in barring_kinds(claimed.assessments[task].notices)
