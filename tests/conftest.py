@@ -3,7 +3,9 @@ import os
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
+from statistics import fmean
 from tempfile import mkdtemp
 
 import pytest
@@ -19,6 +21,15 @@ from medtasks.sources.samples import write_sample
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """Put the files with the greatest share of slow tests first, so that no worker is left with them at the end."""
+    marks = defaultdict(list)
+    for item in items:
+        marks[item.path].append(item.get_closest_marker("slow") is not None)
+    shares = {path: fmean(slow) for path, slow in marks.items()}
+    items.sort(key=lambda item: -shares[item.path])
 
 
 def pytest_collection_finish():

@@ -16,10 +16,11 @@ TASK = "motor_diagnosis_chestxray14"
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("llama-server"), reason="llama-server is not on the PATH")
-def test_llama_server_gives_replies_and_an_auroc(shared, laid_out, smolvlm, tmp_path):
+def test_llama_server_gives_replies_and_an_auroc(shared, laid_out, smolvlm, tmp_path, monkeypatch):
+    monkeypatch.setenv("MTMD_BACKEND_DEVICE", "BLAS")  # conda-forge's build has only SSE3 kernels of its own
     subprocess.run([sys.executable, shared / "tools/smolvlm_to_gguf.py", smolvlm, tmp_path], check=True)
     command = ["llama-server", "-m", tmp_path / "model.gguf", "--mmproj", tmp_path / "mmproj.gguf", "--alias", "smol"]
-    command += ["-c", 4096, "-np", 1, "-fa", "off", "--offline", "--no-warmup"]
+    command += ["-c", 4096, "-np", 1, "--threads", 1, "-fa", "off", "--offline", "--no-warmup"]
     with started(command, tmp_path / "server.log") as url:
         model_args = {"base_url": url, "concurrency": 1}
         served = medtasks.evaluate("asked-for", [TASK, f"{TASK}_ll"], model_args=model_args, limit=2, data_dir=laid_out)

@@ -51,9 +51,8 @@ def test_the_aggregate_equals_the_jars_own():
 
 @pytest.mark.slow
 @needs_java
-@pytest.mark.parametrize("variable", ["JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS"])
-def test_awkward_text_in_an_italian_locale(monkeypatch, variable):
-    monkeypatch.setenv(variable, "-Duser.language=it -Duser.country=IT")
+def test_awkward_text_in_an_italian_locale(monkeypatch):
+    monkeypatch.setenv("_JAVA_OPTIONS", "-Duser.language=it -Duser.country=IT")  # this overrules the command line
     monkeypatch.setenv("LC_ALL", "C")
     same = ["lungs\nare\r\nclear", "lungs ||| are\u2028clear\x85", "|||lungs are clear"]
     odd = ["|||", "", "\x00", "\ud800 肺 |", "EVAL ||| 1", "no " * 300]
