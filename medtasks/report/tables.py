@@ -124,9 +124,11 @@ def in_plain_words(table: Table) -> Printed:
 
 
 def _shown(column: str, cell: tables.Cell, metric: Metric) -> str:
-    if isinstance(cell, float) and column not in ("p_holm", "fraction"):
-        return (CHANGED if column == CHANGED.name else metric).text(cell)
-    return "< 0.001" if column == "p_holm" and isinstance(cell, float) and cell < 0.001 else cell_text(cell)
+    if not isinstance(cell, float) or column == "fraction":
+        return cell_text(cell)
+    if column == "p_holm":
+        return "< 0.001" if cell < 0.001 else cell_text(cell)
+    return (CHANGED if column == CHANGED.name else metric).text(cell)
 
 
 def for_people(contents: Contents) -> list[Table]:
